@@ -1,0 +1,19 @@
+"""The array type, and the decorator that compiles a kernel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+EPSILON = float(np.finfo(float).eps)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk. Kernels release the GIL, so that threads can share rows."""
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy")
+    return compile_(function)

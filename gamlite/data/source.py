@@ -1,0 +1,131 @@
+"""The rows of a fit, wherever they are kept. Everything learned from them is a sum over chunks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.frames import read_rows
+from gamlite.data.table import ColumnType, Table
+from gamlite.errors import DataError, listing
+from gamlite.runtime import ordered_map
+
+Result = TypeVar("Result")
+Prepared = TypeVar("Prepared")
+
+# Applies a function to each prepared chunk, and gives the results in order.
+Sweep = Callable[[Callable[[Prepared], Any]], Iterator[Any]]
+
+CHUNK_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Census:
+    """The types of the columns in use, and how many rows were kept and left out."""
+
+    types: dict[str, ColumnType]
+    n: int
+    incomplete: int = 0
+    weightless: int = 0
+
+
+class Source(ABC):
+    """Complete rows of positive weight."""
+
+    census: Census
+
+    @abstractmethod
+    def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
+        """One pass: the function's result for each chunk of at most `rows` rows, in order."""
+
+    @abstractmethod
+    def index(self) -> pd.Index:
+        """The labels of the rows."""
+
+    @abstractmethod
+    def sample(self, most: int) -> Table:
+        """At most this many rows, spread over the source, in memory."""
+
+    @abstractmethod
+    def quantiles(self, numbers: Callable[[Table], Array], probabilities: Array) -> Array:
+        """R's default (type 7) quantiles of a value of each row."""
+
+    @abstractmethod
+    def distinct(self, numbers: Callable[[Table], Array]) -> Array:
+        """The distinct values, in order."""
+
+    def sweep(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Sweep[Prepared]:
+        """Repeated passes over prepared chunks. `keep` says that memory has room for all of them."""
+        return lambda function: self.map(lambda table: function(prepare(table)), rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot(Source):
+    """A private copy of the columns in use."""
+
+    table: Table
+    labels: pd.Index
+    census: Census
+
+    def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
+        return ordered_map(function, self.table.chunks(rows))
+
+    def index(self) -> pd.Index:
+        return self.labels
+
+    def sample(self, most: int) -> Table:
+        if self.table.n <= most:
+            return self.table
+        # One row from each stretch, at a place that no period in the data can follow.
+        edges = np.linspace(0, self.table.n, most + 1).astype(int)
+        return self.table[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+
+    def quantiles(self, numbers: Callable[[Table], Array], probabilities: Array) -> Array:
+        return sorted_quantiles(np.sort(numbers(self.table)), probabilities)
+
+    def distinct(self, numbers: Callable[[Table], Array]) -> Array:
+        values = np.sort(numbers(self.table))
+        is_new = np.ones(len(values), bool)
+        np.not_equal(values[1:], values[:-1], out=is_new[1:])
+        return values if is_new.all() else values[is_new]
+
+    def sweep(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Sweep[Prepared]:
+        if not keep:
+            return super().sweep(prepare, rows, keep)
+        prepared = list(self.map(prepare, rows))
+        return lambda function: ordered_map(function, prepared)
+
+
+def sorted_quantiles(values: Array, probabilities: Array) -> Array:
+    position = probabilities * (len(values) - 1)
+    below = position.astype(np.intp)
+    low = values[below]
+    return low + (position - below) * (values.take(below + 1, mode="clip") - low)
+
+
+def snapshot_of(table: Table, types: dict[str, ColumnType]) -> Snapshot:
+    """A source over rows that are already clean."""
+    return Snapshot(table, pd.RangeIndex(table.n), Census(types, table.n))
+
+
+def take_snapshot(frame: pd.DataFrame, names: Sequence[str], weights: Any = None) -> Snapshot:
+    rows = read_rows(frame, names, weights)
+    if not rows.table.n:
+        raise DataError(why_no_rows(len(frame), rows.missing))
+    incomplete = len(frame) - rows.table.n - rows.weightless
+    labels = frame.index if rows.kept is None else frame.index[rows.kept]
+    return Snapshot(rows.table, labels, Census(rows.types, rows.table.n, incomplete, rows.weightless))
+
+
+def why_no_rows(n: int, missing: dict[str, int]) -> str:
+    if not n:
+        return "The data is empty: it has no rows."
+    if not missing:
+        return "No rows are left to fit: every weight is zero."
+    worst = sorted(missing.items(), key=lambda item: -item[1])
+    gaps = listing(f"{name!r} is missing in {count:,}" for name, count in worst)
+    return f"No rows are left to fit: of {n:,} rows, {gaps}."

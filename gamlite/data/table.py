@@ -1,0 +1,98 @@
+"""Typed columns without missing values: the only form in which the rest of gamlite sees data."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+
+_NANOSECONDS_PER_DAY = 86_400 * 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of levels. `declared` says that the user asked for a factor, and that its order is theirs."""
+
+    codes: Array
+    levels: tuple[Hashable, ...]
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> "Labels":
+        return Labels(self.codes[rows], self.levels, self.declared)
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    def objects(self) -> Array:
+        return np.fromiter(self.levels, object, len(self.levels))[self.codes]
+
+
+# Numbers, dates and durations are float64; booleans are bool.
+Column = Array | Labels
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What a column held before it became numbers. Dates count days from 1970 in UTC; durations, days."""
+
+    kind: Literal["number", "boolean", "text", "date", "duration"]
+    zone: str | None = None
+
+    def restore(self, values: Array) -> Any:
+        """The values as the user would write them."""
+        if self.kind not in ("date", "duration"):
+            return values
+        # A float64 count of days resolves about a microsecond.
+        ticks = np.round(values * (_NANOSECONDS_PER_DAY / 1e6)).astype(np.int64)
+        if self.kind == "duration":
+            return pd.TimedeltaIndex(ticks.astype("timedelta64[ms]"))
+        dates = pd.DatetimeIndex(ticks.astype("datetime64[ms]"))
+        return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+
+
+NUMBER, BOOLEAN, TEXT = ColumnType("number"), ColumnType("boolean"), ColumnType("text")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Some rows of the columns in use, and their prior weights."""
+
+    columns: dict[str, Column]
+    n: int
+    weights: Array | None = None
+
+    def __getitem__(self, rows: slice | Array) -> "Table":
+        """The rows of a slice, or at some positions."""
+        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Table(columns, n, None if self.weights is None else self.weights[rows])
+
+    def chunks(self, most: int) -> list["Table"]:
+        """Runs of nearly equal length, so that threads finish together."""
+        if self.n <= most:
+            return [self]
+        count = 2 * -(-self.n // (2 * most))
+        size = -(-self.n // count)
+        return [self[start : start + size] for start in range(0, self.n, size)]
+
+
+def sorted_levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:
+    """Numbers by value, then text by code point."""
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+
+def as_labels(column: Column) -> Labels:
+    """Any column as levels. Whole numbers become ints, so that they print as they were typed."""
+    if isinstance(column, Labels):
+        return column
+    if column.dtype == bool:
+        return Labels(column.astype(np.int32), (False, True), declared=True)
+    codes, values = pd.factorize(column, sort=True)
+    levels = tuple(int(value) if value.is_integer() else value for value in values.tolist())
+    return Labels(codes.astype(np.int32), levels, declared=True)

@@ -1,0 +1,1 @@
+"""Compact model matrices, and the kernels on them."""

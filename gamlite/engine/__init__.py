@@ -1,0 +1,1 @@
+"""The IRLS loop, the penalised solve and the choice of smoothness."""

@@ -1,0 +1,75 @@
+"""Does a basis limit its smooth? If so, the residuals keep a pattern in the smooth's variables.
+
+Scores are summed in bins, from about the basis's own resolution to much finer ones. Without a pattern, their
+squares over their variances add to a chi-squared on the number of bins, less the smooth's edf.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.design.bsplines import count_below
+from gamlite.engine.problem import Batch, Problem
+from gamlite.engine.solution import Solution
+from gamlite.formula.evaluate import numbers
+from gamlite.terms.base import Term
+from gamlite.terms.plain import Factor, Numeric
+
+SIGNIFICANT = 1e-3
+
+
+class Pattern(NamedTuple):
+    """The strongest pattern in the residuals: the bins that show it, and its p-value allowing for the search."""
+
+    bins: int
+    pvalue: float
+
+
+def residual_patterns(problem: Problem, solution: Solution, terms: Sequence[Term]) -> list[Pattern]:
+    if not terms:
+        return []
+    family, raw = solution.family, solution.coordinates.raw(solution.coefficients)
+
+    def sums(batch: Batch) -> tuple[Any, ...]:
+        _, score, weight, _ = family.working(batch.y, batch.eta(raw), batch.weights)
+        pearson = np.divide(score**2, weight, out=np.zeros(len(score)), where=weight > 0).sum()
+        return pearson, *(_binned(term, batch.table, score, weight) for term in terms)
+
+    pearson, *binned = problem.total(solution.coordinates, sums)
+    dispersion = pearson / max(problem.response.n - solution.total_edf, 1)
+    return [_strongest(cells, dispersion, term, solution) for cells, term in zip(binned, terms, strict=True)]
+
+
+def _binned(term: Term, table: Table, score: Array, weight: Array) -> Array:
+    """The sums of the scores, of their squares and of the weights, by level of any `by` and by fine bin."""
+    assert term.resolution is not None
+    cell, shape = np.zeros(table.n, np.intp), [1]
+    if isinstance(by := term.bases[-1], Factor | Numeric):
+        (values,), (level,) = by.block(table).entries()
+        cell, shape, score, weight = cell + level, [by.size], score * values, weight * values**2
+    for node, edges in term.resolution.edges:
+        cell = cell * len(edges) + count_below(edges[1:], numbers(node, table))
+        shape.append(len(edges))
+    return np.array([np.bincount(cell, v, prod(shape)).reshape(shape) for v in (score, score**2, weight)])
+
+
+def _strongest(cells: Array, dispersion: float, term: Term, solution: Solution) -> Pattern:
+    assert term.resolution is not None
+    patterns = []
+    while (bins := cells[0, 0].size) > max(term.resolution.size / 2, 1):
+        score, squares, weight = cells[:, cells[2] > 0]
+        # The larger of two estimates of the variance guards against outliers and against rare events.
+        statistic = np.sum(score**2 / np.maximum(np.maximum(squares, dispersion * weight), 1e-300))
+        if (df := len(score) - solution.term_edf[term] - len(term.smooths)) >= 1:
+            patterns.append(((statistic - df) / np.sqrt(df), bins, special.chdtrc(df, statistic)))
+        for axis in range(2, cells.ndim):
+            cells = np.add.reduceat(cells, np.arange(0, cells.shape[axis], 2), axis)
+    if not patterns:
+        return Pattern(0, 1.0)
+    _, bins, pvalue = max(patterns)
+    return Pattern(bins, min(float(pvalue) * len(patterns), 1.0))

@@ -1,0 +1,72 @@
+"""Fitting with bases that grow until they no longer limit their smooths."""
+
+from dataclasses import replace
+
+from gamlite.engine.adequacy import SIGNIFICANT, residual_patterns
+from gamlite.engine.problem import Problem
+from gamlite.engine.solution import Solution
+from gamlite.engine.solve import solve
+from gamlite.formula.syntax import Call
+from gamlite.runtime import muted, warn
+from gamlite.terms.base import Term
+from gamlite.terms.learn import Learner
+
+# A basis stops growing when it has at least this many knots.
+MOST_KNOTS = 1280
+# A fit that leaves this share of the variation is exact for any purpose.
+_EXACT = 1e-10
+
+
+def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solution:
+    """Only the last fit's warnings are kept."""
+    while True:
+        with muted() as notes:
+            solution = solve(problem, criterion)
+        wanted = _wanted_knots(problem, solution)
+        grown = {}
+        for term, knots in wanted.items():
+            (call,) = term.factors
+            assert term.resolution is not None and isinstance(call, Call)
+            if term.resolution.size * len(term.smooths) < MOST_KNOTS:
+                grown[term] = replace(learner, knots=min(knots, MOST_KNOTS)).smooth(call)
+            else:
+                notes.append(
+                    f"{term.label} stopped growing at {term.resolution.size:,} knots, and may need more. Give k."
+                )
+        if not grown:
+            break
+        spec = replace(problem.spec, terms=tuple(grown.get(term, term) for term in problem.spec.terms))
+        # The old design goes before the new one is built.
+        response, family, source = problem.response, problem.family, problem.source
+        del problem
+        problem = Problem.prepare(spec, response, family, source)
+    for note in notes:
+        warn(note)
+    return solution
+
+
+def _wanted_knots(problem: Problem, solution: Solution) -> dict[Term, int]:
+    """The terms that need a larger basis, and its size."""
+    sizes = {t: r.size for t in problem.spec.terms if (r := t.resolution) and r.grows and r.size < r.most}
+    if not sizes or solution.deviance <= _EXACT * _explained(solution):
+        return {}
+    wanted = {}
+    for term, smooth, columns in problem.spec.smooths():
+        # A given lam promises the exact smoothing spline, which takes more knots than a good fit does.
+        if term in sizes and solution.smooth_edf(smooth, columns) > sizes[term] * (
+            0.65 if smooth.is_estimated else 0.3
+        ):
+            wanted[term] = 2 * sizes[term]
+    # Under a shape constraint, a pattern is the constraint's doing.
+    free = [term for term in sizes if term.smooths[0].is_estimated and term.smooths[0].constraints is None]
+    for term, pattern in zip(free, residual_patterns(problem, solution, free), strict=True):
+        if pattern.pvalue < SIGNIFICANT and pattern.bins > sizes[term] / 2:
+            wanted[term] = max(2 * sizes[term], min(pattern.bins, 4 * sizes[term]))
+    return wanted
+
+
+def _explained(solution: Solution) -> float:
+    """The weighted sum of squares of all but the intercept."""
+    varying = solution.coefficients.copy()
+    varying[: solution.spec.intercept] = 0
+    return float(varying @ (solution.gram @ varying))

@@ -1,0 +1,146 @@
+"""Choosing the smoothing parameters of a working model, by Newton's method in ρ = log lam."""
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg import lapack
+
+from gamlite.arrays import Array
+from gamlite.engine.criteria import GCV, REML, Criterion, Trial, attempt
+from gamlite.engine.penalties import Penalties
+from gamlite.engine.problem import Quadratic
+
+_GRADIENT_TOLERANCE = 1e-4
+_LONGEST_STEP = 5.0
+_MOST_STEPS = 100
+# How far ρ may go past the point where the penalty swamps, or is swamped by, the last of its columns.
+_MARGIN = 16.0
+
+
+class Chooser:
+    """Keeps lam from one IRLS iteration to the next, within a reach that shrinks if it swings to and fro."""
+
+    def __init__(self, criterion: Criterion, penalties: Penalties, first: Quadratic) -> None:
+        self.criterion, self.penalties = criterion, penalties
+        self.lam = penalties.given.copy()
+        self._estimated = np.flatnonzero(penalties.is_estimated)
+        self._rows = penalties.matrix[self._estimated]
+        self._has_fixed_df = any(smooth.df for _, smooth, _ in criterion.problem.spec.smooths())
+        self._gram_of_lam: object = None
+        self._is_fresh = True
+        if self.is_estimating:
+            self._start(first)
+
+    @property
+    def is_estimating(self) -> bool:
+        return len(self._estimated) > 0
+
+    def _start(self, model: Quadratic) -> None:
+        information = model.gram.diagonal()
+        is_penalised = self._rows > 0
+        scale = np.where(is_penalised, information, 0).max(axis=1, keepdims=True)
+        balance = np.log((np.maximum(information, 1e-10 * scale) + 1e-280) / np.where(is_penalised, self._rows, 1))
+        self._least = balance.min(axis=1, where=is_penalised, initial=np.inf) - _MARGIN
+        self._most = balance.max(axis=1, where=is_penalised, initial=-np.inf) + _MARGIN
+        self.lam[self._estimated] = np.exp((balance * is_penalised).sum(axis=1) / is_penalised.sum(axis=1))
+        is_linear = self.criterion.problem.family.is_linear
+        self._reach = np.full(len(self._rows), np.inf if is_linear else 2 * _LONGEST_STEP)
+        self._last_move = np.zeros(len(self._rows))
+
+    def resume(self, lam: Array) -> None:
+        """Go on from the lam of a similar fit."""
+        self.lam, self._is_fresh = lam.copy(), False
+
+    def freeze(self) -> None:
+        self._estimated, self._has_fixed_df = self._estimated[:0], False
+
+    def choose(self, model: Quadratic) -> Trial:
+        """The working model's minimum at its best lam."""
+        problem = self.criterion.problem
+        if self._has_fixed_df and model.raw_gram is not self._gram_of_lam:
+            self.lam = self.penalties.with_fixed_df(self.lam, problem.spec, model.raw_gram)
+            self._gram_of_lam = model.raw_gram
+        trial = attempt(model, self.lam, self.penalties.matrix)
+        if not self.is_estimating:
+            return trial
+        if self._is_fresh and not isinstance(self.criterion, REML):
+            trial = self._scan(trial)
+        self._is_fresh = False
+        start = np.log(trial.lam[self._estimated])
+        bounds = np.maximum(self._least, start - self._reach), np.minimum(self._most, start + self._reach)
+        trial = self._descend(self.criterion, trial, bounds, exact=problem.family.is_linear)
+        self.lam = trial.lam
+        if not problem.family.is_linear:
+            self._damp(np.log(trial.lam[self._estimated]) - start)
+        return trial
+
+    def _damp(self, move: Array) -> None:
+        swings = (move * self._last_move < 0) & (np.abs(move) > 0.6 * np.abs(self._last_move))
+        grown = np.minimum(1.3 * self._reach, 2 * _LONGEST_STEP)
+        self._reach = np.where(swings, np.maximum(np.abs(move) / 2, 1e-9), grown)
+        self._last_move = move
+
+    def _scan(self, trial: Trial) -> Trial:
+        """GCV often has several minima, so start from the best of a coarse scan. It serves LOOCV too."""
+        gcv = GCV(self.criterion.problem, self.criterion.coordinates)
+        start, best = np.log(trial.lam[self._estimated]), (gcv.value(trial), trial)
+        for shift in np.arange(-6, (self._most - start).max() - _MARGIN + 4, 2):
+            other = self._evaluate(gcv, trial, np.clip(start + shift, self._least, self._most))
+            best = other if other[0] < best[0] else best
+        if type(self.criterion) is GCV:
+            return best[1]
+        return self._descend(gcv, best[1], (self._least, self._most), exact=False)
+
+    def _evaluate(self, criterion: Criterion, trial: Trial, rho: Array) -> tuple[float, Trial]:
+        lam = trial.lam.copy()
+        lam[self._estimated] = np.exp(rho)
+        try:
+            trial = attempt(trial.model, lam, self.penalties.matrix)
+        except LinAlgError:
+            return np.inf, trial
+        return criterion.value(trial), trial
+
+    def _descend(self, criterion: Criterion, trial: Trial, bounds: tuple[Array, Array], exact: bool) -> Trial:
+        """Unless `exact`, stop once the steps are small, as the working model will change anyway."""
+        rho, value = np.log(trial.lam[self._estimated]), None
+        for _ in range(_MOST_STEPS):
+            step = _newton_step(*self._derivatives(criterion, trial), rho <= bounds[0], rho >= bounds[1])
+            if step is None:
+                break
+            value = criterion.value(trial) if value is None else value
+            slack = 1e-13 * (abs(value) + trial.model.effective_rows)
+            for _ in range(10):
+                moved = np.minimum(np.maximum(rho + step, bounds[0]), bounds[1])
+                new_value, new_trial = self._evaluate(criterion, trial, moved)
+                if new_value <= value + slack:
+                    break
+                step = step / 3
+            else:
+                break
+            gain, rho, value, trial = value - new_value, moved, new_value, new_trial
+            if gain < (1e-9 if exact else 0.3) and step.min() > -_LONGEST_STEP / 2:
+                break
+        return trial
+
+    def hessian(self, trial: Trial) -> Array:
+        return self._derivatives(self.criterion, trial)[1]
+
+    def _derivatives(self, criterion: Criterion, trial: Trial) -> tuple[Array, Array]:
+        return criterion.derivatives(trial, trial.lam[self._estimated, None] * self._rows)
+
+
+def _newton_step(gradient: Array, hessian: Array, at_least: Array, at_most: Array) -> Array | None:
+    """A downhill step in the coordinates that still need to move, or None if there are none."""
+    size, curvature = np.abs(gradient), hessian.diagonal()
+    # As lam grows the criterion levels off like exp(-ρ), where Newton's steps would be 1 for ever.
+    is_level = (np.abs(curvature + gradient) < 0.2 * size) & (size < 0.1)
+    is_blocked = np.where(gradient > 0, at_least, at_most)
+    is_needed = ((size > _GRADIENT_TOLERANCE) | (is_level & (gradient > 1e-10))) & ~is_blocked
+    if not is_needed.any():
+        return None
+    step = np.where(is_needed & is_level, np.copysign(_LONGEST_STEP, -gradient), 0.0)
+    (free,) = (~(is_level | is_blocked) & (is_needed | (curvature > _GRADIENT_TOLERANCE))).nonzero()
+    if len(free):
+        values, vectors, _ = lapack.dsyev(hessian.take(free, 0).take(free, 1))
+        newton = vectors @ (gradient[free] @ vectors / np.maximum(np.abs(values), 1e-7))
+        step[free] = newton * (-_LONGEST_STEP / max(np.abs(newton).max(), _LONGEST_STEP))
+    return step

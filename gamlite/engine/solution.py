@@ -1,0 +1,103 @@
+"""What the engine hands back: coefficients, their covariance, and how flexible the fit was."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.design.bordered import Bordered
+from gamlite.engine.coordinates import Coordinates
+from gamlite.engine.covariance import Covariance
+from gamlite.engine.penalties import Penalties
+from gamlite.families.base import Family
+from gamlite.terms.base import Smooth, Term
+from gamlite.terms.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """In working coordinates. `gram` is X'WX at the final Fisher weights; `covariance` omits the dispersion.
+
+    `raw_gram` and `raw_means` (unweighted) are the raw columns'. `score` is X'W times the working residuals.
+    `rho_hessian`, in the estimated log lam, and `reml_dispersion` are REML's. `influence` is the edf matrix F
+    where it is not (X'WX + S)⁻¹X'WX: under constraints, or backfitting.
+    """
+
+    spec: Spec
+    family: Family
+    coordinates: Coordinates
+    coefficients: Array
+    covariance: Covariance
+    gram: Bordered
+    penalties: Penalties
+    lam: Array
+    raw_gram: Array
+    raw_means: Array
+    score: Array
+    deviance: float
+    converged: bool
+    rho_hessian: Array | None = None
+    reml_dispersion: float | None = None
+    influence: Array | None = None
+
+    @cached_property
+    def penalty(self) -> Array:
+        return self.lam @ self.penalties.matrix
+
+    @cached_property
+    def edf(self) -> Array:
+        """The diagonal of F."""
+        if self.influence is not None:
+            return self.influence.diagonal()
+        return 1 - self.penalty * self.covariance.diagonal()
+
+    @cached_property
+    def reference_df(self) -> Array:
+        """The diagonal of 2F - F²."""
+        if self.influence is not None:
+            return 2 * self.edf - np.einsum("ij,ji->i", self.influence, self.influence)
+        return 1 - self.penalty * self.covariance.squared_times(self.penalty[None])[0]
+
+    def smooth_edf(self, smooth: Smooth, columns: slice) -> float:
+        """A smooth of fixed df counts that df, as in R's gam, less any part of it that is aliased."""
+        own = self.edf[self.coordinates.within(columns)]
+        if smooth.df is None or smooth.constraints is not None:
+            return float(own.sum())
+        return smooth.df - (smooth.width - len(own))
+
+    @cached_property
+    def term_edf(self) -> dict[Term, float]:
+        edf = dict.fromkeys(self.spec.terms, 0.0)
+        for term, smooth, columns in self.spec.smooths():
+            edf[term] += self.smooth_edf(smooth, columns)
+        for term, columns in self.spec.layout.coefficients.items():
+            if not term.smooths:
+                own = self.coordinates.within(columns)
+                edf[term] = float(own.stop - own.start)
+        return edf
+
+    @cached_property
+    def total_edf(self) -> float:
+        if not len(self.lam):
+            return float(self.coordinates.size)
+        return self.spec.intercept + sum(self.term_edf.values())
+
+    @property
+    def estimates_smoothness(self) -> bool:
+        return bool(self.penalties.is_estimated.any())
+
+    @property
+    def is_curved(self) -> Array:
+        """Which working coefficients belong to a smooth, beyond its straight line."""
+        return self.penalties.matrix.sum(axis=0) > 0
+
+    @property
+    def lam_by_label(self) -> dict[str, float]:
+        """In the units of the data. A smooth with several penalties numbers them."""
+        found: dict[str, float] = {}
+        for (_, smooth, _), rows in zip(self.spec.smooths(), self.penalties.rows, strict=True):
+            values = self.lam[rows] * smooth.units if smooth.lam is None else smooth.lam * smooth.units
+            labels = [smooth.label] if len(values) == 1 else [f"{smooth.label} {i + 1}" for i in range(len(values))]
+            found |= dict(zip(labels, values.tolist(), strict=True))
+        return found

@@ -1,0 +1,133 @@
+"""From a Problem to its Solution: identify the columns, start well, iterate, and check what came out."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from gamlite.arrays import Array
+from gamlite.data.source import snapshot_of
+from gamlite.engine.constraints import Constraints
+from gamlite.engine.coordinates import Coordinates, first_coordinates
+from gamlite.engine.covariance import invert
+from gamlite.engine.criteria import CRITERIA, REML, attempt
+from gamlite.engine.irls import Loop, Outcome
+from gamlite.engine.penalties import Penalties
+from gamlite.engine.problem import Problem, Survey
+from gamlite.engine.rank import identify
+from gamlite.engine.separation import is_running, report_separation
+from gamlite.engine.smoothness import Chooser
+from gamlite.engine.solution import Solution
+from gamlite.engine.theta import estimate_theta
+from gamlite.errors import DataError
+from gamlite.families.counts import NegativeBinomial
+from gamlite.runtime import muted, warn
+
+# From this many rows on, a fit to a sample of them saves most passes.
+_PILOT_FROM = 50_000
+_PILOT_SHARE = 16
+_PILOT_MOST = 200_000
+
+
+def solve(problem: Problem, criterion: str = "REML") -> Solution:
+    family = problem.family
+    if isinstance(family, NegativeBinomial) and np.isnan(family.theta):
+        problem = problem.with_family(replace(family, theta=2.0))
+    penalties = Penalties.of(problem.spec)
+    coordinates, survey = identify(problem, first_coordinates(problem.spec), penalties.is_free())
+    penalties = penalties.restricted(coordinates)
+
+    loop = _loop(problem, coordinates, penalties, survey, criterion)
+    guess = None
+    if pilot := _pilot(problem, coordinates, penalties, criterion):
+        loop = replace(loop, problem=problem.with_family(pilot[0].problem.family))
+        loop.chooser.resume(pilot[1].trial.lam)
+        guess = pilot[1].trial.coefficients
+    try:
+        loop, outcome = _iterate(loop, survey, guess)
+        return _solution(loop, survey, outcome)
+    except LinAlgError as error:
+        raise DataError(
+            "The data cannot tell the model's coefficients apart: too many rest on too few informative rows. "
+            "Use fewer terms, a smaller k or a larger lam."
+        ) from error
+
+
+def _loop(problem: Problem, coordinates: Coordinates, penalties: Penalties, survey: Survey, criterion: str) -> Loop:
+    return Loop(problem, coordinates, Chooser(CRITERIA[criterion](problem, coordinates), penalties, survey.quadratic))
+
+
+def _iterate(loop: Loop, survey: Survey, guess: Array | None = None) -> tuple[Loop, Outcome]:
+    outcome = loop.run(loop.start(survey, guess))
+    family = loop.problem.family
+    if isinstance(family, NegativeBinomial) and family.theta_is_estimated:
+        return estimate_theta(loop, outcome)
+    return loop, outcome
+
+
+def _pilot(
+    problem: Problem, coordinates: Coordinates, penalties: Penalties, criterion: str
+) -> tuple[Loop, Outcome] | None:
+    """The fit to a sample, if there are many rows and the sample pins every coefficient down."""
+    source = problem.source
+    rows = min(source.census.n // _PILOT_SHARE, _PILOT_MOST)
+    if problem.family.is_linear or source.census.n < _PILOT_FROM or rows < 20 * penalties.is_free().sum():
+        return None
+    sample = snapshot_of(source.sample(rows), source.census.types)
+    small = Problem.prepare(problem.spec, replace(problem.response, n=rows), problem.family, sample)
+    survey = small.survey(coordinates)
+    try:
+        with muted():
+            loop = replace(_loop(small, coordinates, penalties, survey, criterion), tolerance=1e6)
+            loop, outcome = _iterate(loop, survey)
+    except (LinAlgError, DataError):
+        return None
+    return (loop, outcome) if outcome.converged and not is_running(small, survey, outcome.trial) else None
+
+
+def _solution(loop: Loop, survey: Survey, outcome: Outcome) -> Solution:
+    problem, coordinates, chooser = loop.problem, loop.coordinates, loop.chooser
+    rho_hessian = reml_dispersion = None
+    if chooser.is_estimating and isinstance(chooser.criterion, REML):
+        rho_hessian, reml_dispersion = (chooser.hessian(outcome.trial), chooser.criterion.dispersion(outcome.trial))
+    if constraints := Constraints.of(problem.spec, coordinates):
+        chooser.freeze()
+        start = constraints.project(outcome.trial)
+        outcome = replace(loop, project=constraints.project).run(
+            problem.quadratic(coordinates, start.coefficients, start.model)
+        )
+
+    trial, converged = outcome.trial, outcome.converged
+    if is_running(problem, survey, trial) and report_separation(problem, coordinates, survey, trial):
+        converged = False
+    elif not converged:
+        warn(
+            f"The fit did not converge in {outcome.iterations} iterations, so its estimates are not the best ones. "
+            "The optimum may lie where the mean leaves its range: try another link, or a simpler model."
+        )
+
+    model, covariance, influence = trial.model, trial.covariance, None
+    if not problem.family.is_canonical:
+        model = problem.quadratic(coordinates, trial.coefficients, model)
+        covariance = invert(model.gram, trial.penalty)[0]
+    if constraints:
+        covariance = constraints.restricted(attempt(trial.model, trial.lam, chooser.penalties.matrix), covariance)
+        influence = (model.gram @ covariance.whole()).T
+    return Solution(
+        problem.spec,
+        problem.family,
+        coordinates,
+        trial.coefficients,
+        covariance,
+        model.gram,
+        chooser.penalties,
+        trial.lam,
+        model.raw_gram.head[len(coordinates.extra) :, len(coordinates.extra) :],
+        survey.raw_sums / survey.raw_sums[0],
+        model.score - model.gram @ (trial.coefficients - model.at),
+        float(trial.deviance) if trial.deviance > 1e-280 else 0.0,
+        converged,
+        rho_hessian,
+        reml_dispersion,
+        influence,
+    )

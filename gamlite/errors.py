@@ -1,0 +1,47 @@
+"""The errors and warnings that users see, and the phrases that they share."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from numbers import Real
+from typing import Any
+
+
+class FormulaError(ValueError):
+    """The formula cannot be read, or asks for something impossible."""
+
+
+class DataError(ValueError):
+    """The data cannot give the fit or prediction that was asked for."""
+
+
+class GamliteWarning(UserWarning):
+    """The result needs care. A fit's warnings also stay in its summary."""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, and how many more there are."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(word: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choice, or nothing if none is near."""
+    folded = {str(choice).strip().casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(word).strip().casefold(), folded, n=1, cutoff=0.7)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any], error: type[ValueError] = ValueError) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        options = ", ".join(map(repr, choices))
+        raise error(f"{name}={value!r} is not one of {options}.{suggestion(value, choices)}")
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")

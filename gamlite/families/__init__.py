@@ -1,0 +1,28 @@
+"""Links and families, as values."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from gamlite.errors import check_choice
+from gamlite.families.base import Family
+from gamlite.families.binomial import Binomial, QuasiBinomial
+from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
+from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (Gaussian, Binomial, Poisson, Gamma, InverseGaussian, QuasiBinomial, QuasiPoisson, NegativeBinomial)
+}
+
+
+def as_family(family: Any, link: str | None = None) -> Family:
+    """A family from its name, in R's spelling too, or from a Family."""
+    link = "inverse_squared" if link == "1/mu^2" else link
+    if isinstance(family, Family):
+        return family if link is None else replace(family, link=link)
+    name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
+    if name == "tweedie":
+        raise ValueError("A Tweedie family needs its power: write family=gl.Tweedie(power=1.5).")
+    check_choice("family", name, FAMILIES)
+    return FAMILIES[name](link=link or "")

@@ -1,0 +1,84 @@
+"""Families for proportions. The response is the share of successes, and the weight counts trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.families.base import Family, Moments, where_positive, y_log_ratio
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binomial(Family):
+    name = "binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    canonical = "logit"
+    estimates_dispersion = False
+    support = "between 0 and 1. For counts out of trials, write cbind(successes, failures)"
+    is_discrete = wants_whole_numbers = True
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu)
+
+    def variance_slopes(self, mu: Array) -> tuple[Any, Any]:
+        return 1 - 2 * mu, -2.0
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return _moments(y, mu, 1 - mu).deviance
+
+    def moments(self, y: Array, eta: Array, mu: Array) -> Moments:
+        moments = _moments(y, mu, self.functions.rest(eta, mu))
+        if self.link in ("log", "identity"):
+            return moments._replace(deviance=where_positive(moments.variance, moments.deviance))
+        return moments
+
+    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
+        # A lone outcome says little, and the overall share is the better guess.
+        return (y * (trials := np.maximum(weights - 1, 0)) + overall) / (trials + 1)
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        trials, successes = np.round(weights), np.round(weights * y)
+        failures = trials - successes
+        ways = 0.0 if trials.max() <= 1 else -special.betaln(successes + 1, failures + 1) - np.log1p(trials)
+        return ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
+
+    def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
+        successes = np.floor(y * weights + 1e-9)
+        # Extra dispersion acts as fewer trials would.
+        above, below = (weights - successes - 0.5) / dispersion + 0.5, (successes + 0.5) / dispersion + 0.5
+        inside = special.betainc(np.maximum(above, 1e-9), np.maximum(below, 1e-9), 1 - mu)
+        return np.where(successes < 0, 0.0, np.where(successes >= weights, 1.0, inside))
+
+    def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
+        # One trial has the variance μ(1 - μ), however uncertain μ is.
+        return super().widened(mu, weights - self.is_discrete, dispersion, mean_variance)
+
+
+def _moments(y: Array, mu: Array, rest: Array) -> Moments:
+    """`rest` is 1 - μ. Using both keeps full precision in both tails."""
+    failure = 1 - y
+    residual = y * rest - failure * mu
+    if y @ failure == 0:
+        return Moments(residual, mu * rest, -2 * np.log(y * mu + failure * rest))
+    deviance = 2 * (y_log_ratio(y, residual, mu) + y_log_ratio(failure, -residual, rest))
+    return Moments(residual, mu * rest, deviance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuasiBinomial(Binomial):
+    name = "quasibinomial"
+    estimates_dispersion = True
+    is_discrete = wants_whole_numbers = False
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        return np.full(len(y), np.nan)
+
+    def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
+        """The beta distribution with this mean and variance, or as near as its range allows."""
+        precision = np.maximum(weights / dispersion - 1, 1e-6)
+        return special.betainc(mu * precision, (1 - mu) * precision, np.clip(y, 0, 1))

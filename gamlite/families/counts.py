@@ -1,0 +1,107 @@
+"""Families for counts: Poisson, quasi-Poisson and negative binomial."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.families.base import Family, where_positive, y_log_ratio
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poisson(Family):
+    name = "poisson"
+    links = ("log", "identity", "sqrt")
+    canonical: ClassVar[str | None] = "log"
+    estimates_dispersion = False
+    support = "zero or more"
+    is_discrete = wants_whole_numbers = True
+
+    def allows(self, y: Array) -> Array:
+        return y >= 0
+
+    def variance(self, mu: Array) -> Array:
+        return mu
+
+    def variance_slopes(self, mu: Array) -> tuple[Any, Any]:
+        return 1.0, 0.0
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        excess = y - mu
+        return where_positive(mu, 2 * (y_log_ratio(y, excess, mu) - excess))
+
+    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
+        return y + min(overall, 1) / 2
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        return weights * (special.xlogy(y, mu) - mu - special.gammaln(y + 1))
+
+    def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
+        """A negative binomial with this mean and variance; below Poisson's variance, a scaled Poisson."""
+        count, mean = np.floor(y * weights + 1e-9), mu * weights
+        ratio = dispersion * self.variance(mu) / mu
+        wide = special.betainc(mean / np.maximum(ratio - 1, 1e-9), np.maximum(count, 0) + 1, 1 / np.maximum(ratio, 1))
+        narrow = special.gammaincc((np.maximum(count, 0) + 0.5) / ratio + 0.5, mean / ratio)
+        return np.where(count < 0, 0.0, np.where(ratio > 1 + 1e-6, wide, narrow))
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuasiPoisson(Poisson):
+    name = "quasipoisson"
+    estimates_dispersion = True
+    wants_whole_numbers = False
+
+    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
+        return y + overall / 10
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        return np.full(len(y), np.nan)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NegativeBinomial(Poisson):
+    """Counts with variance μ + μ²/theta.
+
+    Args:
+        theta: A known shape. By default it is estimated, and found as `fit.family.theta`.
+        link: "log", "identity" or "sqrt".
+    """
+
+    name = "negative_binomial"
+    canonical = None
+
+    theta: float = np.nan
+    theta_is_estimated: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.theta, Real) or self.theta <= 0 or np.isinf(self.theta):
+            raise ValueError(f"theta={self.theta!r} must be a positive number.")
+        if np.isnan(self.theta):
+            object.__setattr__(self, "theta_is_estimated", True)
+
+    def __str__(self) -> str:
+        return f"{self.name} (theta = {self.theta:.4g})"
+
+    @property
+    def extra_parameters(self) -> int:
+        return int(self.theta_is_estimated)
+
+    def variance(self, mu: Array) -> Array:
+        return mu + mu**2 / self.theta
+
+    def variance_slopes(self, mu: Array) -> tuple[Any, Any]:
+        return 1 + 2 * mu / self.theta, 2 / self.theta
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        excess = y - mu
+        shifted = y_log_ratio(y + self.theta, excess, mu + self.theta)
+        return where_positive(mu, 2 * (y_log_ratio(y, excess, mu) - shifted))
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        theta = self.theta
+        ways = -special.betaln(theta, y + 1) - np.log(theta + y)
+        return weights * (ways - theta * np.log1p(mu / theta) + special.xlogy(y, mu / (mu + theta)))

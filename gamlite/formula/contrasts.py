@@ -1,0 +1,44 @@
+"""Contrast matrices: formulaic's, under patsy's and R's names."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from formulaic.transforms.contrasts import ContrastsRegistry
+
+from gamlite.arrays import Array
+from gamlite.errors import FormulaError, suggestion
+
+_SCHEMES = ("treatment", "sum", "helmert", "poly", "diff", "SAS")
+CONTRAST_NAMES = {name: scheme for scheme in _SCHEMES for name in (scheme.title(), f"contr.{scheme}")}
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A coding scheme. `reference` is the baseline level of treatment coding."""
+
+    scheme: str = "treatment"
+    reference: Hashable = None
+
+    def coding(self, levels: tuple[Hashable, ...]) -> tuple[Array, list[str]]:
+        """The matrix from levels to columns, and the suffix of each column's name."""
+        if self.scheme == "treatment":
+            # The usual case is built here, as formulaic's frame costs a tenth of a small fit.
+            base = self._baseline(levels)
+            others = [i for i in range(len(levels)) if i != base]
+            return np.eye(len(levels)).take(others, axis=1), [f"[T.{levels[i]}]" for i in others]
+        scheme = getattr(ContrastsRegistry, self.scheme)()
+        matrix = scheme.get_coding_matrix(list(levels))
+        template = scheme.get_factor_format(levels)
+        return matrix.to_numpy(dtype=float), [template.format(name="", field=f) for f in matrix.columns]
+
+    def _baseline(self, levels: tuple[Hashable, ...]) -> int:
+        if self.reference is None:
+            return 0
+        if self.reference in levels:
+            return levels.index(self.reference)
+        # patsy takes a number that is no level for a position.
+        if isinstance(self.reference, float) and self.reference in range(-len(levels), len(levels)):
+            return int(self.reference) % len(levels)
+        hint = suggestion(self.reference, levels)
+        raise FormulaError(f"the reference {self.reference!r} is not a level of the fitted rows.{hint}")

@@ -1,0 +1,145 @@
+"""Freezing: an expression takes in its constants and all that it learns from the fitted rows.
+
+What is left depends on one row at a time, so that new rows are treated as the fitted ones were.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlite.data.columns import read_column
+from gamlite.data.source import Source
+from gamlite.data.table import Labels
+from gamlite.errors import FormulaError, suggestion
+from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
+from gamlite.formula.evaluate import call, evaluate
+from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, WITH_LISTS
+from gamlite.formula.learned import LEARNED
+from gamlite.formula.scope import Scope, is_own_function
+from gamlite.formula.syntax import Call, Constant, Name, Node, names_in
+from gamlite.formula.variable import Variable
+from gamlite.runtime import warn
+
+_PROBE_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Freezer:
+    """`scope` is as `resolve` gives it. `terms` names the functions that can only be whole terms."""
+
+    source: Source
+    scope: Scope
+    terms: Collection[str] = ()
+
+    def variable(self, node: Node) -> Variable:
+        frozen = self.freeze(node)
+        if isinstance(frozen, Constant):
+            raise FormulaError(f"{node.text} uses no column. Values that vary by row must be in the data.")
+        return Variable(frozen, self.source)
+
+    def apply(self, node: Call, function: Callable[..., Any]) -> Any:
+        """Call `function` with a Variable for each argument that varies by row, and else a constant."""
+        args, keywords = self._arguments(node)
+
+        def given(arg: Node) -> Any:
+            return arg.value if isinstance(arg, Constant) else Variable(arg, self.source)
+
+        return call(node, function, [given(arg) for arg in args], {key: given(arg) for key, arg in keywords})
+
+    def freeze(self, node: Node) -> Node:
+        if isinstance(node, Name) and node.name in self.scope and node.name not in self.source.census.types:
+            return Constant(self.scope[node.name], node.text)
+        if not isinstance(node, Call):
+            return node
+        name = node.name.replace("numpy.", "np.", 1)
+        if name in CONTRAST_NAMES:
+            return Constant(self.apply(node, _contrast_maker(CONTRAST_NAMES[name])), node.text)
+        is_built_in = name in LEARNED or name in ON_NUMBERS or name in ON_ANYTHING
+        if is_built_in and is_own_function(self.scope.get(name)):
+            warn(f"{node.text} uses gamlite's {name}, not your function of that name. Rename yours to use it.")
+        if name in LEARNED:
+            learned = self.apply(node, LEARNED[name])
+            return replace(learned, text=node.text) if isinstance(learned, Call) else Constant(learned, node.text)
+
+        function = None if is_built_in else self._function(node)
+        frozen = Call(name, *self._arguments(node), node.text, function)
+        if all(isinstance(child, Constant) for child in frozen.children):
+            value = evaluate(frozen, {})
+            return Constant(value.item() if getattr(value, "ndim", 1) == 0 else value, node.text)
+        if function is not None:
+            self._check_row_by_row(frozen)
+        else:
+            _check_no_lists(frozen)
+        return frozen
+
+    def _arguments(self, node: Call) -> tuple[tuple[Node, ...], tuple[tuple[str, Node], ...]]:
+        args = [self.freeze(arg) for arg in node.args]
+        keywords = [(key, self.freeze(arg)) for key, arg in node.keywords]
+        types = [self.source.census.types.get(arg.name) for arg in args if isinstance(arg, Name)]
+        if zones := [type_.zone for type_ in types if type_ and type_.kind == "date"]:
+            args = [_as_days(arg, zones[0]) for arg in args]
+            keywords = [(key, _as_days(arg, zones[0])) for key, arg in keywords]
+        return tuple(args), tuple(keywords)
+
+    def _function(self, node: Call) -> Callable[..., Any]:
+        if node.name in self.terms or node.name in ("offset", "cbind"):
+            raise FormulaError(f"{node.text} must be a whole term, on its own side of the formula.")
+        if callable(function := self.scope.get(node.name)):
+            return function
+        known = [name for name in (*self.terms, *LEARNED, *ON_NUMBERS, *ON_ANYTHING) if name[0].isalpha()]
+        raise FormulaError(
+            f"{node.text}: there is no function {node.name!r}.{suggestion(node.name, known)} A formula may "
+            "call gamlite's functions, NumPy's element-wise ones, and your own by a plain name."
+        )
+
+    def _check_row_by_row(self, node: Call) -> None:
+        """A function that looks across rows would treat new rows differently, without a word."""
+        table = self.source.sample(_PROBE_ROWS)
+        if table.n < 2 or not set(names_in(node)) <= set(table.columns):
+            return
+        rows = np.arange(table.n)[::-2]
+        whole, part = (evaluate(node, chunk.columns) for chunk in (table, table[rows]))
+        if isinstance(whole, Labels):
+            agrees = isinstance(part, Labels) and np.array_equal(whole[rows].objects(), part.objects())
+        elif np.shape(whole)[:1] == (table.n,) and np.shape(part) == whole[rows].shape:
+            size = np.abs(whole[np.isfinite(whole)]).max(initial=0)
+            agrees = np.allclose(whole[rows], part, rtol=1e-9, atol=1e-12 * size, equal_nan=True)
+        else:
+            agrees = False
+        if not agrees:
+            raise FormulaError(
+                f"{node.text} must give one value for each row, from that row alone, or predictions would be "
+                "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
+            )
+
+
+def _contrast_maker(scheme: str) -> Callable[..., Contrast]:
+    if scheme == "treatment":
+        return lambda reference=None, base=None: Contrast(scheme, base if reference is None else reference)
+    return lambda: Contrast(scheme)
+
+
+def _check_no_lists(node: Call) -> None:
+    for child in node.children[: 1 if node.name in WITH_LISTS else None]:
+        if isinstance(child, Constant) and np.ndim(child.value):
+            raise FormulaError(
+                f"{node.text}: {child.text} is a list of values. Values that vary by row must be in the data."
+            )
+
+
+def _as_days(node: Node, zone: str | None) -> Node:
+    """Beside a column of dates, '2020-03-01' is a date in that column's zone."""
+    if not isinstance(node, Constant):
+        return node
+    texts = np.atleast_1d(np.array(node.value, object))
+    if not (texts.size and all(isinstance(text, str) and text[:4].isdigit() for text in texts.flat)):
+        return node
+    try:
+        dates = pd.to_datetime(texts, format="ISO8601")
+    except ValueError as error:
+        raise FormulaError(f"{node.text} is not a date such as '2020-03-01'.") from error
+    days = read_column(node.text, pd.Series(dates if dates.tz else dates.tz_localize(zone))).values
+    return Constant(days if np.ndim(node.value) else float(np.asarray(days)[0]), node.text)

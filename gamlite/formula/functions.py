@@ -1,0 +1,171 @@
+"""The functions and operators that work row by row, with R's meaning."""
+
+import operator
+from collections.abc import Callable, Hashable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.data.columns import read_column
+from gamlite.data.table import Column, Labels, as_labels
+from gamlite.errors import DataError, FormulaError
+
+CONSTANTS = {"pi": np.pi, "Inf": np.inf, "inf": np.inf, "T": True, "F": False}
+CONSTANTS |= {f"{np_}.{name}": getattr(np, name) for np_ in ("np", "numpy") for name in ("pi", "e", "inf")}
+
+
+def _log(x: Array, base: float | None = None) -> Array:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _known(x: Any) -> Any:
+    # A comparison would turn NaN into False unseen.
+    if np.isnan(x).any():
+        raise DataError("a value that it tests is NaN. Keep each function inside its domain.")
+    return x
+
+
+def _truth(x: Array) -> Array:
+    return _known(x) != 0
+
+
+def _plain(x: Any) -> Any:
+    return x.objects() if isinstance(x, Labels) else x
+
+
+def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def compare(left: Any, right: Any) -> Any:
+        sides = (left, right)
+        if not any(isinstance(side, Labels | str) for side in sides):
+            return test(_known(left), _known(right))
+        if test not in (operator.eq, operator.ne):
+            raise FormulaError("levels can be compared with ==, != and %in% only.")
+        if _is_text(left) != _is_text(right):
+            raise DataError("it compares text with a number. Convert the column, or quote the value.")
+        if isinstance(left, Labels) and np.isscalar(right):
+            return np.array([test(level, right) for level in left.levels], bool)[left.codes]
+        return test(_plain(left), _plain(right))
+
+    return compare
+
+
+def _is_text(x: Any) -> bool:
+    return any(isinstance(level, str) for level in (x.levels if isinstance(x, Labels) else [x]))
+
+
+def _is_in(x: Any, values: Any) -> Any:
+    wanted = np.atleast_1d(values).tolist()
+    return reduce(np.logical_or, [_comparison(operator.eq)(x, value) for value in wanted], False)
+
+
+def _if_else(test: Any, yes: Any, no: Any) -> Any:
+    if _is_text(yes) or _is_text(no):
+        yes, no = np.asarray(_plain(yes), object), np.asarray(_plain(no), object)
+    return np.where(_truth(test), _plain(yes), _plain(no))
+
+
+def _factor(x: Column, levels: Any = None) -> Labels:
+    """The column as a factor. Values outside `levels` follow those in it, for the term to refuse."""
+    if not isinstance(x, Labels) and np.abs(x).max(initial=0) > 2**53:
+        raise DataError("numbers this long cannot be told apart. Convert the column with .astype(str).")
+    labels = as_labels(x)
+    if levels is None:
+        return labels
+    spelling = {level: level for level in labels.levels}
+    wanted = [spelling.get(level, level) for level in np.atleast_1d(np.array(levels, object))]
+    order: dict[Hashable, int] = {level: i for i, level in enumerate(dict.fromkeys([*wanted, *spelling]))}
+    recoded = np.array([order[level] for level in labels.levels], np.int32)
+    return Labels(recoded[labels.codes], tuple(order), declared=True)
+
+
+def _as_numeric(x: Any) -> Array:
+    if _is_text(x):
+        raise DataError("it is given text. Convert the column with pd.to_numeric, or map it to numbers.")
+    return np.asarray(_plain(x), float)
+
+
+def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, closed: bool) -> Labels:
+    codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
+    if closed:
+        codes[x == breaks[0 if right else -1]] = 0 if right else len(names) - 1
+    if (outside := (codes < 0) | (codes >= len(names))).any():
+        raise DataError(
+            f"the value {x[outside][0]:g} lies in none of the intervals from {names[0]} to {names[-1]}. "
+            "Widen the breaks (to -Inf or Inf if need be), or set include_lowest=True."
+        )
+    return Labels(codes.astype(np.int32), names, declared=True)
+
+
+# These are given float64 alone.
+ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": operator.pow,
+    "%%": np.mod,
+    "%/%": np.floor_divide,
+    "&": lambda x, y: _truth(x) & _truth(y),
+    "|": lambda x, y: _truth(x) | _truth(y),
+    "!": lambda x: ~_truth(x),
+    "log": _log,
+    "ceiling": np.ceil,
+    "round": lambda x, digits=0: np.round(x, int(digits)),
+    "pmin": lambda *xs: reduce(np.minimum, xs),
+    "pmax": lambda *xs: reduce(np.maximum, xs),
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+    "lgamma": special.gammaln,
+    "np.clip": lambda x, a_min, a_max: np.clip(x, a_min, a_max),
+}
+_SHARED_WITH_NUMPY = "negative positive abs sign sqrt exp expm1 log2 log10 log1p floor trunc"
+_TRIGONOMETRIC = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"
+ON_NUMBERS |= {name: getattr(np, name) for name in f"{_SHARED_WITH_NUMPY} {_TRIGONOMETRIC}".split()}
+ON_NUMBERS |= {
+    f"np.{name}": function
+    for name, function in vars(np).items()
+    if isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None
+}
+ON_NUMBERS["np.round"] = ON_NUMBERS["round"]
+
+# These take levels and text too.
+ON_ANYTHING: dict[str, Callable[..., Any]] = {
+    "I": lambda x: x,
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+    "==": _comparison(operator.eq),
+    "!=": _comparison(operator.ne),
+    "%in%": _is_in,
+    "ifelse": _if_else,
+    "np.where": _if_else,
+    "as.numeric": _as_numeric,
+    # Learned calls are frozen into these two, whose names no formula can spell.
+    "<factor>": _factor,
+    "<intervals>": _intervals,
+}
+
+# These take a list of constants beside a column.
+WITH_LISTS = ("%in%", "<factor>", "<intervals>")
+
+
+def as_column(label: str, result: Any) -> Any:
+    """What a function returned, as float64, booleans or labels."""
+    if isinstance(result, Labels | str) or result is None:
+        return result
+    if isinstance(result, pd.Series | pd.Categorical) or np.asarray(result).dtype.kind not in "fiub":
+        if np.ndim(result) == 0:
+            return np.asarray(result).item()
+        values, missing, _ = read_column(label, pd.Series(result))
+        if missing is not None:
+            raise DataError(f"{label} gives a missing value for a complete row.")
+        return values
+    values = np.asarray(result)
+    return values if values.dtype == bool else values.astype(float, copy=False)

@@ -1,0 +1,164 @@
+"""Functions that look at all the fitted rows. Each becomes a constant, or a row-by-row expression."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.errors import DataError, FormulaError, listing, suggestion
+from gamlite.formula.syntax import Call, Constant, Node
+from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
+
+MAX_SEQUENCE = 10**6
+
+
+def _apply(name: str, x: Node, *values: Any) -> Call:
+    return Call(name, (x, *(Constant(value, "") for value in values)), (), x.text)
+
+
+def _summary(of_rows: Callable[[Variable], Any], of_list: Callable[[Array], Any]) -> Callable[..., Any]:
+    def summarise(x: Any, *, na_rm: bool = True) -> Any:
+        # Missing rows are gone already, so R's na.rm holds either way.
+        return of_rows(x) if isinstance(x, Variable) else of_list(constants("x", x))
+
+    return summarise
+
+
+def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Any:
+    shares = constants("probs", probs)
+    if ((shares < 0) | (shares > 1)).any():
+        raise FormulaError("probs must lie between 0 and 1.")
+    found = x.quantiles(shares) if isinstance(x, Variable) else np.quantile(constants("x", x), shares)
+    return found if np.ndim(probs) else found[0]
+
+
+def _combine(*parts: Any) -> Any:
+    if any(isinstance(part, Variable) for part in parts):
+        raise FormulaError("a list holds constants, not columns.")
+    items = [item for part in parts for item in np.atleast_1d(np.array(part, object))]
+    return np.array(items, object if any(isinstance(item, str) for item in items) else float)
+
+
+def _sequence(*args: Any, **keywords: Any) -> Array:
+    """R's `seq(from, to, by, length.out)`; `from` cannot be a parameter's name in Python."""
+    if "length" in keywords:
+        keywords["length_out"] = keywords.pop("length")
+    names = [name for name in ("from", "to", "by", "length_out") if name not in keywords]
+    given = {key: number(key, value) for key, value in (dict(zip(names, args, strict=False)) | keywords).items()}
+    if set(given) == {"from", "to", "length_out"}:
+        return np.linspace(given["from"], given["to"], whole("length.out", given["length_out"]))
+    if set(given) == {"from", "by", "length_out"}:
+        return given["from"] + given["by"] * np.arange(whole("length.out", given["length_out"]))
+    if set(given) - {"by"} != {"from", "to"}:
+        raise FormulaError("seq takes from and to, and by or length.out.")
+    span = given["to"] - given["from"]
+    step = given.get("by", 1.0 if span >= 0 else -1.0)
+    if step == 0 or not 0 <= span / step < MAX_SEQUENCE:
+        raise FormulaError(f"steps of {step:g} do not reach the end within {MAX_SEQUENCE:,} values.")
+    return given["from"] + step * np.arange(int(span / step + 1e-10) + 1)
+
+
+def _rescaled(x: Variable, shift: float, spread: float) -> Node:
+    if not spread > 0:
+        raise DataError(f"{x.label!r} is constant, so it cannot be scaled.")
+    return _apply("/", _apply("-", x.node, shift), spread)
+
+
+def _scale(x: Any, center: Any = True, scale: Any = True) -> Node:
+    x = variable("x", x)
+    shift = (x.mean() if center else 0.0) if isinstance(center, bool) else number("center", center)
+    if not isinstance(scale, bool):
+        return _rescaled(x, shift, number("scale", scale))
+    # Without centring, R divides by the root mean square.
+    return _rescaled(x, shift, np.sqrt(x.squares(shift) / max(x.source.census.n - 1, 1)) if scale else 1.0)
+
+
+def _standardize(x: Any, center: Any = True, rescale: Any = True, ddof: Any = 0.0) -> Node:
+    x = variable("x", x)
+    spread = x.sd(number("ddof", ddof)) if flag("rescale", rescale) else 1.0
+    return _rescaled(x, x.mean() if flag("center", center) else 0.0, spread)
+
+
+def as_factor(x: Any, levels: Any = None) -> Node:
+    x = variable("x", x)
+    present = list(Variable(_apply("<factor>", x.node), x.source).levels().counts)
+    if levels is None:
+        return _apply("<factor>", x.node, tuple(present))
+    wanted = tuple(np.atleast_1d(levels).tolist())
+    if unlisted := set(present).difference(wanted):
+        raise DataError(f"levels= lacks {listing(repr(level) for level in present if level in unlisted)}.")
+    return _apply("<factor>", x.node, wanted)
+
+
+def _relevel(x: Any, ref: Any) -> Node:
+    x = variable("x", x)
+    levels = list(x.levels().counts)
+    if np.ndim(ref) or ref not in levels:
+        raise FormulaError(f"{ref!r} is not a level of the fitted rows.{suggestion(ref, levels)}")
+    return _apply("<factor>", x.node, tuple(sorted(levels, key=lambda level: level != ref)))
+
+
+def cut(
+    x: Any, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True, dig_lab: Any = 3
+) -> Node:
+    """R's `cut`. A count of intervals splits the range evenly, and widens its ends by 0.1%."""
+    x = variable("x", x)
+    low, high = x.range()
+    edges = np.sort(constants("breaks", breaks, finite=False))
+    if len(edges) == 1:
+        if low == high:
+            raise DataError(f"{x.label!r} is constant, so it cannot be cut.")
+        edges = np.linspace(low, high, whole("breaks", edges[0], least=2) + 1)
+        edges[[0, -1]] = low - (high - low) / 1000, high + (high - low) / 1000
+    if len(edges) < 2 or (edges[1:] == edges[:-1]).any():
+        raise FormulaError("breaks must be two or more different numbers.")
+    right, closed = flag("right", right), flag("include_lowest", include_lowest)
+    if labels is None:
+        names = _interval_names(_edge_names(x, edges, whole("dig_lab", dig_lab, most=17)), right, closed)
+    else:
+        names = tuple(map(str, np.atleast_1d(labels)))
+    if not len(set(names)) == len(names) == len(edges) - 1:
+        raise FormulaError(f"labels must be {len(edges) - 1} different names, one for each interval.")
+    return _apply("<intervals>", _apply("positive", x.node), edges, names, right, closed)
+
+
+def _edge_names(x: Variable, edges: Array, digits: int) -> list[str]:
+    if x.type.kind == "date" and np.isfinite(edges).all():
+        return list(x.type.restore(edges).astype(str))
+    while len(set(names := [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges])) < len(edges):
+        digits += 1
+    return names
+
+
+def _interval_names(edges: list[str], right: bool, closed: bool) -> tuple[str, ...]:
+    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(edges)]
+    if closed:
+        end = 0 if right else -1
+        names[end] = f"[{names[end][1:-1]}]"
+    return tuple(names)
+
+
+LEARNED: dict[str, Callable[..., Any]] = {
+    "c": _combine,
+    "seq": _sequence,
+    ":": lambda first, last: _sequence(first, last),
+    "mean": _summary(Variable.mean, np.mean),
+    "median": _summary(lambda x: x.quantiles(np.array([0.5]))[0], np.median),
+    "sd": _summary(Variable.sd, lambda x: np.std(x, ddof=1)),
+    "var": _summary(lambda x: x.sd() ** 2, lambda x: np.var(x, ddof=1)),
+    "sum": _summary(lambda x: x.total(np.sum), np.sum),
+    "min": _summary(lambda x: x.range()[0], np.min),
+    "max": _summary(lambda x: x.range()[1], np.max),
+    "range": _summary(lambda x: np.array(x.range()), lambda x: np.array([x.min(), x.max()])),
+    "quantile": _quantile,
+    "scale": _scale,
+    "center": lambda x: _scale(x, scale=False),
+    "standardize": _standardize,
+    "factor": as_factor,
+    "as.factor": as_factor,
+    "C": as_factor,
+    "relevel": _relevel,
+    "cut": cut,
+}

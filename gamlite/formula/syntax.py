@@ -1,0 +1,199 @@
+"""Expressions as trees, read with R's precedence in either R's or Python's spelling.
+
+Two spellings of one expression give equal trees. `text` is the label that users see.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gamlite.errors import FormulaError
+from gamlite.formula.tokens import Token, error_at, tokenize
+
+MAX_DEPTH = 200
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+    text: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Any
+    text: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function or operator with its arguments. `function` is set where it is the caller's own."""
+
+    name: str
+    args: tuple["Node", ...]
+    keywords: tuple[tuple[str, "Node"], ...]
+    text: str = field(compare=False)
+    function: Callable[..., Any] | None = None
+
+    @property
+    def children(self) -> tuple["Node", ...]:
+        return self.args + tuple(node for _, node in self.keywords)
+
+
+Node = Name | Constant | Call
+
+_WORDS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NULL": None, "None": None}
+_SYNONYMS = {"**": "^", "&&": "&", "and": "&", "||": "|", "or": "|", "not": "!", "in": "%in%"}
+_SYNONYMS |= {"%": "%%", "//": "%/%"}
+_COMPARISON = 4
+# By spelling: Python's %, // and `in` keep Python's precedence.
+_INFIX = {
+    **dict.fromkeys(["|", "||", "or"], 1),
+    **dict.fromkeys(["&", "&&", "and"], 2),
+    **dict.fromkeys(["<", "<=", ">", ">=", "==", "!=", "in"], _COMPARISON),
+    **dict.fromkeys(["+", "-"], 5),
+    **dict.fromkeys(["*", "/", "%", "//"], 6),
+    **dict.fromkeys(["%%", "%/%", "%in%"], 7),
+    ":": 8,
+    **dict.fromkeys(["^", "**"], 10),
+}
+_PREFIX = {"!": 3, "not": 3, "-": 9, "+": 9}
+
+
+class Reader:
+    """A cursor over a formula's tokens that reads expressions by precedence climbing."""
+
+    def __init__(self, formula: str) -> None:
+        self.formula = formula
+        self._tokens = tokenize(formula)
+        self._position = 0
+        self._depth = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]
+
+    def next(self) -> Token:
+        token = self.peek()
+        self._position += 1
+        return token
+
+    def error(self, token: Token, message: str) -> FormulaError:
+        return error_at(self.formula, token, message)
+
+    def expect(self, text: str) -> None:
+        if (token := self.next()).text != text:
+            wanted = repr(text) if text else "the end"
+            raise self.error(token, f"Expected {wanted} here. Put a name that has spaces in `backticks`.")
+
+    def expression(self, above: int = 0) -> Node:
+        depth = self._depth
+        left = self._prefixed()
+        while (precedence := _INFIX.get(self.peek().text, 0)) > above:
+            operator = self._descend()
+            name = _SYNONYMS.get(operator.text, operator.text)
+            right = self.expression(_PREFIX["-"] if name == "^" else precedence)
+            if precedence == _COMPARISON == _INFIX.get(self.peek().text):
+                raise self.error(self.peek(), "Comparisons cannot be chained. Write (a < x) & (x < b).")
+            gap = "" if name == ":" else " "
+            left = Call(name, (left, right), (), gap.join([left.text, operator.text, right.text]))
+        self._depth = depth
+        return left
+
+    def _descend(self) -> Token:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self.error(self.peek(), f"An expression is nested more than {MAX_DEPTH} operators deep.")
+        return self.next()
+
+    def _prefixed(self) -> Node:
+        if self.peek().text not in _PREFIX:
+            return self.atom()
+        operator = self._descend().text
+        operand = self.expression(_PREFIX[operator])
+        name = {"-": "negative", "+": "positive"}.get(operator, "!")
+        return Call(name, (operand,), (), f"{operator}{' ' * (operator == 'not')}{operand.text}")
+
+    def atom(self) -> Node:
+        """A constant, a name, a call or something in brackets."""
+        token = self.next()
+        kind, text = token.kind, token.text
+        if kind == "number":
+            return Constant(float(text.removesuffix("L")), text)
+        if kind == "string":
+            value = re.sub(r"\\(['\"\\])", r"\1", text[1:-1])
+            return Constant(value, repr(value))
+        if kind == "quoted":
+            return Name(text[1:-1], text)
+        if kind == "name" and self.peek().text == "(":
+            self.next()
+            return self._call(token, text, f"{text}(", ")")
+        if kind == "name":
+            return Constant(_WORDS[text], text) if text in _WORDS else Name(text, text)
+        if text == "[":
+            return self._call(token, "c", "[", "]")
+        if text == "(":
+            is_tuple = self._has_comma()
+            return self._call(token, "c" if is_tuple else "I", "(", ")")
+        raise self.error(token, "Expected a name, a number or a call here.")
+
+    def _has_comma(self) -> bool:
+        ahead = depth = 0
+        while depth >= 0 and (depth or self.peek(ahead).text != ","):
+            depth += (self.peek(ahead).text in ("(", "[")) - (self.peek(ahead).text in (")", "]"))
+            ahead += 1
+        return depth == 0
+
+    def _call(self, start: Token, name: str, opener: str, closer: str) -> Node:
+        args: list[Node] = []
+        keywords: dict[str, Node] = {}
+        texts = []
+        while self.peek().text != closer:
+            if self.peek().kind == "name" and self.peek(1).text == "=":
+                keyword, _ = self.next(), self.next()
+                key = keyword.text.lower().replace(".", "_") if "." in keyword.text else keyword.text
+                if key in keywords:
+                    raise self.error(keyword, f"The argument {keyword.text} is given twice.")
+                keywords[key] = self.expression()
+                texts.append(f"{keyword.text}={keywords[key].text}")
+            else:
+                args.append(self.expression())
+                texts.append(args[-1].text)
+            if self.peek().text != closer:
+                self.expect(",")
+        self.next()
+        text = f"{opener}{', '.join(texts)}{closer}"
+        if name != "Q":
+            return Call(name, tuple(args), tuple(keywords.items()), text)
+        if keywords or len(args) != 1 or not (isinstance(args[0], Constant) and isinstance(args[0].value, str)):
+            raise self.error(start, 'Q takes one column name in quotes, as in Q("unit price").')
+        return Name(args[0].value, text)
+
+
+def parse_expression(text: str) -> Node:
+    reader = Reader(text)
+    node = reader.expression()
+    reader.expect("")
+    return node
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    if isinstance(node, Call):
+        for child in node.children:
+            yield from walk(child)
+
+
+def names_in(*nodes: Node) -> tuple[str, ...]:
+    """The names that the expressions mention, each once, in order."""
+    return tuple({part.name: None for node in nodes for part in walk(node) if isinstance(part, Name)})
+
+
+def label_of(node: Node) -> str:
+    """As formulaic names things: a lone column loses its backticks."""
+    return node.name if isinstance(node, Name) and node.text.startswith("`") else node.text
+
+
+def quote(name: str) -> str:
+    """A column's name as a formula would spell it."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _WORDS else f"`{name}`"

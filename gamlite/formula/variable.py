@@ -1,0 +1,136 @@
+"""An expression together with the fitted rows: all that a term may learn from."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import NUMBER, Column, ColumnType, Labels, as_labels, sorted_levels
+from gamlite.errors import FormulaError
+from gamlite.formula.evaluate import column, numbers
+from gamlite.formula.syntax import Name, Node, label_of
+from gamlite.runtime import total
+
+
+class Levels(NamedTuple):
+    """The rows of each level that occurs, in the levels' order."""
+
+    counts: dict[Hashable, int]
+    declared: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    node: Node
+    source: Source
+
+    @property
+    def label(self) -> str:
+        return label_of(self.node)
+
+    @property
+    def type(self) -> ColumnType:
+        return self.source.census.types[self.node.name] if isinstance(self.node, Name) else NUMBER
+
+    def example(self) -> Column:
+        """The values of a few rows, which show what kind of thing the expression gives."""
+        return column(self.node, self.source.sample(2))
+
+    def is_factor(self) -> bool:
+        """Text, levels and booleans are factors, as in R."""
+        if isinstance(self.node, Name):
+            return self.type.kind in ("text", "boolean")
+        values = self.example()
+        return isinstance(values, Labels) or (values.dtype == bool and values.ndim == 1)
+
+    def total(self, function: Callable[[Array], Any]) -> Any:
+        """The sum over chunks of a function of the values."""
+        node = self.node
+        return total(self.source.map(lambda table: function(numbers(node, table))))
+
+    def range(self) -> tuple[float, float]:
+        lows, highs = zip(*self.total(lambda x: [(x.min(), x.max())]), strict=True)
+        return float(min(lows)), float(max(highs))
+
+    def mean(self) -> float:
+        return float(self.total(np.sum)) / self.source.census.n
+
+    def squares(self, about: float) -> float:
+        return float(self.total(lambda x: np.square(x - about).sum()))
+
+    def sd(self, ddof: float = 1) -> float:
+        return float(np.sqrt(np.divide(self.squares(self.mean()), self.source.census.n - ddof)))
+
+    def quantiles(self, probabilities: Array) -> Array:
+        return self.source.quantiles(partial(numbers, self.node), probabilities)
+
+    def distinct(self) -> Array:
+        return self.source.distinct(partial(numbers, self.node))
+
+    def levels(self) -> Levels:
+        node = self.node
+
+        def count(values: Column) -> tuple[dict[Hashable, int], bool, bool]:
+            labels = as_labels(values)
+            counts = dict(zip(labels.levels, labels.counts().tolist(), strict=True))
+            return counts, labels.declared, labels is values and labels.declared
+
+        chunks = list(self.source.map(lambda table: count(column(node, table))))
+        counts: Counter[Hashable] = Counter()
+        for chunk, _, _ in chunks:
+            counts.update(chunk)
+        first, declared, is_ordered = chunks[0]
+        order = counts if is_ordered and len(first) == len(counts) else sorted_levels(counts)
+        return Levels({level: counts[level] for level in order if counts[level]}, declared)
+
+
+def variable(name: str, value: Any) -> Variable:
+    """An argument that must come from the data."""
+    if not isinstance(value, Variable):
+        raise FormulaError(
+            f"{name} must be a column of the data, or an expression of columns. "
+            "Values that vary by row cannot come from outside the data."
+        )
+    return value
+
+
+def constants(name: str, value: Any, finite: bool = True) -> Array:
+    """An argument that must be a number or a list of numbers."""
+    if isinstance(value, Variable):
+        raise FormulaError(f"{name} must be constant, but {value.label!r} comes from a column of the data.")
+    values = np.atleast_1d(value)
+    if values.dtype.kind not in "fiu" or values.ndim > 1 or np.isnan(values).any():
+        raise FormulaError(f"{name} must be numeric, not {value!r}.")
+    if finite and np.isinf(values).any():
+        raise FormulaError(f"{name} must be finite.")
+    return values.astype(float)
+
+
+def number(name: str, value: Any, least: float = -np.inf) -> float:
+    """An argument that must be one number."""
+    values = [value] if type(value) is float and abs(value) < np.inf else constants(name, value)
+    if len(values) != 1:
+        raise FormulaError(f"{name} must be one number, not {len(values)}.")
+    if values[0] < least:
+        raise FormulaError(f"{name} must be at least {least:g}, not {values[0]:g}.")
+    return float(values[0])
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = 10**6) -> int:
+    """An argument that must be one whole number."""
+    found = number(name, value, least)
+    if not found.is_integer() or found > most:
+        raise FormulaError(f"{name} must be a whole number from {least} to {most:,}, not {found:g}.")
+    return int(found)
+
+
+def flag(name: str, value: Any) -> bool:
+    """An argument that must be true or false."""
+    if np.ndim(value) or value not in (True, False):
+        raise FormulaError(f"{name} must be True or False.")
+    return bool(value)

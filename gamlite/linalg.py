@@ -1,0 +1,58 @@
+"""Small dense factorisations, straight from LAPACK: SciPy's checks cost more than the work at these sizes."""
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg import lapack
+
+from gamlite.arrays import Array
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper triangular R with R'R equal to the matrix."""
+    root, info = lapack.dpotrf(matrix)
+    if info:
+        raise LinAlgError("The matrix is not positive definite.")
+    return root
+
+
+def triangular_inverse(upper: Array) -> Array:
+    return lapack.dtrtri(upper)[0] if len(upper) else upper
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    *_, solution, info = lapack.dgesv(matrix, right)
+    if info:
+        raise LinAlgError("The matrix is singular.")
+    return solution
+
+
+def complement(vector: Array) -> Array:
+    """An orthonormal basis of the vectors orthogonal to this one: a Householder reflection, signed as R's."""
+    normal = vector / np.sqrt(vector @ vector)
+    normal[0] += 1 if normal[0] >= 0 else -1
+    basis = normal[:, None] * (normal[1:] / -abs(normal[0]))
+    basis.reshape(-1)[len(vector) - 1 :: len(vector)] += 1
+    return basis
+
+
+def right_singular(root: Array) -> tuple[Array, Array]:
+    """The singular values of a wide matrix, and its right singular vectors as columns."""
+    if not len(root):
+        return np.empty(0), root.T
+    vectors, values, _, _ = lapack.dgesdd(root.T, full_matrices=0)
+    if values[-1] < 1e-7 * values[0]:
+        # Uneven knots grade the matrix. Jacobi's method still finds its small values to full precision.
+        values, vectors, _, scaling, _, _ = lapack.dgejsv(root.T, joba=2, jobv=3)
+        values = values * (scaling[0] / scaling[1])
+    return values, vectors
+
+
+def row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def square_root(matrix: Array) -> Array:
+    """R with RR' equal to a symmetric matrix, which may be singular, and in any units."""
+    scales = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
+    values, vectors = np.linalg.eigh(matrix / scales / scales[:, None])
+    return scales[:, None] * vectors * np.sqrt(values.clip(0))

@@ -1,0 +1,74 @@
+"""Diagnostic plots of a fit."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.engine.adequacy import SIGNIFICANT
+from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter
+from gamlite.results.diagnostics import basis_table
+from gamlite.results.model import Model
+from gamlite.results.predictions import residuals_of
+
+
+def plot_checks(model: Model) -> Figure:
+    table = model.source.sample(MOST_POINTS)
+    eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
+    name = "standardised residual" if model.family.name == "gaussian" else "quantile residual"
+    bases = basis_table(model)
+    figure, (normal, against_fit, response, last) = panels(4)
+
+    _normal_quantiles(normal, residuals)
+    label_axes(normal, "normal quantile", name)
+
+    scatter(against_fit, eta, residuals)
+    against_fit.axhline(0, color="0.3", linewidth=0.8)
+    groups = np.array_split(np.argsort(eta), int(np.clip(table.n // 30, 1, 20)))
+    against_fit.plot(*([values[rows].mean() for rows in groups] for values in (eta, residuals)), color=colour(1))
+    label_axes(against_fit, "linear predictor", name)
+
+    mu = model.family.mean(eta)
+    scatter(response, mu, model.response.observe(table).y)
+    response.plot(*[[mu.min(), mu.max()]] * 2, color=colour(1), linewidth=1)
+    label_axes(response, "fitted mean", model.response.label)
+
+    if len(bases):
+        places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
+        last.barh(places, bases["k"], height=0.5, color="0.88")
+        last.barh(places, bases["edf"], height=0.5, color=[colour(int(limited)) for limited in is_limited])
+        for place, (label, _, _, pvalue) in enumerate(bases.itertuples()):
+            verdict = "pattern left: raise k" if pvalue < SIGNIFICANT else "no pattern left"
+            last.annotate(
+                f"{literal(label, 32)}: {verdict}", (0, place - 0.3), (3, 0), textcoords="offset points", size="small"
+            )
+        last.set(yticks=[], ylim=(max(len(bases), 3) - 0.5, -0.7))
+        label_axes(last, "edf used, of the basis size k", "")
+    else:
+        last.hist(residuals, bins="auto" if table.n < 500 else 40, color=colour(0), alpha=0.8)
+        label_axes(last, name, "rows")
+    return figure
+
+
+def _quantile_residuals(model: Model, table: Table) -> Array:
+    """Standard normal if the model is right, even for counts (Dunn and Smyth 1996). Steps are filled at random."""
+    family, observed = model.family, model.response.observe(table)
+    if family.name in ("gaussian", "quasibinomial"):
+        return residuals_of(model, table, "deviance") / np.sqrt(model.dispersion or 1)
+    y, weights = observed.y, np.maximum(observed.full_weights(), 1e-300)
+    given = family.mean(model.predictor.eta(table)), weights, np.full(table.n, model.dispersion)
+    upper = family.distribution(y, *given)
+    lower = family.distribution(y - 1 / weights, *given) if family.is_discrete else np.where(y > 0, upper, 0)
+    return special.ndtri((lower + np.random.default_rng(0).random(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
+
+
+def _normal_quantiles(ax: Axes, residuals: Array) -> None:
+    """With the band that holds each order statistic of normal values 95 times in 100."""
+    rank, n = np.arange(1, len(residuals) + 1), len(residuals)
+    normal = special.ndtri((rank - 0.5) / n)
+    lower, upper = (special.ndtri(special.betaincinv(rank, n + 1 - rank, share)) for share in (0.025, 0.975))
+    ax.fill_between(normal, lower, upper, color=colour(0), alpha=0.15, linewidth=0)
+    ax.plot(normal, normal, color=GREY, linewidth=0.8)
+    ax.plot(normal, np.sort(residuals), "o", color=colour(0), markersize=2.5, markeredgewidth=0)

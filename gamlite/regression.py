@@ -1,0 +1,109 @@
+"""`lm`, `glm` and `gam`: thin entries to one engine."""
+
+from dataclasses import replace
+from typing import Any
+
+from gamlite.engine.criteria import CRITERIA
+from gamlite.engine.growth import solve_growing
+from gamlite.engine.problem import Problem
+from gamlite.errors import check_choice
+from gamlite.families import as_family
+from gamlite.families.base import Family
+from gamlite.fit import Fit
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.request import Request, read_request
+from gamlite.results.model import Model, Recipe
+from gamlite.results.predictor import SolvedPredictor
+from gamlite.runtime import computation
+
+
+def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> Fit:
+    """Fit a linear model by least squares.
+
+    Args:
+        formula: R's notation, such as `"wage ~ ns(age, df=4) + education"`.
+        data: A table. Rows with a missing value in a column that the formula uses are left out.
+        weights: Inverse variances, up to a factor: a column's name, an array, or a Series matched by index.
+        env: The constants and functions that the formula names; by default, the caller's.
+    """
+    scope = caller_scope(env)
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        request.refuse_smooths(lm)
+        return _fit("Linear model", request, request.recipe(lm), as_family("gaussian"), notes)
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    family: str | Family = "gaussian",
+    link: str | None = None,
+) -> Fit:
+    """Fit a generalised linear model. The first four arguments are those of `lm`.
+
+    Args:
+        family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
+            "quasipoisson", "negative_binomial" or `gl.Tweedie(power=)`.
+        link: By default, R's for the family.
+    """
+    scope, chosen = caller_scope(env), as_family(family, link)
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        request.refuse_smooths(glm)
+        return _fit("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
+
+
+def gam(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    family: str | Family = "gaussian",
+    link: str | None = None,
+    criterion: str = "REML",
+    solver: str = "auto",
+    select: bool = False,
+) -> Fit:
+    """Fit a generalised additive model: a `glm` whose formula may hold `s`, `te`, `ti` and `lo` terms.
+
+    Args:
+        criterion: How smoothness is chosen: "REML", "GCV" (UBRE where the dispersion is known) or "LOOCV".
+        solver: "direct", "backfit", or "auto", which backfits only where there is a `lo` term.
+        select: Whether each estimated smooth may shrink to nothing, and not just to a line.
+    """
+    scope, chosen = caller_scope(env), as_family(family, link)
+    check_choice("criterion", criterion, CRITERIA)
+    check_choice("solver", solver, ("auto", "direct", "backfit"))
+    check_choice("select", select, (False, True))
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select)
+        return _fit("Generalised additive model", request, recipe, chosen, notes)
+
+
+def _fit(title: str, request: Request, recipe: Recipe, family: Family, notes: list[str]) -> Fit:
+    criterion = recipe.arguments.get("criterion", "REML")
+    learner, response = request.learner(recipe.arguments.get("select", False)), request.response(family)
+    spec = learner.spec(request.formula)
+    if criterion != "REML":
+        spec = replace(spec, eliminate=False)
+    solution = solve_growing(Problem.prepare(spec, response, family, request.source), learner, criterion)
+    if solution.estimates_smoothness:
+        title += f", smoothness by {criterion}"
+    predictor = SolvedPredictor(solution)
+    model = Model(
+        title,
+        recipe,
+        request.source,
+        response,
+        solution.family,
+        predictor,
+        solution.deviance,
+        solution.converged,
+        tuple(notes),
+    )
+    return Fit(model)

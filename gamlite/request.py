@@ -1,0 +1,68 @@
+"""The first steps of every fitting function: read the formula, then the rows and constants that it names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gamlite.data.frames import as_frame, column_names
+from gamlite.data.source import Source, take_snapshot
+from gamlite.errors import DataError, FormulaError
+from gamlite.families.base import Family
+from gamlite.formula.algebra import Formula, parse_formula
+from gamlite.formula.scope import Scope, resolve
+from gamlite.results.model import Recipe
+from gamlite.terms.learn import Learner, is_smooth
+from gamlite.terms.response import Response, learn_response
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A formula with its rows. `env` has what it takes from the caller, and `weights` is as in a Recipe."""
+
+    formula: Formula
+    source: Source
+    env: dict[str, Any]
+    weights: str | bool
+
+    def learner(self, select: bool = False, knots: int | None = None) -> Learner:
+        return Learner(self.source, self.env, select, knots)
+
+    def response(self, family: Family) -> Response:
+        return learn_response(self.formula.response, self.learner().freezer, family)
+
+    def recipe(self, function: Callable[..., Any], **arguments: Any) -> Recipe:
+        return Recipe(function, self.formula, self.env, self.weights, arguments)
+
+    def refuse_smooths(self, function: Callable[..., Any]) -> None:
+        for node in self.formula.expressions():
+            if is_smooth(node):
+                raise FormulaError(
+                    f"{node.text} is a smooth term, which {function.__name__}() does not take. "
+                    "Use gam(), or a fixed basis such as ns(x, df=4)."
+                )
+
+
+def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
+    """`data` is the user's, or an earlier fit's Source."""
+    if isinstance(data, Source):
+        return _read_again(text, data, weights, scope)
+    frame = as_frame(data)
+    names = column_names(frame)
+    is_named = isinstance(weights, str)
+    formula = parse_formula(text, names)
+    # A misspelt name after a minus would leave the real column in the model.
+    resolve(formula.removed, names, scope)
+    used, env = resolve(formula.expressions(), names, scope)
+    return Request(formula, take_snapshot(frame, used, weights), env, weights if is_named else weights is not None)
+
+
+def _read_again(text: str, source: Source, weights: Any, scope: Scope) -> Request:
+    if weights is not None:
+        raise DataError("New weights need the data too: pass both.")
+    names = tuple(source.census.types)
+    formula = parse_formula(text, names)
+    try:
+        _, env = resolve([*formula.expressions(), *formula.removed], names, scope)
+    except FormulaError as error:
+        raise DataError(f"{error} A fit keeps only the columns that it used: pass the data to update().") from None
+    return Request(formula, source, env, source.sample(1).weights is not None)

@@ -1,0 +1,129 @@
+"""Analysis of deviance: between nested fits, term by term, and dropping each term."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamlite.errors import check_choice
+from gamlite.linalg import cholesky
+from gamlite.results.model import Model
+from gamlite.results.nesting import check_comparable
+from gamlite.terms.base import Term
+from gamlite.terms.spec import INTERCEPT
+
+COLUMNS = ["df_resid", "deviance", "df", "delta_deviance", "statistic", "pvalue"]
+
+
+class Stage(NamedTuple):
+    """One fit in a table. `misfit` is what tests compare: the deviance, unless each fit has its own theta."""
+
+    df_resid: float
+    deviance: float
+    misfit: float
+    is_adaptive: bool = False
+
+
+class Scale(NamedTuple):
+    """The dispersion that tests divide by, and its degrees of freedom if it is estimated."""
+
+    dispersion: float
+    df: float | None
+
+
+def _stage(model: Model, by_likelihood: bool = False) -> Stage:
+    misfit = -2 * model.log_likelihood if by_likelihood else model.deviance
+    is_adaptive = model.solution is not None and model.solution.estimates_smoothness
+    return Stage(model.n - model.freedom.anova, model.deviance, misfit, is_adaptive)
+
+
+def _scale(model: Model) -> Scale:
+    return Scale(model.dispersion, _stage(model).df_resid if model.family.estimates_dispersion else None)
+
+
+def _first(stage: Stage) -> list[float]:
+    return [stage.df_resid, stage.deviance, *[np.nan] * 4]
+
+
+def _test(before: Stage, after: Stage, scale: Scale, direction: float = 1) -> list[float]:
+    """The df, the change in deviance and its test. `direction` is -1 where `after` is the smaller model."""
+    df, change = before.df_resid - after.df_resid, before.misfit - after.misfit
+    if before.is_adaptive or after.is_adaptive:
+        # A smooth that is nearly straight adds nearly no df, and a test on so few rejects far too often.
+        df = direction * max(direction * df, 1)
+    if abs(df) < 1e-8:
+        return [0.0, change, np.nan, np.nan]
+    statistic = max(change * np.sign(df), 0) / scale.dispersion
+    if scale.df is None:
+        return [df, change, statistic, special.chdtrc(abs(df), statistic)]
+    return [df, change, statistic / abs(df), special.fdtrc(abs(df), scale.df, statistic / abs(df))]
+
+
+def compare(models: Sequence[Model]) -> pd.DataFrame:
+    directions = [check_comparable(first, second) for first, second in pairwise(models)]
+    for model in models:
+        model.predictor.variances()  # Refuses fits that claim no p-values.
+    by_likelihood = len({getattr(model.family, "theta", None) for model in models}) > 1
+    stages = [_stage(model, by_likelihood) for model in models]
+    scale = _scale(min(models, key=lambda model: _stage(model).df_resid))
+    rows = [_first(stages[0])]
+    for (before, after), direction in zip(pairwise(stages), directions, strict=True):
+        direction = direction or np.copysign(1, before.df_resid - after.df_resid)
+        rows.append([after.df_resid, after.deviance, *_test(before, after, scale, direction)])
+    return pd.DataFrame(rows, pd.RangeIndex(len(rows), name="model"), COLUMNS)
+
+
+def by_term(model: Model, kind: str) -> pd.DataFrame:
+    check_choice("kind", kind, ("sequential", "drop"))
+    spec = model.solved("anova() of one fit").spec
+    full, scale = _stage(model), _scale(model)
+    if kind == "sequential":
+        stages = _sequence(model)
+        rows = [[after.df_resid, after.deviance, *_test(before, after, scale)] for before, after in pairwise(stages)]
+        labels = [INTERCEPT if spec.intercept else "<none>", *(term.label for term in spec.terms)]
+        return pd.DataFrame([_first(stages[0]), *rows], labels, COLUMNS)
+
+    if scale.df is not None and not full.is_adaptive:
+        # R's drop1 takes its F from the deviance, where anova takes it from Pearson's statistic.
+        scale = Scale(model.deviance / scale.df, scale.df)
+    dropped = _droppable(spec.terms)
+    rows = [[s.df_resid, s.deviance, *_test(s, full, scale)] for s in (_without(model, term) for term in dropped)]
+    return pd.DataFrame([_first(full), *rows], ["<none>", *(term.label for term in dropped)], COLUMNS)
+
+
+def _droppable(terms: Sequence[Term]) -> list[Term]:
+    """Those that no interaction contains."""
+    interactions = [set(term.factors) for term in terms if len(term.factors) > 1]
+    return [term for term in terms if not any(set(term.factors) < other for other in interactions)]
+
+
+def _is_least_squares(model: Model) -> bool:
+    """Then X'WX holds every smaller fit, and no pass is needed."""
+    return model.family.is_linear and not any(term.smooths for term in model.solved("anova()").spec.terms)
+
+
+def _sequence(model: Model) -> list[Stage]:
+    solution = model.solved("anova()")
+    spec = solution.spec
+    if not _is_least_squares(model):
+        smaller = [model.refitted(replace(spec, terms=spec.terms[:size])) for size in range(len(spec.terms))]
+        return [*map(_stage, smaller), _stage(model)]
+    squares = np.square(cholesky(solution.gram.head) @ solution.coefficients)
+    deviances = model.deviance + np.append(squares[::-1].cumsum()[::-1], 0)
+    ends = [int(spec.intercept), *(solution.coordinates.within(spec.layout.coefficients[t]).stop for t in spec.terms)]
+    return [Stage(model.n - end, deviances[end], deviances[end]) for end in ends]
+
+
+def _without(model: Model, term: Term) -> Stage:
+    solution = model.solved("anova()")
+    spec, coordinates = solution.spec, solution.coordinates
+    if not _is_least_squares(model) or len(coordinates.extra) or len(coordinates.aliases):
+        return _stage(model.refitted(replace(spec, terms=tuple(other for other in spec.terms if other is not term))))
+    own = spec.layout.coefficients[term]
+    coefficients = solution.coefficients[own]
+    deviance = model.deviance + float(coefficients @ np.linalg.solve(solution.covariance.head[own, own], coefficients))
+    return Stage(model.df_resid + len(coefficients), deviance, deviance)

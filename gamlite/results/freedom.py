@@ -1,0 +1,62 @@
+"""Degrees of freedom for comparing fits, allowing for smoothness that was estimated.
+
+With F the edf matrix, τ1 = tr(2F - F²). τ2 = tr(Vc X'WX), where Vc adds to the covariance the effect of the
+uncertainty in ρ = log lam (Wood, Pya and Säfken 2016, *Smoothing parameter and model selection for general
+smooth models*, section 4).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import rq
+
+from gamlite.design.bordered import dense
+from gamlite.engine.solution import Solution
+from gamlite.linalg import cholesky
+
+# The precision of a weak prior on each ρ, which keeps the second-order term finite where lam is infinite.
+_RHO_PRIOR = 0.1
+
+
+class Freedom(NamedTuple):
+    """What AIC counts, and what anova counts."""
+
+    aic: float
+    anova: float
+
+
+def freedom_of(solution: Solution, dispersion: float, used_df: float) -> Freedom:
+    """A smooth of fixed df or span counts as it does in the residual df."""
+    gap = 0.0
+    for _, smooth, columns in solution.spec.smooths():
+        if smooth.df is None and len(smooth.penalties):
+            own = solution.coordinates.within(columns)
+            gap += float(solution.reference_df[own].sum() - solution.edf[own].sum())
+    correction = 0.0
+    if solution.rho_hessian is not None and solution.influence is None and dispersion > 0:
+        correction = min(_correction(solution, dispersion), gap)
+    return Freedom(solution.total_edf + correction, used_df + gap + correction)
+
+
+def _correction(solution: Solution, dispersion: float) -> float:
+    """τ2 less the edf."""
+    assert solution.rho_hessian is not None
+    estimated = solution.penalties.is_estimated
+    slopes = solution.lam[estimated, None] * solution.penalties.matrix[estimated]
+    values, vectors = np.linalg.eigh(solution.rho_hessian)
+
+    # The coefficients move with ρ.
+    moves = solution.covariance @ (slopes * solution.coefficients).T @ vectors[:, values > 0]
+    first = np.sum(np.einsum("ij,ij->j", moves, solution.gram @ moves) / values[values > 0]) / dispersion
+
+    # So does the Cholesky factor of their covariance, taken in the user's coefficients as mgcv takes it.
+    head = solution.covariance.head
+    root = cholesky(head[::-1, ::-1])[::-1, ::-1].T
+    root = root @ rq(dense(solution.coordinates.to_user @ root), mode="economic")[1].T
+    gram = root.T @ solution.gram.head @ root
+    second = 0.0
+    for value, direction in zip(values, vectors.T @ slopes[:, : len(head)], strict=True):
+        change = np.triu(root.T @ (direction[:, None] * root))
+        change[np.diag_indices(len(change))] /= 2
+        second += np.sum(change * (gram @ change)) / (max(value, 0) + _RHO_PRIOR)
+    return float(first + second)

@@ -1,0 +1,210 @@
+"""The frozen record behind a Fit, and the statistics that take a pass over its rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import Table
+from gamlite.engine.problem import Problem
+from gamlite.engine.solution import Solution
+from gamlite.engine.solve import solve
+from gamlite.families.base import Family
+from gamlite.formula.algebra import Formula
+from gamlite.results.freedom import Freedom, freedom_of
+from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
+from gamlite.runtime import muted, total
+from gamlite.terms.response import Observed, Response
+from gamlite.terms.spec import INTERCEPT, Spec
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How to fit again: `function(formula, data, weights=weights, env=env, **arguments)`.
+
+    `weights` is a column's name, or True if they came as an array.
+    """
+
+    function: Callable[..., Any]
+    formula: Formula
+    env: Mapping[str, Any]
+    weights: str | bool
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`title` says what kind of fit it is. `notes` are its warnings, and `remarks` its summary's other notes."""
+
+    title: str
+    recipe: Recipe
+    source: Source
+    response: Response
+    family: Family
+    predictor: Predictor
+    deviance: float
+    converged: bool = True
+    notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def n(self) -> int:
+        return self.response.n
+
+    @property
+    def df_resid(self) -> float:
+        return self.n - self.predictor.used_df
+
+    @cached_property
+    def coefficient_index(self) -> pd.Index:
+        return pd.Index(self.predictor.names)
+
+    @property
+    def solution(self) -> Solution | None:
+        return self.predictor.solution if isinstance(self.predictor, SolvedPredictor) else None
+
+    def solved(self, what: str) -> Solution:
+        if self.solution is None:
+            raise self.meaningless(what)
+        return self.solution
+
+    def additive(self, what: str) -> TermPredictor:
+        if not isinstance(self.predictor, TermPredictor):
+            raise self.meaningless(what)
+        return self.predictor
+
+    def meaningless(self, what: str) -> ValueError:
+        return ValueError(f"{what} has no meaning for a fit by {self.recipe.function.__name__}().")
+
+    def by_row(self, function: Callable[[Table], Array]) -> Array:
+        """The function's values for the fitted rows, which run along the last axis."""
+        parts = list(self.source.map(function, self.predictor.chunk_rows))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def total(self, function: Callable[[Table, Observed, Array], Result]) -> Result:
+        """The sum over chunks of a function of the rows, their response and their linear predictor."""
+        observe, eta = self.response.observe, self.predictor.eta
+        return total(
+            self.source.map(lambda table: function(table, observe(table), eta(table)), self.predictor.chunk_rows)
+        )
+
+    def refitted(self, spec: Spec) -> "Model":
+        """The fit of other frozen terms to the same rows, at the same theta. Its warnings are dropped."""
+        family = self.family
+        if hasattr(family, "theta_is_estimated"):
+            family = replace(family, theta_is_estimated=False)  # type: ignore[call-arg]
+        with muted():
+            problem = Problem.prepare(spec, self.response, family, self.source)
+            solution = solve(problem, self.recipe.arguments.get("criterion", "REML"))
+        return replace(self, predictor=SolvedPredictor(solution), deviance=solution.deviance)
+
+    @cached_property
+    def dispersion(self) -> float:
+        """Pearson's estimate; where smoothness is estimated, with Fletcher's (2012) correction, as in mgcv."""
+        family = self.family
+        if not family.estimates_dispersion:
+            return 1.0
+        if self.df_resid < 1e-8:
+            return np.nan
+        if family.name == "gaussian":
+            return self.deviance / self.df_resid
+
+        def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float]:
+            mu, weights = family.mean(eta), observed.full_weights()
+            residual, variance, _ = family.moments(observed.y, family.functions.clipped(eta), mu)
+            return weights @ (residual**2 / variance), (weights > 0) @ (
+                family.variance_slopes(mu)[0] * residual / variance
+            )
+
+        pearson, skew = self.total(sums)
+        is_corrected = self.solution is not None and self.solution.estimates_smoothness
+        return float(pearson / self.df_resid / (1 + is_corrected * max(skew / self.n, -0.9)))
+
+    @property
+    def has_intercept(self) -> bool:
+        return INTERCEPT in self.predictor.edf or not isinstance(self.predictor, TermPredictor)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """That of the intercept and the offsets alone."""
+        offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
+        null = Spec((), self.has_intercept, offsets)
+        if offsets and null.intercept:
+            return self.refitted(null).deviance
+        family, observe = self.family, self.response.observe
+        constant = family.functions.link(self.response.mean) if null.intercept else 0.0
+
+        def deviance(table: Table) -> float:
+            y, weights = observe(table)
+            offset = null.offset(table)
+            return family.working(y, np.full(table.n, constant) if offset is None else offset, weights).deviance.sum()
+
+        return float(total(self.source.map(deviance)))
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        family, response = self.family, self.response
+        if family.name == "gaussian":
+            dispersion = self.deviance / self.n
+        else:
+            reml = self.solution.reml_dispersion if self.solution else None
+            dispersion = reml or self.deviance / response.total_weight
+
+        def part(table: Table, observed: Observed, eta: Array) -> float:
+            # With counts out of trials, further weights repeat rows.
+            repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
+            weights = observed.full_weights() / repeats
+            return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
+
+        return float(self.total(part)) if self.deviance or not family.estimates_dispersion else np.inf
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        used = self.predictor.used_df
+        return Freedom(used, used) if self.solution is None else freedom_of(self.solution, self.dispersion, used)
+
+    def information(self, cost: float) -> float:
+        """AIC where each degree of freedom costs 2, and BIC where it costs log n."""
+        return -2 * self.log_likelihood + cost * (self.freedom.aic + self.family.extra_parameters)
+
+    @property
+    def rsquared(self) -> float:
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+
+    @cached_property
+    def rsquared_adj(self) -> float:
+        if self.df_resid < 1e-8:
+            return np.nan
+        if self.family.is_linear:
+            return 1 - (1 - self.rsquared) * (self.n - self.has_intercept) / self.df_resid
+        family, mean = self.family, self.response.mean
+
+        def sums(table: Table, observed: Observed, eta: Array) -> tuple[Array, Array]:
+            residuals = np.sqrt(observed.full_weights()) * np.array([observed.y - family.mean(eta), observed.y - mean])
+            return residuals.sum(axis=1), np.square(residuals).sum(axis=1)
+
+        first, second = self.total(sums)
+        left, whole = second - first**2 / self.n
+        return float(1 - left / whole * (self.n - 1) / self.df_resid)
+
+    @cached_property
+    def loocv(self) -> float:
+        """The weighted mean deviance of each row as predicted without it: by one Newton step, exact for squares."""
+        family, leverages = self.family, self.predictor.leverages
+
+        def loss(table: Table, observed: Observed, eta: Array) -> float:
+            _, score, weight, _ = family.working(observed.y, eta, observed.weights)
+            leverage = leverages(table, weight)
+            shift = np.where(
+                weight > 0, score / weight * leverage / np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan), 0
+            )
+            return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
+
+        return float(self.total(loss) / self.response.total_weight)

@@ -1,0 +1,181 @@
+"""Per-row results, for the fitted rows or for new ones."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.data.frames import as_frame, read_rows
+from gamlite.data.table import Table
+from gamlite.errors import check_choice, check_level
+from gamlite.families.base import Family
+from gamlite.families.quantiles import quantile
+from gamlite.results.model import Model
+from gamlite.runtime import ordered_map, warn
+from gamlite.settings import check_memory
+
+BAND = ("fit", "se", "lower", "upper")
+SCALES = ("response", "link")
+
+
+def on_rows(
+    model: Model,
+    new: Any,
+    function: Callable[[Table], Array],
+    columns: Sequence[str] | None = None,
+    weights: Any = None,
+) -> Any:
+    """A Series of the function's values; or a frame, if it gives a row of them for each of `columns`.
+
+    A new row with a missing input gets NaN.
+    """
+    shape = () if columns is None else (len(columns),)
+    if new is None:
+        _check_size(model.source.census.n, shape)
+        values, index = model.by_row(function), model.source.index()
+    else:
+        frame = as_frame(new)
+        _check_size(len(frame), shape)
+        rows = read_rows(frame, model.predictor.variables, weights, model.source.census.types)
+        values, index, done = np.empty((*shape, rows.table.n)), frame.index, 0
+        for part in ordered_map(function, rows.table.chunks(model.predictor.chunk_rows) if rows.table.n else []):
+            values[..., done : (done := done + part.shape[-1])] = part
+        if rows.kept is not None:
+            values, found = np.full((*shape, len(frame)), np.nan), values
+            values[..., rows.kept] = found
+    if columns is None:
+        return pd.Series(values, index, copy=False)
+    return pd.DataFrame(values.T, index, list(columns), copy=False)
+
+
+def _check_size(n: int, shape: tuple[int, ...]) -> None:
+    if shape and shape[0] > len(BAND):
+        check_memory(
+            2 * n * shape[0], f"A table of {n:,} rows and {shape[0]:,} columns", "Ask for fewer rows at a time"
+        )
+
+
+def critical_value(model: Model, level: float) -> float:
+    """t where the dispersion is estimated, and else normal."""
+    check_level(level)
+    tail = (1 - level) / 2
+    return float(-special.stdtrit(model.df_resid, tail) if model.family.estimates_dispersion else -special.ndtri(tail))
+
+
+def two_sided(model: Model, statistics: Array) -> Array:
+    below = -np.abs(statistics)
+    return 2 * (special.stdtr(model.df_resid, below) if model.family.estimates_dispersion else special.ndtr(below))
+
+
+def predict(model: Model, new: Any, scale: str) -> pd.Series:
+    check_choice("scale", scale, SCALES)
+    eta, family = model.predictor.eta, model.family
+    return on_rows(model, new, eta if scale == "link" else lambda table: _checked_mean(family, eta(table)))
+
+
+def _checked_mean(family: Family, eta: Array) -> Array:
+    mu = family.mean(eta)
+    if not family.is_linear and not (family.allows(mu) & ~np.isnan(mu)).all():
+        warn(f"The {family.link} link takes some predictions outside the range of a {family.name} mean.")
+    return mu
+
+
+def band(eta: Array, se: Array, critical: float, family: Family | None = None) -> Array:
+    """The rows of `BAND`. Given a family, the bounds are mapped back to the response scale."""
+    out = np.empty((4, len(eta)))
+    out[0], out[1], reach = eta, se, critical * se
+    np.subtract(eta, reach, out=out[2])
+    np.add(eta, reach, out=out[3])
+    if family is None or family.link == "identity":
+        return out
+    link = family.functions
+    if family.link in ("sqrt", "inverse", "inverse_squared"):
+        # These links hold on one side of zero only.
+        out[2:] = np.where(out[2:] * eta > 0, out[2:], np.copysign(1e-300, eta))
+    out[0], ends = _checked_mean(family, eta), family.mean(out[2:])
+    out[1] *= np.abs(link.slope(link.clipped(eta), out[0]))
+    out[2], out[3] = np.minimum(*ends), np.maximum(*ends)
+    return out
+
+
+def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str, weights: Any) -> pd.DataFrame:
+    check_choice("kind", kind, ("confidence", "prediction"))
+    check_choice("scale", scale, SCALES)
+    family, predictor, response, dispersion = model.family, model.predictor, model.response, model.dispersion
+    critical = critical_value(model, level)
+    if weights is not None and (kind == "confidence" or new is None):
+        raise ValueError("weights are for the new rows of a prediction interval: pass new and kind='prediction'.")
+    if kind == "prediction" and scale == "link" and family.link != "identity":
+        raise ValueError("A prediction interval is for a new response, so it has no link scale.")
+
+    def confidence(table: Table) -> Array:
+        eta, variance = predictor.eta_and_variance(table)
+        return band(eta, np.sqrt(dispersion * variance), critical, family if scale == "response" else None)
+
+    def prediction(table: Table) -> Array:
+        out = confidence(table)
+        prior = response.observe(table).weights if new is None else table.weights
+        out[2:] = _prediction_bounds(
+            family, out[0], out[1], np.ones(table.n) if prior is None else prior, dispersion, critical
+        )
+        return out
+
+    if (
+        kind == "prediction"
+        and new is not None
+        and weights is None
+        and (model.recipe.weights or len(response.inputs) == 2)
+    ):
+        warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
+    return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, weights)
+
+
+def _prediction_bounds(
+    family: Family, mu: Array, se: Array, weights: Array, dispersion: float, critical: float
+) -> Array:
+    """Quantiles of the family's own distribution, widened to take in the variance of the estimated mean."""
+    if family.name == "gaussian":
+        reach = critical * np.sqrt(se**2 + dispersion / weights)
+        return np.array([mu - reach, mu + reach])
+    widened = family.widened(mu, weights, dispersion, se**2)
+    return np.array([quantile(family, special.ndtr(z), mu, weights, widened) for z in (-critical, critical)])
+
+
+def predict_terms(model: Model, new: Any) -> pd.DataFrame:
+    predictor = model.additive("predict_terms()")
+    terms = predictor.spec.terms
+
+    def contributions(table: Table) -> Array:
+        return np.array([predictor.contribution(term, table) for term in terms]).reshape(len(terms), table.n)
+
+    return on_rows(model, new, contributions, [term.label for term in terms])
+
+
+def model_matrix(model: Model, new: Any) -> pd.DataFrame:
+    predictor = model.predictor
+    return on_rows(model, new, lambda table: predictor.matrix(table).T, predictor.names)
+
+
+def residuals_of(model: Model, table: Table, kind: str) -> Array:
+    family, observed = model.family, model.response.observe(table)
+    eta = family.functions.clipped(model.predictor.eta(table))
+    mu = family.mean(eta)
+    residual, variance, deviance = family.moments(observed.y, eta, mu)
+    if kind == "pearson":
+        return residual * np.sqrt(observed.full_weights() / variance)
+    if kind == "deviance":
+        return np.sign(residual) * np.sqrt(observed.full_weights() * np.maximum(deviance, 0))
+    return residual / family.functions.slope(eta, mu) if kind == "working" else residual
+
+
+def residuals(model: Model, kind: str) -> pd.Series:
+    check_choice("kind", kind, ("deviance", "pearson", "response", "working"))
+    return on_rows(model, None, lambda table: residuals_of(model, table, kind))
+
+
+def leverages_of(model: Model, table: Table) -> Array:
+    y, weights = model.response.observe(table)
+    return model.predictor.leverages(table, model.family.working(y, model.predictor.eta(table), weights).weight)

@@ -1,0 +1,204 @@
+"""The part of a fit that turns rows into predictions. Each kind of fit has its own."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import CHUNK_ROWS
+from gamlite.data.table import Table
+from gamlite.design.bordered import Bordered, dense
+from gamlite.design.rows import DesignRows
+from gamlite.engine.covariance import Covariance
+from gamlite.engine.solution import Solution
+from gamlite.linalg import square_root
+from gamlite.runtime import warn
+from gamlite.terms.base import Term
+from gamlite.terms.spec import INTERCEPT, Spec
+
+
+class Predictor(ABC):
+    """Variances are at unit dispersion."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The columns that a prediction needs."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> Array:
+        """NaN where aliased."""
+
+    @property
+    @abstractmethod
+    def edf(self) -> dict[str, float]:
+        """By term, with the intercept."""
+
+    @abstractmethod
+    def covariance(self) -> Array: ...
+
+    @abstractmethod
+    def matrix(self, table: Table) -> Array:
+        """The derivatives of the linear predictor in the coefficients."""
+
+    @abstractmethod
+    def eta(self, table: Table) -> Array: ...
+
+    @abstractmethod
+    def eta_and_variance(self, table: Table) -> tuple[Array, Array]: ...
+
+    @property
+    def used_df(self) -> float:
+        """The rows, less the residual degrees of freedom."""
+        return sum(self.edf.values())
+
+    @property
+    def chunk_rows(self) -> int:
+        return CHUNK_ROWS
+
+    def variances(self) -> Array:
+        return self.covariance().diagonal()
+
+    def leverages(self, table: Table, weights: Array) -> Array:
+        """The diagonal of the hat matrix, for fitted rows with these working weights."""
+        return weights * self.eta_and_variance(table)[1]
+
+
+class TermPredictor(Predictor):
+    """A sum of terms, each linear in its coefficients."""
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @property
+    @abstractmethod
+    def raw_means(self) -> Array:
+        """The mean of each raw column over the fitted rows."""
+
+    @abstractmethod
+    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+        """`rows` times the coefficients at `columns`, and R with RR' its covariance (NaN if there is none)."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.spec.variables
+
+    @property
+    def names(self) -> list[str]:
+        return self.spec.names
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.spec.chunk_rows
+
+    def matrix(self, table: Table) -> Array:
+        return self.spec.matrix(table)
+
+    def means(self, term: Term) -> Array:
+        """The mean of each of its columns over the fitted rows."""
+        means = self.raw_means[self.spec.layout.raw[term]]
+        return means if term.transform is None else means @ term.transform
+
+    def centre(self, term: Term) -> Array:
+        """What its curve has subtracted from its columns. Smooths come centred, and R centres none without
+        an intercept."""
+        return self.means(term) if self.spec.intercept and not term.smooths else np.zeros(len(term.names))
+
+    def contribution(self, term: Term, table: Table) -> Array:
+        """The term's centred share of the linear predictor."""
+        own = np.nan_to_num(self.coefficients[self.spec.layout.coefficients[term]])
+        return term.rows(table).times(own if term.transform is None else term.transform @ own) - self.centre(term) @ own
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedPredictor(TermPredictor):
+    """The engine's fit. It predicts in working coordinates, where nothing cancels."""
+
+    solution: Solution
+
+    @property
+    def spec(self) -> Spec:
+        return self.solution.spec
+
+    @property
+    def raw_means(self) -> Array:
+        return self.solution.raw_means
+
+    @property
+    def working_covariance(self) -> Covariance:
+        return self.solution.covariance
+
+    @cached_property
+    def is_aliased(self) -> Array:
+        """A smooth's coefficients all keep a value, even where its straight line is aliased."""
+        aliased = np.ones(self.spec.layout.size, bool)
+        aliased[self.solution.coordinates.kept] = False
+        for _, _, columns in self.spec.smooths():
+            aliased[columns] = False
+        return aliased
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return np.where(self.is_aliased, np.nan, self.solution.coordinates.user(self.solution.coefficients))
+
+    @property
+    def edf(self) -> dict[str, float]:
+        edf = {INTERCEPT: 1.0} if self.spec.intercept else {}
+        return edf | {term.label: value for term, value in self.solution.term_edf.items()}
+
+    @property
+    def used_df(self) -> float:
+        return self.solution.total_edf
+
+    def covariance(self) -> Array:
+        to_user = self.solution.coordinates.user
+        covariance = to_user(to_user(self.working_covariance.whole()).T)
+        covariance[self.is_aliased] = covariance[:, self.is_aliased] = np.nan
+        return covariance
+
+    def variances(self) -> Array:
+        covariance, to_user = self.working_covariance, self.solution.coordinates.to_user
+        head = (to_user * (to_user @ covariance.head)).sum(axis=1)
+        return np.where(self.is_aliased, np.nan, np.concatenate([head, covariance.diagonal()[len(covariance.head) :]]))
+
+    @cached_property
+    def _raw_coefficients(self) -> Array:
+        return self.solution.coordinates.raw(self.solution.coefficients)
+
+    @cached_property
+    def _raw_covariance(self) -> Bordered:
+        return self.solution.coordinates.raw_matrix(self.working_covariance.bordered())
+
+    def _rows_and_eta(self, table: Table) -> tuple[DesignRows, Array]:
+        coordinates, rows = self.solution.coordinates, self.spec.rows(table)
+        if len(coordinates.aliases) and (np.abs(rows.head_times(coordinates.aliases)) > 1).any():
+            warn(
+                "The fitted data do not determine some of these predictions: the rows break a relation among "
+                "columns that held in the fit, or fall in an empty cell. Aliased coefficients were taken as zero."
+            )
+        rows = coordinates.extend(rows)
+        eta, offset = rows.times(self._raw_coefficients), self.spec.offset(table)
+        return rows, eta if offset is None else eta + offset
+
+    def eta(self, table: Table) -> Array:
+        return self._rows_and_eta(table)[1]
+
+    def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
+        rows, eta = self._rows_and_eta(table)
+        return eta, np.maximum(rows.quadratic_forms(self._raw_covariance), 0)
+
+    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+        to_user = dense(self.solution.coordinates.to_user[columns])
+        used = np.flatnonzero(to_user.any(axis=0))
+        rows = rows @ to_user[:, used]
+        return rows @ self.solution.coefficients[used], rows @ square_root(
+            self.working_covariance.head[np.ix_(used, used)]
+        )

@@ -1,0 +1,110 @@
+"""Tables and lines as plain text, and as HTML in which the user's text stays text."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+WIDTH = 100
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+STAR_LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+class Section(NamedTuple):
+    """A heading over lines, a table, or both. `headers` replace the table's column names."""
+
+    heading: str = ""
+    lines: Sequence[str] = ()
+    table: pd.DataFrame | None = None
+    headers: Sequence[str] | None = None
+
+
+def number(value: float, digits: int = 4) -> str:
+    """To this many significant digits, but never fewer than the whole part has."""
+    if not np.isfinite(value):
+        return "NA" if np.isnan(value) else f"{value:g}"
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e12 else f"{value:.{digits}g}"
+
+
+def pvalue(value: float) -> str:
+    if np.isnan(value):
+        return "NA"
+    return "< 2e-16" if value < 2e-16 else f"{value:.2e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def _column(name: str, values: Sequence[float]) -> list[str]:
+    if name.startswith("pvalue"):
+        return [f"{pvalue(p)} {next((stars for limit, stars in _STARS if p < limit), ''):3}" for p in values]
+    sizes = [abs(value) for value in values if np.isfinite(value) and value]
+    if name in ("statistic", "edf", "ref_df") and max(sizes, default=0) < 1e9:
+        style = ".3f"
+    elif not sizes or all(float(size).is_integer() and size < 1e12 for size in sizes):
+        style = ".0f"
+    elif min(sizes) >= 1e-5 and max(sizes) < 1e9:
+        style = f".{int(np.clip(3 - np.floor(np.log10(min(sizes))), 0, 7))}f"
+    else:
+        style = ".3e"
+    return [format(value, style) if np.isfinite(value) else number(value) for value in values]
+
+
+def _cells(section: Section) -> list[list[str]]:
+    """The table by column, each with its header first."""
+    assert section.table is not None
+    names = list(map(str, section.table.columns))
+    columns = [["", *(" ".join(str(label).splitlines()) for label in section.table.index)]]
+    for name, header, values in zip(names, section.headers or names, section.table.to_numpy(float).T, strict=True):
+        columns.append([header + "    " * name.startswith("pvalue"), *_column(name, values.tolist())])
+    return columns
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    blocks = []
+    for section in sections:
+        lines = [section.heading] if section.heading else []
+        if section.table is not None:
+            labels, *columns = _cells(section)
+            padded = [[label.ljust(width) for label in labels] for width in [max(map(len, labels))]]
+            padded += [[cell.rjust(width) for cell in cells] for cells in columns for width in [max(map(len, cells))]]
+            lines += ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        lines += [textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in section.lines]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def _escaped(text: str) -> str:
+    # Notebooks typeset what lies between two dollars, unless an element splits them.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def as_html(sections: Sequence[Section]) -> str:
+    parts = []
+    for section in sections:
+        if section.heading:
+            parts.append(f"<p><strong>{_escaped(section.heading)}</strong></p>")
+        if section.table is not None:
+            header, *rows = ([_escaped(cell.strip()) for cell in row] for row in zip(*_cells(section), strict=True))
+            body = "".join(
+                f'<tr><th style="text-align:left">{label}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+                for label, *cells in rows
+            )
+            head = "".join(f"<th>{cell}</th>" for cell in header)
+            parts.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
+        if section.lines:
+            parts.append(f"<p>{'<br>'.join(map(_escaped, section.lines))}</p>")
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Report:
+    """Prints as text, and renders in notebooks."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._sections = tuple(sections)
+
+    def __repr__(self) -> str:
+        return as_text(self._sections)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._sections)

@@ -1,0 +1,101 @@
+"""A fit's summary: its tables, and the lines around them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamlite.data.source import Census
+from gamlite.errors import counted
+from gamlite.results.diagnostics import basis_remarks
+from gamlite.results.model import Model
+from gamlite.results.predictions import two_sided
+from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
+from gamlite.results.smooth_tests import smooth_table
+
+
+class Summary(Report):
+    """Prints like R's summary, and renders in notebooks.
+
+    Attributes:
+        coefficients: `estimate, se, statistic, pvalue`, without the rows of a smooth's basis.
+        smooths: `edf, ref_df, statistic, pvalue`, and for a fixed df or span `pvalue_nonlinear`.
+        notes: The fit's warnings, and anything else that its reader should know.
+    """
+
+    def __init__(
+        self, sections: Sequence[Section], coefficients: pd.DataFrame, smooths: pd.DataFrame, notes: Sequence[str]
+    ) -> None:
+        super().__init__(sections)
+        self.coefficients, self.smooths, self.notes = coefficients, smooths, tuple(notes)
+
+
+def summarise(model: Model) -> Summary:
+    coefficients, smooths = _coefficient_table(model), smooth_table(model)
+    notes = [*model.notes, *model.remarks, *basis_remarks(model)]
+    is_estimated = model.family.estimates_dispersion
+    sections = [Section(model.title, heading_lines(model))]
+    if len(coefficients):
+        letter = "t" if is_estimated else "z"
+        headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+        sections.append(Section("Coefficients:", table=coefficients, headers=headers))
+    if len(smooths):
+        headers = ["edf", "Ref.df", "F" if is_estimated else "Chi.sq", "p-value", "p (nonlinear)"]
+        sections.append(Section("Smooth terms:", table=smooths, headers=headers[: smooths.shape[1]]))
+    if len(sections) > 1:
+        sections[-1] = sections[-1]._replace(lines=["---", STAR_LEGEND])
+    sections.append(Section(lines=_fit_lines(model)))
+    if notes:
+        sections.append(Section("Notes:", [f"- {note}" for note in notes]))
+    return Summary(sections, coefficients, smooths, notes)
+
+
+def _coefficient_table(model: Model) -> pd.DataFrame:
+    predictor = model.predictor
+    shown = slice(None)
+    if model.solution is not None:
+        shown = slice(min((columns.start for _, _, columns in model.solution.spec.smooths()), default=None))
+    estimates, errors = (predictor.coefficients[shown], np.sqrt(model.dispersion * predictor.variances()[shown]))
+    values = np.array([estimates, errors, estimates / errors, two_sided(model, estimates / errors)])
+    return pd.DataFrame(values.T, predictor.names[shown], ["estimate", "se", "statistic", "pvalue"])
+
+
+def heading_lines(model: Model) -> list[str]:
+    weights = model.recipe.weights
+    return [
+        f"Formula: {' '.join(model.recipe.formula.text.split())}",
+        f"Family:  {model.family}, {model.family.link} link",
+        f"Models:  {model.response.outcome(model.family)}",
+        f"Rows:    {rows_used(model.source.census, model.n)}",
+        *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
+    ]
+
+
+def rows_used(census: Census, n: int) -> str:
+    reasons = {"missing values": census.incomplete, "zero weight": census.weightless + census.n - n}
+    dropped = [f"{counted(count, 'row')} dropped for {reason}" for reason, count in reasons.items() if count]
+    return f"{n} used; {', '.join(dropped) or 'none dropped'}"
+
+
+def _fit_lines(model: Model) -> list[str]:
+    df = number(model.df_resid, 6)
+    information = f"AIC: {number(model.information(2), 6)}"
+    if not model.family.is_linear:
+        source = "estimated" if model.family.estimates_dispersion else "fixed"
+        return [
+            f"Dispersion: {number(model.dispersion)} ({source})",
+            f"Null deviance: {number(model.null_deviance, 6)} on {model.n - model.has_intercept} degrees of freedom",
+            f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",
+            f"Deviance explained: {model.rsquared:.1%},  {information}",
+        ]
+    lines = [
+        f"Residual standard error: {number(np.sqrt(model.dispersion))} on {df} degrees of freedom",
+        f"R-squared: {number(model.rsquared)},  Adjusted R-squared: {number(model.rsquared_adj)},  {information}",
+    ]
+    terms_df = model.predictor.used_df - model.has_intercept
+    if model.solution is not None and terms_df and not any(term.smooths for term in model.solution.spec.terms):
+        statistic = np.divide((model.null_deviance - model.deviance) / terms_df, model.dispersion)
+        tail = special.fdtrc(terms_df, model.df_resid, statistic)
+        lines.append(f"F-statistic: {number(statistic)} on {terms_df:.0f} and {df} DF,  p-value: {pvalue(tail)}")
+    return lines

@@ -1,0 +1,135 @@
+"""What surrounds every computation: threads, BLAS's own threads, and the warnings raised on the way."""
+
+import os
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache, reduce
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from gamlite.errors import GamliteWarning
+from gamlite.settings import settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+
+def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Apply `function` on several threads. Results come in order, and few wait at a time."""
+    threads = min(settings().threads, len(items))
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(copy_context().run, function, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def total(parts: Iterable[Result]) -> Result:
+    """Add results in order, so that the bits do not depend on the threads. Tuples add by field."""
+    return reduce(_add, parts)
+
+
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        sums = map(_add, left, right)
+        return type(left)(*sums) if hasattr(left, "_fields") else tuple(sums)
+    return None if left is None else left + right
+
+
+def warn(message: str) -> None:
+    """Warn once when the running computation ends, or now if there is none."""
+    notes = _notes.get()
+    if notes is None:
+        warnings.warn(message, GamliteWarning, stacklevel=_depth_of_user())
+    elif message not in notes:
+        notes.append(message)
+
+
+@contextmanager
+def muted() -> Iterator[list[str]]:
+    """Collect the warnings of a trial fit, without showing them."""
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
+
+
+@contextmanager
+def computation() -> Iterator[list[str]]:
+    """Run a public call: collect its warnings, and show them at the user's line when it succeeds.
+
+    NumPy's floating-point warnings are off, because results are checked for NaN where it matters.
+    """
+    with muted() as notes, _serial_blas, np.errstate(all="ignore"):
+        yield notes
+    for note in notes:
+        warn(note)
+
+
+def _depth_of_user() -> int:
+    frame: FrameType | None = sys._getframe(1)
+    depth = 1
+    while frame and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") in ("contextlib", "functools")
+    ):
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any computation runs.
+
+    Its threads would compete with ours, and would make the last bits depend on their number.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = [library.get_num_threads() for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for library, threads in zip(_blas_libraries(), self._before, strict=True):
+                    library.set_num_threads(threads)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+_serial_blas = _SerialBlas()

@@ -1,0 +1,168 @@
+"""What every term is made of.
+
+A basis gives *raw* columns, which are cheap to hold: B-splines, or a dummy for each level. A term is a
+product of bases, with a small matrix that turns its raw columns into those of the model matrix.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.design.blocks import Block, Storage, product, product_order
+from gamlite.design.rows import DesignRows
+from gamlite.formula.syntax import Node, names_in
+from gamlite.settings import check_memory
+
+# About this many p × p matrices are alive at once during a fit.
+SQUARE_MATRICES = 8
+
+Coding = tuple[Array | None, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Basis(ABC):
+    """Frozen functions of the expressions in `inputs`."""
+
+    storage: ClassVar[Storage] = Storage.DENSE
+    inputs: tuple[Node, ...]
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of raw columns."""
+
+    @abstractmethod
+    def block(self, table: Table) -> Block:
+        """The raw columns for these rows."""
+
+    @property
+    def nonzeros(self) -> int:
+        """The values held for each row."""
+        return self.size
+
+    def coding(self, full: bool) -> Coding:
+        """The matrix from raw columns to the model's (None if they are the same), and each name's suffix.
+
+        `full` asks a factor for all its dummies in place of contrasts.
+        """
+        return None, numbered(self.size)
+
+
+def numbered(count: int, first: int = 1) -> list[str]:
+    return [f"[{i}]" for i in range(first, first + count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """Some columns of a term, and their penalties.
+
+    `rotation` has the coefficients of each eigenfunction of the penalties (None for an identity), and
+    `penalties` the eigenvalues, a row for each smoothing parameter. `lam` and `df` fix the smoothness;
+    with neither it is estimated. A user's lam is ours times `units`.
+    """
+
+    label: str
+    start: int
+    rotation: Array | None
+    penalties: Array
+    units: Array
+    lam: Array | None = None
+    df: float | None = None
+    constraints: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return self.penalties.shape[1]
+
+    @property
+    def is_estimated(self) -> bool:
+        return self.lam is None and self.df is None and len(self.penalties) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution:
+    """How fine a smooth's basis is: it has `size` functions, and its data could carry `most`.
+
+    If it `grows`, the fit enlarges it as needed. `edges` has, for each of its variables, the edges of
+    fine bins in which to look for what the basis missed.
+    """
+
+    size: int
+    most: float
+    edges: tuple[tuple[Node, Array], ...]
+    grows: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`factors` are its parts as the formula wrote them. `names` are its coefficients'."""
+
+    label: str
+    factors: tuple[Node, ...]
+    bases: tuple[Basis, ...]
+    transform: Array | None
+    names: tuple[str, ...]
+    smooths: tuple[Smooth, ...] = ()
+    resolution: Resolution | None = None
+
+    @property
+    def size(self) -> int:
+        return prod([basis.size for basis in self.bases])
+
+    @property
+    def nonzeros(self) -> int:
+        return prod([basis.nonzeros for basis in self.bases])
+
+    @property
+    def storage(self) -> Storage:
+        return max([basis.storage for basis in self.bases])
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return tuple(node for basis in self.bases for node in basis.inputs)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the data that it reads."""
+        return names_in(*self.inputs)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.smooths) and self.smooths[0].rotation is None
+
+    def block(self, table: Table) -> Block:
+        return product([basis.block(table) for basis in self.bases])
+
+    def rows(self, table: Table) -> DesignRows:
+        return DesignRows.join([self.block(table)], table.n)
+
+    def matrix(self, table: Table) -> Array:
+        """Its columns of the model matrix."""
+        if self.transform is None and self.storage == Storage.DENSE:
+            return self.block(table).values.T
+        transform = np.eye(self.size) if self.transform is None else self.transform
+        return self.rows(table).times(transform.T).T
+
+
+def check_width(label: str, columns: float) -> None:
+    check_memory(SQUARE_MATRICES * columns**2, f"{label}, with {int(columns):,} columns,")
+
+
+def product_transform(bases: tuple[Basis, ...], transforms: list[Array | None]) -> Array | None:
+    """The transform of a product of bases. Its columns are in R's order: the first basis runs fastest."""
+    if len(bases) == 1:
+        return transforms[0]
+    order = product_order([basis.storage for basis in bases])
+    if all(transform is None for transform in transforms) and order == sorted(order):
+        return None
+    whole: Array = np.ones((1, 1))
+    for basis, transform in zip(bases, transforms, strict=True):
+        whole = np.kron(np.eye(basis.size) if transform is None else transform, whole)
+    last = len(bases) - 1
+    by_basis = whole.reshape(*(basis.size for basis in reversed(bases)), -1)
+    return by_basis.transpose(*(last - i for i in reversed(order)), last + 1).reshape(whole.shape)

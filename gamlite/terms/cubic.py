@@ -1,0 +1,102 @@
+"""Cubic regression splines, natural ("cr") and cyclic ("cc"), with the penalty ∫f''².
+
+The coefficients are the values at the knots. As f'' is linear between knots, the penalty is γ'Mγ for its
+values γ at the knots and a tridiagonal M (Green and Silverman, *Nonparametric Regression*, 2.1).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import sorted_quantiles
+from gamlite.design.bsplines import BSplines
+from gamlite.errors import DataError, FormulaError
+from gamlite.formula.variable import Variable, constants
+from gamlite.linalg import cholesky, solve
+from gamlite.terms.penalised import Penalised, line_space
+from gamlite.terms.splines import Spline
+
+
+def quantile_knots(distinct: Array, k: int) -> Array:
+    return distinct if k == len(distinct) else sorted_quantiles(distinct, np.arange(k) / (k - 1))
+
+
+def spread_knots(distinct: Array, k: int) -> Array:
+    """About k of the values, spread by rank and by position alike, so that a long tail is resolved too."""
+    ranks = np.linspace(0, len(distinct) - 1, min(len(distinct), 50 * k)).round().astype(int)
+    values = distinct[ranks]
+    progress = ranks / ranks[-1] + (values - values[0]) / (values[-1] - values[0])
+    # A gap in the data takes one knot however wide it is.
+    progress = np.concatenate([[0], np.minimum(np.diff(progress), 2 / (k - 1)).cumsum()])
+    return values[np.unique(progress.searchsorted(np.linspace(0, progress[-1], k)))]
+
+
+def _apart(knots: Array) -> Array:
+    """Knots that differ only by rounding count once, as in R's smooth.spline."""
+    quarter = len(knots) // 4
+    is_apart = knots[1:] - knots[:-1] > 1e-6 * (knots[-1 - quarter] - knots[quarter])
+    return knots if is_apart.all() else np.concatenate([knots[:1], knots[1:][is_apart][:-1], knots[-1:]])
+
+
+def _mass(knots: Array) -> Array:
+    gaps = (knots[1:] - knots[:-1]) / (knots[-1] - knots[0])
+    size = len(knots)
+    mass = np.zeros(size * size)
+    mass[1 :: size + 1] = mass[size :: size + 1] = gaps / 6
+    mass[: -1 : size + 1] = gaps / 3
+    mass[size + 1 :: size + 1] += gaps / 3
+    return mass.reshape(size, size)
+
+
+def natural_on(x: Variable, knots: Array) -> Penalised:
+    knots = _apart(knots)
+    bsplines = BSplines.clamped(knots)
+    curvature = bsplines.at_breaks(derivative=2)
+    conditions = np.concatenate([bsplines.at_breaks(), curvature[:: len(knots) - 1]])
+    transform = solve(conditions, np.eye(len(conditions), len(knots)))
+    root = cholesky(_mass(knots)[1:-1, 1:-1]) @ (curvature[1:-1] @ transform)
+    basis = Spline((x.node,), bsplines, transform)
+    return Penalised(basis, transform, root, line_space(knots), (knots[-1] - knots[0]) ** 3)
+
+
+def natural(x: Variable, distinct: Array, k: int, knots: Any = None) -> Penalised:
+    return natural_on(x, quantile_knots(distinct, k) if knots is None else _given(knots))
+
+
+def cyclic(x: Variable, distinct: Array, k: int, knots: Any = None, period: Any = None) -> Penalised:
+    """`period` is a length, or the two ends of one cycle. Without it, the ends of the data coincide."""
+    if knots is not None and np.size(knots) == 2 and period is None:
+        knots, period = None, knots
+    if knots is not None and period is not None:
+        raise FormulaError("the first and last knots set the period already.")
+    if period is not None:
+        ends = constants("period", period)
+        low, high = ends if len(ends) == 2 else (distinct[0], distinct[0] + ends[0])
+        if len(ends) > 2 or not low < high:
+            raise FormulaError("period must be a positive length, or the two ends of one cycle.")
+        inside = (low <= distinct) & (distinct <= high)
+        distinct = np.union1d(np.where(inside, distinct, low + (distinct - low) % (high - low)), [low, high])
+        distinct = _apart(distinct) if len(distinct) < 50 * k or not inside.all() else distinct
+    knots = _apart(quantile_knots(distinct, min(k, len(distinct))) if knots is None else _given(knots))
+    if len(knots) < 4:
+        raise DataError(f"a cyclic spline needs four knots, and {x.label!r} allows {len(knots)}.")
+
+    bsplines = BSplines.clamped(knots)
+    slope, curvature = bsplines.at_breaks(derivative=1), bsplines.at_breaks(derivative=2)
+    conditions = np.vstack([bsplines.at_breaks(), slope[0] - slope[-1], curvature[0] - curvature[-1]])
+    wrap = np.eye(len(knots), len(knots) - 1)
+    wrap[-1, 0] = 1
+    transform = solve(conditions, np.vstack([wrap, np.zeros((2, len(knots) - 1))]))
+    # f'' integrates to zero over a cycle, so one row of the root repeats the others.
+    values, vectors = np.linalg.svd(cholesky(wrap.T @ _mass(knots) @ wrap) @ curvature[:-1] @ transform)[1:]
+    root, null = (values[:, None] * vectors)[:-1], line_space(knots[:-1])[:, :1]
+    basis = Spline((x.node,), bsplines, transform, cyclic=True)
+    return Penalised(basis, transform, root, null, (knots[-1] - knots[0]) ** 3)
+
+
+def _given(knots: Any) -> Array:
+    values = np.unique(constants("knots", knots))
+    if len(values) < 3:
+        raise FormulaError("knots must be at least three different numbers, with the two ends among them.")
+    return values

@@ -1,0 +1,119 @@
+"""From a parsed formula and the fitted rows to a frozen Spec."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+
+from gamlite.data.source import CHUNK_ROWS, Source
+from gamlite.errors import FormulaError
+from gamlite.formula.algebra import Formula, Product, term_label
+from gamlite.formula.freeze import Freezer
+from gamlite.formula.scope import Scope
+from gamlite.formula.syntax import Call, Node, label_of
+from gamlite.runtime import ordered_map
+from gamlite.terms.base import Basis, Term, check_width, product_transform
+from gamlite.terms.plain import Factor, coded, plain
+from gamlite.terms.polynomials import piecewise, poly
+from gamlite.terms.smooths import SmoothBuilder
+from gamlite.terms.spec import INTERCEPT, Spec
+from gamlite.terms.splines import bs, ns
+
+# Each is given a Variable for an argument that varies by row, and else a constant.
+BASES: dict[str, Callable[..., Basis]] = {"C": coded, "bs": bs, "ns": ns, "piecewise": piecewise, "poly": poly}
+SMOOTHS: dict[str, Callable[..., Term]] = {"s": SmoothBuilder.s, "te": SmoothBuilder.te, "ti": SmoothBuilder.ti}
+
+
+def is_smooth(node: Node) -> bool:
+    return isinstance(node, Call) and node.name in SMOOTHS
+
+
+@dataclass(frozen=True)
+class Learner:
+    """`select` penalises each estimated smooth's null space too. `knots` is a growing basis's first size."""
+
+    source: Source
+    scope: Scope
+    select: bool = False
+    knots: int | None = None
+
+    @property
+    def freezer(self) -> Freezer:
+        return Freezer(self.source, self.scope, (*BASES, *SMOOTHS))
+
+    def spec(self, formula: Formula) -> Spec:
+        for product in formula.terms:
+            if len(product) > 1 and any(map(is_smooth, product)):
+                raise FormulaError(
+                    f"{term_label(product)}: a smooth cannot be in an interaction. "
+                    "Use s(x, by=g) for a curve per level, or te(x, z) for a surface."
+                )
+        nodes = list(dict.fromkeys(node for product in formula.terms for node in product))
+        freezer = self.freezer
+
+        def learn(node: Node) -> Basis | Term:
+            if isinstance(node, Call) and node.name in SMOOTHS:
+                return self.smooth(node)
+            if isinstance(node, Call) and node.name in BASES:
+                return freezer.apply(node, BASES[node.name])
+            return plain(freezer.variable(node))
+
+        # Sorting a long column for its knots is worth a thread.
+        calls: list[Node] = [node for node in nodes if isinstance(node, Call) and self.source.census.n > CHUNK_ROWS]
+        learned = dict(zip(calls, ordered_map(learn, calls), strict=True))
+        learned |= {node: learn(node) for node in nodes if node not in learned}
+        terms = _distinctly_named(_terms(formula, learned), formula.intercept)
+        return Spec(terms, formula.intercept, tuple(freezer.freeze(node) for node in formula.offsets))
+
+    def smooth(self, call: Call) -> Term:
+        builder = SmoothBuilder(call, self.source, self.select, self.knots)
+        return self.freezer.apply(call, SMOOTHS[call.name].__get__(builder))
+
+
+def _terms(formula: Formula, learned: dict[Node, Basis | Term]) -> list[Term]:
+    """R's rule: a factor gets contrasts if its term without it is empty, or lies within an earlier term."""
+    terms = []
+    earlier: set[frozenset[Node]] = set()
+    needs_constant = not formula.intercept
+    for product in formula.terms:
+        parts = [learned[node] for node in product]
+        if isinstance(parts[0], Term):
+            terms.append(parts[0])
+            continue
+        members, full = frozenset(product), []
+        for node, part in zip(product, parts, strict=True):
+            if isinstance(part, Factor):
+                rest = members - {node}
+                has_margin = not rest or rest in earlier or any(rest <= term for term in earlier)
+                full.append(needs_constant or not has_margin)
+                needs_constant = False
+            else:
+                full.append(False)
+        terms.append(_parametric(product, tuple(part for part in parts if isinstance(part, Basis)), full))
+        earlier.add(members)
+    return terms
+
+
+def _parametric(product: Product, bases: tuple[Basis, ...], full: list[bool]) -> Term:
+    label = term_label(product)
+    if len(bases) > 1:
+        check_width(label, prod(basis.size for basis in bases))
+    transforms = []
+    names = [""]
+    for node, basis, is_full in zip(product, bases, full, strict=True):
+        transform, suffixes = basis.coding(is_full)
+        transforms.append(transform)
+        stem = label_of(node)
+        names = [f"{name}:{stem}{suffix}" if name else stem + suffix for suffix in suffixes for name in names]
+    return Term(label, product, bases, product_transform(bases, transforms), tuple(names))
+
+
+def _distinctly_named(terms: list[Term], intercept: bool) -> tuple[Term, ...]:
+    """A column called Intercept or a:b keeps its backticks, where another term has that label."""
+    counts = Counter([INTERCEPT] * intercept + [term.label for term in terms])
+
+    def quoted(term: Term) -> Term:
+        names = tuple(f"`{term.label}`{name.removeprefix(term.label)}" for name in term.names)
+        return replace(term, label=f"`{term.label}`", names=names)
+
+    return tuple(quoted(t) if counts[t.label] > 1 and len(t.factors) == 1 else t for t in terms)

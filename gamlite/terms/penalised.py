@@ -1,0 +1,116 @@
+"""Penalised bases, and the steps that all smooths share: tensor products, centring, `by` and selection.
+
+Every penalty is made diagonal, so that the engine sees eigenvalues alone. The margins of a tensor product
+share their eigenvectors, and centring only shifts columns by unpenalised ones, so both keep that form.
+See Wood, *Generalized Additive Models* (2nd ed.), chapter 5.
+"""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import Table
+from gamlite.design.blocks import product
+from gamlite.design.rows import DesignRows
+from gamlite.formula.syntax import Name
+from gamlite.formula.variable import Variable
+from gamlite.linalg import complement, right_singular
+from gamlite.runtime import total
+from gamlite.terms.base import Basis, product_transform
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised:
+    """A basis with the penalty |root @ coefficients|², which the columns of `null` escape.
+
+    `transform` maps coefficients to raw columns. `null` is orthonormal, and `root` has full row rank.
+    The penalty in the units of the data is this one divided by `units`.
+    """
+
+    basis: Basis
+    transform: Array
+    root: Array
+    null: Array
+    units: float = 1.0
+
+
+class Spectrum(NamedTuple):
+    """A smooth's raw columns per coefficient, its coefficients per eigenfunction, and the eigenvalues."""
+
+    transform: Array
+    rotation: Array
+    penalties: Array
+
+
+def line_space(positions: Array) -> Array:
+    """An orthonormal basis of the constant and the straight line."""
+    slope = (positions - positions[0]) / (positions[-1] - positions[0])
+    slope -= slope.sum() / len(slope)
+    return np.array([np.full(len(slope), len(slope) ** -0.5), slope / np.sqrt(slope @ slope)]).T
+
+
+def raw_sums(bases: tuple[Basis, ...], source: Source) -> Array:
+    """The sum over the fitted rows of each raw column of a product of bases."""
+
+    def sums(table: Table) -> Array:
+        rows = DesignRows.join([product([basis.block(table) for basis in bases])], table.n)
+        return rows.transpose_times(np.ones(table.n))
+
+    return total(source.map(sums))
+
+
+def centred_margin(margin: Penalised, source: Source) -> Penalised:
+    sums = raw_sums((margin.basis,), source) @ margin.transform
+    inside = complement(sums)
+    null = inside.T @ margin.null @ complement(sums @ margin.null)
+    return replace(margin, transform=margin.transform @ inside, root=margin.root @ inside, null=null)
+
+
+def by_values(margin: Penalised, x: Variable) -> Penalised:
+    """With its values at evenly spaced points as coefficients, so that a tensor's penalties are comparable."""
+    basis = replace(margin.basis, inputs=(Name("x", "x"),))
+    count = margin.transform.shape[1]
+    grid = Table({"x": np.linspace(*x.range(), count)}, count)
+    values = DesignRows.join([basis.block(grid)], count).times(margin.transform.T).T
+    inverse = np.linalg.inv(values)
+    null = np.linalg.qr(values @ margin.null)[0]
+    return replace(margin, transform=margin.transform @ inverse, root=margin.root @ inverse, null=null)
+
+
+def spectrum_of(margins: list[Penalised]) -> Spectrum:
+    """The tensor product of the margins, the first running fastest, with a penalty for each."""
+    rotations, eigenvalues = [], []
+    for margin in margins:
+        values, vectors = right_singular(margin.root)
+        rotations.append(np.concatenate([margin.null, vectors], axis=1))
+        eigenvalues.append(np.concatenate([np.zeros(margin.null.shape[1]), values**2]))
+    if len(margins) == 1:
+        return Spectrum(margins[0].transform, rotations[0], eigenvalues[0][None])
+    transform = product_transform(tuple(m.basis for m in margins), [m.transform for m in margins])
+    assert transform is not None
+    grids = np.meshgrid(*eigenvalues[::-1], indexing="ij")[::-1]
+    return Spectrum(transform, reduce(np.kron, rotations[::-1]), np.array([grid.ravel() for grid in grids]))
+
+
+def centred(spectrum: Spectrum, raw_sums: Array) -> Spectrum:
+    """The functions that sum to zero over the fitted rows. The free ones come first, and stay orthonormal."""
+    transform, rotation, penalties = spectrum
+    sums = raw_sums @ transform
+    is_free = ~penalties.any(axis=0)
+    free, bound = rotation[:, is_free], rotation[:, ~is_free]
+    free_sums = sums @ free
+    shift = free @ (free_sums / (free_sums @ free_sums))
+    rotation = np.concatenate([free @ complement(free_sums), bound - shift[:, None] * (sums @ bound)], axis=1)
+    penalties = np.concatenate([penalties[:, is_free][:, 1:], penalties[:, ~is_free]], axis=1)
+    inside = complement(sums)
+    return Spectrum(transform @ inside, inside.T @ rotation, penalties)
+
+
+def with_null_penalty(spectrum: Spectrum) -> Spectrum:
+    """One more penalty, on what the others leave free, so that the whole term can shrink to nothing."""
+    is_free = ~spectrum.penalties.any(axis=0)
+    return spectrum._replace(penalties=np.vstack([spectrum.penalties, is_free])) if is_free.any() else spectrum

@@ -1,0 +1,136 @@
+"""Terms that are just their values: numbers and factors."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.table import Labels, Table, as_labels
+from gamlite.data.text import check_factor, warn_of_doubtful_levels
+from gamlite.design.blocks import Block, Storage, dense_block, indicator_block
+from gamlite.errors import DataError, FormulaError, listing, suggestion
+from gamlite.formula.contrasts import Contrast
+from gamlite.formula.evaluate import as_numbers, column
+from gamlite.formula.learned import as_factor
+from gamlite.formula.syntax import Name, label_of
+from gamlite.formula.variable import Variable, variable
+from gamlite.runtime import warn
+from gamlite.settings import check_memory
+from gamlite.terms.base import SQUARE_MATRICES, Basis, Coding, numbered
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric(Basis):
+    """A number for each row, or several where a caller's function returns a matrix."""
+
+    width: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.width
+
+    def block(self, table: Table) -> Block:
+        (node,) = self.inputs
+        return dense_block(as_numbers(node, column(node, table)).reshape(table.n, self.width).T)
+
+    def coding(self, full: bool) -> Coding:
+        return None, [""] if self.width == 1 else numbered(self.width, first=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(Basis):
+    """A dummy for each level. A level that the fit never met is an error, unless the factor is `random`."""
+
+    storage: ClassVar[Storage] = Storage.SINGLES
+    levels: tuple[Hashable, ...]
+    contrast: Contrast = field(default_factory=Contrast)
+    random: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    @property
+    def nonzeros(self) -> int:
+        return 1
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    def block(self, table: Table) -> Block:
+        labels = as_labels(column(self.inputs[0], table))
+        if labels.levels == self.levels:
+            return indicator_block(labels.codes, self.size)
+        positions = np.array([self._positions.get(level, -1) for level in labels.levels], np.int32)
+        codes = positions.take(labels.codes)
+        if codes.min(initial=0) >= 0:
+            return indicator_block(codes, self.size)
+        self._report_unseen(labels[np.flatnonzero(codes < 0)])
+        return indicator_block(codes.clip(0), self.size, (codes >= 0).astype(float))
+
+    def _report_unseen(self, labels: Labels) -> None:
+        label = label_of(self.inputs[0])
+        unseen = [labels.levels[code] for code in np.unique(labels.codes)]
+        if self.random:
+            warn(f"{label!r} has levels that the fit never met, such as {unseen[0]!r}. They get the population mean.")
+            return
+        raise DataError(
+            f"{label!r} has the level {listing(map(repr, unseen))}, which the fit never met."
+            f"{suggestion(unseen[0], self.levels)} The fitted levels are {listing(map(repr, self.levels))}."
+        )
+
+    def coding(self, full: bool) -> Coding:
+        label = label_of(self.inputs[0])
+        check_memory(
+            SQUARE_MATRICES * self.size**2,
+            f"The factor {label!r}, with {self.size:,} levels,",
+            f"Leave it out, or make it a random effect with s({self.inputs[0].text}, bs='re')",
+        )
+        if full:
+            return None, [f"[{level}]" for level in self.levels]
+        if self.size == 1:
+            raise DataError(
+                f"{label!r} has only the level {self.levels[0]!r} in the fitted rows, so it has no effect "
+                "to estimate. Leave it out of the formula."
+            )
+        return self.contrast.coding(self.levels)
+
+
+def plain(x: Variable) -> Basis:
+    if x.is_factor():
+        return factor(x)
+    shape = () if isinstance(x.node, Name) else np.shape(x.example())  # type: ignore[arg-type]
+    return Numeric((x.node,), shape[1] if len(shape) == 2 else 1)
+
+
+def factor(x: Variable, contrast: Contrast | None = None, random: bool = False) -> Factor:
+    counts, declared = x.levels()
+    levels = tuple(counts)
+    if all(isinstance(level, bool) for level in levels):
+        # As in R, a condition that never varies is an aliased column.
+        levels = levels if len(levels) == 2 else (False, True)
+    elif not (declared or random):
+        check_factor(x.label, counts)
+    warn_of_doubtful_levels(x.label, levels)
+    return Factor((x.node,), levels, contrast or Contrast(), random)
+
+
+def coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    """`C(x, contrast)`: a factor with a chosen coding."""
+    x = variable("x", x)
+    if not isinstance(contrast, Contrast | None):
+        raise FormulaError("the contrast must be Treatment, Sum, Helmert, Poly or Diff, or R's contr.sum and so on.")
+    basis = factor(Variable(as_factor(x, levels), x.source), contrast)
+    # A wrong reference is reported here, with the call's text.
+    basis.coding(full=False)
+    return basis
+
+
+def level_codes(basis: Factor, table: Table) -> Array:
+    starts = basis.block(table).starts
+    assert starts is not None
+    return starts[0]

@@ -1,0 +1,121 @@
+"""The left side of a formula, as the numbers and weights that a family expects."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import Table, as_labels
+from gamlite.data.text import check_factor
+from gamlite.errors import DataError, FormulaError, listing
+from gamlite.families.base import Family
+from gamlite.families.binomial import Binomial
+from gamlite.formula.evaluate import column, numbers
+from gamlite.formula.freeze import Freezer
+from gamlite.formula.syntax import Call, Node, label_of
+from gamlite.runtime import total, warn
+
+
+class Observed(NamedTuple):
+    """The response and the prior weights, which are None if all are 1."""
+
+    y: Array
+    weights: Array | None
+
+    def full_weights(self) -> Array:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """One expression, or successes and failures. `levels` are a binary factor's: failure, then success.
+
+    `n` counts the rows of positive weight, and `mean` is the weighted mean over them.
+    """
+
+    label: str
+    inputs: tuple[Node, ...]
+    levels: tuple[Hashable, Hashable] | None = None
+    n: int = 0
+    mean: float = np.nan
+    total_weight: float = np.nan
+
+    def observe(self, table: Table) -> Observed:
+        if self.levels is not None:
+            labels = as_labels(column(self.inputs[0], table))
+            is_success = np.array([level == self.levels[1] for level in labels.levels], float)
+            return Observed(is_success.take(labels.codes), table.weights)
+        if len(self.inputs) == 1:
+            return Observed(numbers(self.inputs[0], table), table.weights)
+        successes, failures = (numbers(node, table) for node in self.inputs)
+        if (least := min(successes.min(), failures.min())) < 0:
+            raise DataError(f"{self.label} holds the count {least:g}. Counts cannot be negative.")
+        trials = successes + failures
+        shares = np.divide(successes, trials, out=np.zeros(table.n), where=trials > 0)
+        return Observed(shares, trials if table.weights is None else trials * table.weights)
+
+    def outcome(self, family: Family) -> str:
+        """What the model's mean is the mean of, in words."""
+        if not isinstance(family, Binomial):
+            return f"the mean of {self.label}"
+        if len(self.inputs) == 2:
+            return f"the probability of {self.inputs[0].text} (against {self.inputs[1].text})"
+        failure, success = self.levels or (0, 1)
+        return f"the probability that {self.label} is {success!r} (against {failure!r})"
+
+
+def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
+    label, is_binomial = label_of(node), isinstance(family, Binomial)
+    if isinstance(node, Call) and node.name == "cbind":
+        if not is_binomial or len(node.args) != 2 or node.keywords:
+            raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")
+        return _checked(Response(label, tuple(freezer.variable(arg).node for arg in node.args)), freezer.source, family)
+    y = freezer.variable(node)
+    levels = None
+    if is_binomial and y.is_factor():
+        counts, declared = y.levels()
+        if not declared:
+            check_factor(label, counts)
+        if len(counts) != 2:
+            raise DataError(
+                f"A binomial response needs two outcomes, and {label} has {len(counts)} in the fitted rows: "
+                f"{listing(map(repr, counts))}." + " Write I(y == 'level') to model one of them." * (len(counts) > 2)
+            )
+        failure, success = counts
+        levels = (failure, success)
+    return _checked(Response(label, (y.node,), levels), freezer.source, family)
+
+
+def _checked(response: Response, source: Source, family: Family) -> Response:
+    is_binomial = isinstance(family, Binomial)
+
+    def survey(table: Table) -> tuple[int, Any, Any, int]:
+        y, weights = response.observe(table)
+        if not family.is_linear and not (allowed := family.allows(y)).all():
+            raise DataError(
+                f"{response.label} holds {y[~allowed][0]:g}, but a {family.name} response is {family.support}."
+            )
+        fractions = 0
+        if family.wants_whole_numbers:
+            counts = y * weights if is_binomial and weights is not None else y
+            fractions = int(np.abs(counts - counts.round()).max() > 1e-3)
+        if weights is None:
+            return table.n, table.n, y.sum(), fractions
+        return int(np.count_nonzero(weights)), weights.sum(), weights @ y, fractions
+
+    n, weight, weighted_sum, fractions = total(source.map(survey))
+    if not n:
+        raise DataError(f"{response.label} has no trials in any row.")
+    mean = weighted_sum / weight
+    if not np.isfinite(family.functions.link(mean)) or (mean == 0 and family.name != "gaussian"):
+        raise DataError(
+            f"{response.label} has the mean {mean:g} in the fitted rows, "
+            f"which a {family.name} model with the {family.link} link cannot fit."
+        )
+    if fractions:
+        what = "times its weights is not a whole number of successes" if is_binomial else "is not a whole number"
+        warn(f"{response.label} {what} in some rows. For such data, use a quasi family.")
+    return replace(response, n=n, mean=float(mean), total_weight=float(weight))

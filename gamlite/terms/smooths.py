@@ -1,0 +1,245 @@
+"""`s`, `te` and `ti`: from a call's arguments to a penalised term."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.errors import DataError, FormulaError, check_choice
+from gamlite.formula.syntax import Call
+from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
+from gamlite.runtime import warn
+from gamlite.settings import check_memory
+from gamlite.terms import cubic, penalised, thinplate
+from gamlite.terms.base import Basis, Resolution, Smooth, Term, check_width, numbered, product_transform
+from gamlite.terms.penalised import Penalised
+from gamlite.terms.plain import Factor, Numeric, factor
+from gamlite.terms.psplines import p_spline
+from gamlite.terms.shapes import shape_constraints
+from gamlite.terms.splines import constant_error
+
+# The bases of one variable, each with the options that it takes. Each is given x, its distinct values and k.
+CURVES: dict[str, tuple[Callable[..., Penalised], tuple[str, ...]]] = {
+    "cr": (cubic.natural, ("knots",)),
+    "cc": (cubic.cyclic, ("knots", "period")),
+    "ps": (p_spline, ("m",)),
+    "tp": (lambda x, distinct, k, m=None: thinplate.thin_plate([x], k, m), ("m",)),
+}
+
+# The knots that a growing basis starts with, where its smoothness is estimated and where it is given.
+# Up to twice as many distinct values each get a knot.
+FIRST_KNOTS, SPLINE_KNOTS = 20, 100
+_FINE_BINS = 1024
+
+
+@dataclass(frozen=True)
+class SmoothBuilder:
+    """Builds the term of one call. `knots` replaces the first size of a basis that grows."""
+
+    call: Call
+    source: Source
+    select: bool = False
+    knots: int | None = None
+
+    def s(
+        self,
+        *args: Any,
+        df: Any = None,
+        lam: Any = None,
+        k: Any = None,
+        bs: Any = None,
+        by: Any = None,
+        fx: Any = False,
+        constraint: Any = None,
+        knots: Any = None,
+        period: Any = None,
+        m: Any = None,
+    ) -> Term:
+        if df is None and len(args) == 2 and not isinstance(args[1], Variable):
+            df, args = args[1], args[:1]
+        xs = _variables(args)
+        lam = _fixed_lam(lam, fx, 1)
+        options = {key: value for key, value in {"knots": knots, "period": period, "m": m}.items() if value is not None}
+        kind = ("cc" if period is not None else "cr" if len(xs) == 1 else "tp") if bs is None else bs
+        check_choice("bs", kind, (*CURVES, "re"), FormulaError)
+        if df is not None and (lam is not None or kind != "cr" or by is not None):
+            raise FormulaError("df sets the smoothness of a plain cubic spline. It cannot go with lam, by or bs.")
+        if kind == "re":
+            if options or any(given is not None for given in (k, constraint)):
+                raise FormulaError("a random effect takes only its variables, by and lam.")
+            return self._random(xs if by is None else [*xs, variable("by", by)], lam)
+        if unused := [key for key in options if key not in CURVES[kind][1]]:
+            raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
+
+        if len(xs) > 1:
+            if kind != "tp":
+                raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
+            size = thinplate.default_size(len(xs)) if k is None else whole("k", k)
+            margin = thinplate.thin_plate(xs, size, m)
+            resolution = _resolution(size, xs, [x.distinct() for x in xs])
+        elif k is None and bs is None and not options:
+            margin, resolution = self._smoothing_spline(xs[0], df, lam)
+        else:
+            if k is not None and knots is not None and np.size(knots) > 2 and np.size(knots) != k:
+                raise FormulaError("k must be the number of knots. Give only one of them.")
+            (margin,), resolution = _curves(xs, k, kind, default_k=10, **options)
+        if df is not None and (df := number("df", df, least=1)) > len(margin.root) + 1:
+            raise DataError(f"df={df:g} needs {int(np.ceil(df)) + 1} knots, and there are {len(margin.root) + 2}.")
+        return self._term([margin], resolution, by, lam, df=df, constraint=constraint)
+
+    def te(self, *args: Any, k: Any = None, bs: Any = "cr", by: Any = None, lam: Any = None, fx: Any = False) -> Term:
+        margins, resolution = _margins(_variables(args), k, bs)
+        return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)))
+
+    def ti(self, *args: Any, k: Any = None, bs: Any = "cr", by: Any = None, lam: Any = None, fx: Any = False) -> Term:
+        margins, resolution = _margins(_variables(args), k, bs)
+        margins = [penalised.centred_margin(margin, self.source) for margin in margins]
+        return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)), centre=False)
+
+    def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, Resolution]:
+        distinct = _distinct(x)
+        if len(distinct) == 2:
+            warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
+        wanted = self.knots or (FIRST_KNOTS if df is None and lam is None else SPLINE_KNOTS)
+        if df is not None:
+            wanted = max(wanted, int(4 * number("df", df)))
+        elif lam is not None and not lam.any():
+            wanted = len(distinct)
+        size = len(distinct) if len(distinct) <= 2 * wanted else wanted
+        check_width(f"The spline of {x.label!r}", size)
+        knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
+        return cubic.natural_on(x, knots), _resolution(size, [x], [distinct], grows=df is None)
+
+    def _term(
+        self,
+        margins: list[Penalised],
+        resolution: Resolution,
+        by: Any,
+        lam: Array | None,
+        df: float | None = None,
+        constraint: Any = None,
+        centre: bool = True,
+    ) -> Term:
+        label = self.call.text
+        # As in mgcv, the last margin's index runs fastest.
+        margins = margins[::-1]
+        bases: tuple[Basis, ...] = tuple(margin.basis for margin in margins)
+        multiplier = None if by is None else _multiplier(variable("by", by))
+        check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
+        spectrum = penalised.spectrum_of(margins)
+        if centre and not isinstance(multiplier, Numeric):
+            spectrum = penalised.centred(spectrum, penalised.raw_sums(bases, self.source))
+        units = np.array([margin.units for margin in margins[::-1]])
+        spectrum = spectrum._replace(penalties=spectrum.penalties[::-1])
+        if self.select and lam is None and df is None:
+            spectrum = penalised.with_null_penalty(spectrum)
+            units = np.append(units, 1.0)[: len(spectrum.penalties)]
+        transform, rotation, penalties = spectrum
+        # A margin with two knots is a straight line, with nothing to penalise.
+        if not (is_used := penalties.any(axis=1)).all():
+            penalties, units, lam = penalties[is_used], units[is_used], None if lam is None else lam[is_used]
+        constraints = None if constraint is None else shape_constraints(constraint, bases) @ transform
+
+        labels = [label]
+        if isinstance(multiplier, Factor):
+            labels = [f"{label}[{level}]" for level in multiplier.levels]
+            transform = np.kron(np.eye(multiplier.size), transform)
+        width = len(rotation)
+        smooths = tuple(
+            Smooth(name, i * width, rotation, penalties, units, None if lam is None else lam / units, df, constraints)
+            for i, name in enumerate(labels)
+        )
+        names = tuple(name + suffix for name in labels for suffix in numbered(width))
+        bases += () if multiplier is None else (multiplier,)
+        return Term(label, (self.call,), bases, transform, names, smooths, resolution)
+
+    def _random(self, xs: list[Variable], lam: Array | None) -> Term:
+        """An independent normal effect for each level, or each combination; numbers make it a slope."""
+        label = self.call.text
+        bases = tuple(factor(x, random=True) if x.is_factor() else Numeric((x.node,)) for x in xs)
+        factors = [basis for basis in bases if isinstance(basis, Factor)]
+        if not factors:
+            raise DataError(f"a random effect needs a factor. For numbered groups, write factor({xs[0].node.text}).")
+        check_memory(50 * prod(basis.size for basis in factors), f"{label}, with all its levels,")
+        cells = [""]
+        for basis in factors:
+            cells = [f"{cell}:{level}" if cell else str(level) for level in basis.levels for cell in cells]
+        smooth = Smooth(label, 0, None, np.ones((1, len(cells))), np.ones(1), lam)
+        transform = product_transform(bases, [None] * len(bases))
+        return Term(label, (self.call,), bases, transform, tuple(f"{label}[{cell}]" for cell in cells), (smooth,))
+
+
+def _variables(args: tuple[Any, ...]) -> list[Variable]:
+    xs = [variable("each unnamed argument", arg) for arg in args or [None]]
+    if len({x.label for x in xs}) < len(xs):
+        raise FormulaError("a variable is given twice.")
+    return xs
+
+
+def _fixed_lam(lam: Any, fx: Any, count: int) -> Array | None:
+    if flag("fx", fx):
+        if lam is not None:
+            raise FormulaError("fx=True means lam=0. Give only one of them.")
+        return np.zeros(count)
+    if lam is None:
+        return None
+    values = constants("lam", lam)
+    if len(values) not in (1, count) or (values < 0).any():
+        raise FormulaError(f"lam must be a number that is not negative{', or one for each margin' * (count > 1)}.")
+    return np.resize(values, count)
+
+
+def _distinct(x: Variable) -> Array:
+    distinct = x.distinct()
+    if len(distinct) == 1:
+        raise constant_error(x)
+    return distinct
+
+
+def _resolution(size: int, xs: list[Variable], distincts: list[Array], grows: bool = False) -> Resolution:
+    edges = []
+    for x, distinct in zip(xs, distincts, strict=True):
+        bins = min(2 ** (_FINE_BINS.bit_length() // len(xs)), _FINE_BINS, len(distinct))
+        edges.append((x.node, distinct[np.arange(bins) * len(distinct) // bins]))
+    return Resolution(size, prod(float(len(distinct)) for distinct in distincts), tuple(edges), grows)
+
+
+def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any) -> tuple[list[Penalised], Resolution]:
+    """A basis of one variable for each of `xs`. `k` and `bs` are each one value, or one for each."""
+    curves, distincts = [], [_distinct(x) for x in xs]
+    for x, distinct, given, kind in zip(xs, distincts, _each("k", k, xs), _each("bs", bs, xs), strict=True):
+        check_choice("bs", kind, CURVES, FormulaError)
+        size = default_k if given is None else whole("k", given, least=3)
+        check_width("The smooth", size)
+        # P-splines need no value under each knot, and a period adds its own ends.
+        if size > len(distinct) and kind != "ps" and not options.keys() & {"period", "knots"}:
+            if given is not None:
+                warn(f"{x.label!r} has {len(distinct)} distinct values, so k={size} was lowered to that.")
+            size = len(distinct)
+        curves.append(CURVES[kind][0](x, distinct, size, **options))
+    return curves, _resolution(prod(curve.transform.shape[1] for curve in curves), xs, distincts)
+
+
+def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
+    if not isinstance(value, np.ndarray):
+        return [value] * len(xs)
+    if value.shape not in ((1,), (len(xs),)):
+        raise FormulaError(f"{name} must be one value, or one for each variable.")
+    return np.resize(value, len(xs)).tolist()
+
+
+def _margins(xs: list[Variable], k: Any, bs: Any) -> tuple[list[Penalised], Resolution]:
+    curves, resolution = _curves(xs, k, bs, default_k=5)
+    kinds = _each("bs", bs, xs)
+    return [
+        curve if kind in ("cr", "cc") else penalised.by_values(curve, x)
+        for curve, x, kind in zip(curves, xs, kinds, strict=True)
+    ], resolution
+
+
+def _multiplier(by: Variable) -> Basis:
+    return factor(by) if by.is_factor() else Numeric((by.node,))
