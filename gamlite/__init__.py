@@ -6,9 +6,11 @@ from gamlite.errors import DataError, FormulaError, GamliteWarning
 from gamlite.families.counts import NegativeBinomial
 from gamlite.families.tweedie import Tweedie
 from gamlite.fit import Fit, anova
+from gamlite.paths import *  # noqa: F403
 from gamlite.regression import gam, glm, lm
 from gamlite.results.summary import Summary
 from gamlite.settings import options
+from gamlite.signals import *  # noqa: F403
 
 __version__ = "0.1.0"
 

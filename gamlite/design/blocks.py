@@ -27,7 +27,9 @@ class Block(NamedTuple):
 
     @property
     def storage(self) -> Storage:
-        return Storage.DENSE if self.starts is None else Storage(self.values.ndim - 1)
+        if self.starts is None:
+            return Storage.DENSE
+        return Storage.SINGLES if self.values.ndim == 2 else Storage.QUADS
 
     def entries(self) -> tuple[Array, Array]:
         """The values and their columns, one run for each non-zero of a row."""

@@ -6,10 +6,7 @@ belong to the last single. Results are added to `out`.
 """
 
 from gamlite.arrays import Array, kernel
-from gamlite.design.quads import lane_sum, load, multiply_add, spread, store
-
-# Rows taken at a time by the loops over pairs, so that they stay in the first-level cache.
-_TILE = 128
+from gamlite.design.quads import lane, lane_sum, load, multiply_add, scaled, spread, store
 
 
 @kernel
@@ -48,26 +45,23 @@ def half_gram(
 ) -> None:
     """X'WX is `out`, plus its transpose, plus `diagonal`."""
     n, size = len(weights), out.shape[1]
-    for first in range(0, n, _TILE):
-        last = first + _TILE if first + _TILE < n else n
-        for r in range(len(quads)):
-            for t in range(r + 1):
-                share = 0.5 if t == r else 1.0
-                for i in range(first, last):
-                    row = multiply_add(spread(share * weights[i]), load(quads, 4 * (t * n + i)), spread(-0.0))
-                    corner = starts[r, i] * size + starts[t, i]
-                    for lane in range(4):
-                        at = corner + lane * size
-                        store(out, at, multiply_add(spread(quads[r, i, lane]), row, load(out, at)))
+    for i in range(n):
+        for t in range(len(quads)):
+            column, row = starts[t, i], scaled(weights[i], load(quads, 4 * (t * n + i)))
+            for r in range(t, len(quads)):
+                share = scaled(0.5, row) if r == t else row
+                corner, factors = starts[r, i] * size + column, load(quads, 4 * (r * n + i))
+                for k in range(4):
+                    at = corner + k * size
+                    store(out, at, multiply_add(spread(lane(factors, k)), share, load(out, at)))
+            for s in range(len(singles)):
+                at = places[s, i] * size + column
+                store(out, at, multiply_add(spread(singles[s, i]), row, load(out, at)))
         for s in range(len(singles)):
-            for i in range(first, last):
-                place, value = places[s, i], weights[i] * singles[s, i]
-                for t in range(len(quads)):
-                    at = place * size + starts[t, i]
-                    store(out, at, multiply_add(spread(value), load(quads, 4 * (t * n + i)), load(out, at)))
-                for t in range(s):
-                    out[place, places[t, i]] += value * singles[t, i]
-                diagonal[place] += value * singles[s, i]
+            place, value = places[s, i], weights[i] * singles[s, i]
+            for t in range(s):
+                out[place, places[t, i]] += value * singles[t, i]
+            diagonal[place] += value * singles[s, i]
 
 
 @kernel
@@ -81,8 +75,8 @@ def quadratic_forms(
             column, product = starts[r, i], spread(0.0)
             for t in range(r + 1):
                 corner, pair = starts[t, i] * size + column, spread(0.0)
-                for lane in range(4):
-                    pair = multiply_add(spread(quads[t, i, lane]), load(matrix, corner + lane * size), pair)
+                for k in range(4):
+                    pair = multiply_add(spread(quads[t, i, k]), load(matrix, corner + k * size), pair)
                 product = multiply_add(spread(1.0 if t == r else 2.0), pair, product)
             for s in range(len(singles)):
                 across = load(matrix, places[s, i] * size + column)

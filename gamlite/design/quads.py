@@ -37,6 +37,13 @@ def _lane(index: int) -> Any:
     return ir.Constant(ir.IntType(32), index)
 
 
+def _spread(builder: Any, value: Any) -> Any:
+    quad = cgutils.get_null_value(_VECTOR)
+    for index in range(4):
+        quad = builder.insert_element(quad, value, _lane(index))
+    return quad
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -59,12 +66,25 @@ def spread(typing: Any, value: Any) -> Any:
     """One value in all four lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        quad = cgutils.get_null_value(_VECTOR)
-        for lane in range(4):
-            quad = builder.insert_element(quad, args[0], _lane(lane))
-        return quad
+        return _spread(builder, args[0])
 
     return _QUAD(types.float64), generate
+
+
+@intrinsic
+def scaled(typing: Any, value: Any, quad: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(_spread(builder, args[0]), args[1])
+
+    return _QUAD(types.float64, _QUAD), generate
+
+
+@intrinsic
+def lane(typing: Any, quad: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(args[0], args[1])
+
+    return types.float64(_QUAD, types.intp), generate
 
 
 @intrinsic
@@ -79,7 +99,7 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
 @intrinsic
 def lane_sum(typing: Any, quad: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c, d = (builder.extract_element(args[0], _lane(lane)) for lane in range(4))
+        a, b, c, d = (builder.extract_element(args[0], _lane(index)) for index in range(4))
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(_QUAD), generate

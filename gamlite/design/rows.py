@@ -26,6 +26,14 @@ class DesignRows:
     @classmethod
     def join(cls, blocks: Sequence[Block], n: int, tail: int = 0) -> "DesignRows":
         """Blocks side by side: the dense ones first, and the rest in their order."""
+        if len(blocks) == 1 and blocks[0].storage == Storage.QUADS:
+            values, starts, size = blocks[0]
+            assert starts is not None
+            return cls(np.empty((0, n)), (starts, values, np.empty((0, n), np.int32), np.empty((0, n))), size, tail)
+        return cls._copied(blocks, n, tail)
+
+    @classmethod
+    def _copied(cls, blocks: Sequence[Block], n: int, tail: int) -> "DesignRows":
         runs = [0, 0, 0]
         for block in blocks:
             runs[block.storage] += len(block.values)

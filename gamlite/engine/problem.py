@@ -22,6 +22,8 @@ from gamlite.terms.spec import Spec
 
 Result = TypeVar("Result")
 
+_CHEAP_TO_KEEP = 2**21
+
 
 class Batch(NamedTuple):
     """One chunk, ready for the kernels. `weights` are the prior ones, or None if all are 1."""
@@ -85,7 +87,15 @@ class Problem:
         layout = spec.layout
         cells = SQUARE_MATRICES * layout.raw_size * (layout.raw_size - layout.tail)
         check_memory(cells, f"A model with {layout.size:,} coefficients")
-        keep = keep and 8 * (cells + spec.floats_per_row * source.census.n) <= settings().max_bytes
+        floats = spec.floats_per_row * source.census.n
+        # Fresh memory costs more than the one further evaluation of B-splines that least squares needs.
+        if (
+            family.is_linear
+            and floats > _CHEAP_TO_KEEP
+            and all(basis.is_quick for t in spec.terms for basis in t.bases)
+        ):
+            keep = False
+        keep = keep and 8 * (cells + floats) <= settings().max_bytes
         return cls(
             spec, response, family, source, source.sweep(partial(batch_of, spec, response), spec.chunk_rows, keep)
         )

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from gamlite.terms.spec import INTERCEPT, Spec
 
 
 class Predictor(ABC):
-    """Variances are at unit dispersion."""
+    """Variances are at unit dispersion. One that claims none raises ValueError where they are asked for."""
+
+    has_variances: ClassVar[bool] = True
 
     @property
     @abstractmethod

@@ -39,11 +39,11 @@ def summarise(model: Model) -> Summary:
     if len(coefficients):
         letter = "t" if is_estimated else "z"
         headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-        sections.append(Section("Coefficients:", table=coefficients, headers=headers))
+        sections.append(Section("Coefficients:", table=coefficients, headers=headers[: coefficients.shape[1]]))
     if len(smooths):
         headers = ["edf", "Ref.df", "F" if is_estimated else "Chi.sq", "p-value", "p (nonlinear)"]
         sections.append(Section("Smooth terms:", table=smooths, headers=headers[: smooths.shape[1]]))
-    if len(sections) > 1:
+    if len(sections) > 1 and model.predictor.has_variances:
         sections[-1] = sections[-1]._replace(lines=["---", STAR_LEGEND])
     sections.append(Section(lines=_fit_lines(model)))
     if notes:
@@ -53,6 +53,8 @@ def summarise(model: Model) -> Summary:
 
 def _coefficient_table(model: Model) -> pd.DataFrame:
     predictor = model.predictor
+    if not predictor.has_variances:
+        return pd.DataFrame({"estimate": predictor.coefficients}, predictor.names)
     shown = slice(None)
     if model.solution is not None:
         shown = slice(min((columns.start for _, _, columns in model.solution.spec.smooths()), default=None))

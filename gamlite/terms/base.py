@@ -29,6 +29,8 @@ class Basis(ABC):
     """Frozen functions of the expressions in `inputs`."""
 
     storage: ClassVar[Storage] = Storage.DENSE
+    # Whether evaluating it costs little more than writing its values down.
+    is_quick: ClassVar[bool] = True
     inputs: tuple[Node, ...]
 
     @property

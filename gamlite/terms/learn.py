@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
+from types import MethodType
 
 from gamlite.data.source import CHUNK_ROWS, Source
 from gamlite.errors import FormulaError
@@ -13,6 +14,7 @@ from gamlite.formula.scope import Scope
 from gamlite.formula.syntax import Call, Node, label_of
 from gamlite.runtime import ordered_map
 from gamlite.terms.base import Basis, Term, check_width, product_transform
+from gamlite.terms.local import lo
 from gamlite.terms.plain import Factor, coded, plain
 from gamlite.terms.polynomials import piecewise, poly
 from gamlite.terms.smooths import SmoothBuilder
@@ -21,7 +23,13 @@ from gamlite.terms.splines import bs, ns
 
 # Each is given a Variable for an argument that varies by row, and else a constant.
 BASES: dict[str, Callable[..., Basis]] = {"C": coded, "bs": bs, "ns": ns, "piecewise": piecewise, "poly": poly}
-SMOOTHS: dict[str, Callable[..., Term]] = {"s": SmoothBuilder.s, "te": SmoothBuilder.te, "ti": SmoothBuilder.ti}
+# Each is given its builder first.
+SMOOTHS: dict[str, Callable[..., Term]] = {
+    "s": SmoothBuilder.s,
+    "te": SmoothBuilder.te,
+    "ti": SmoothBuilder.ti,
+    "lo": lo,
+}
 
 
 def is_smooth(node: Node) -> bool:
@@ -67,7 +75,7 @@ class Learner:
 
     def smooth(self, call: Call) -> Term:
         builder = SmoothBuilder(call, self.source, self.select, self.knots)
-        return self.freezer.apply(call, SMOOTHS[call.name].__get__(builder))
+        return self.freezer.apply(call, MethodType(SMOOTHS[call.name], builder))
 
 
 def _terms(formula: Formula, learned: dict[Node, Basis | Term]) -> list[Term]:

@@ -7,7 +7,7 @@ the centres x_i. δ is confined to E's leading k eigenvectors (Wood 2003, *Thin 
 from dataclasses import dataclass
 from itertools import product
 from math import comb, factorial, gamma, pi
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import null_space
@@ -33,6 +33,7 @@ _DISTANCES_AT_A_TIME = 2**16
 class ThinPlate(Basis):
     """Points are held as (x - origin) / spread. `weights` has each radial column's δ."""
 
+    is_quick: ClassVar[bool] = False
     origin: Array
     spread: float
     centres: Array

@@ -1,0 +1,1 @@
+"""Fits to measured signals: non-linear least squares, peaks and wavelets."""
