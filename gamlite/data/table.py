@@ -1,7 +1,7 @@
 """Typed columns without missing values: the only form in which the rest of gamlite sees data."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -61,11 +61,15 @@ NUMBER, BOOLEAN, TEXT = ColumnType("number"), ColumnType("boolean"), ColumnType(
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Some rows of the columns in use, and their prior weights."""
+    """Some rows of the columns in use, and their prior weights.
+
+    In a chunk, `start` is the position of the first row among all the fitted rows.
+    """
 
     columns: dict[str, Column]
     n: int
     weights: Array | None = None
+    start: int = 0
 
     def __getitem__(self, rows: slice | Array) -> "Table":
         """The rows of a slice, or at some positions."""
@@ -79,7 +83,7 @@ class Table:
             return [self]
         count = 2 * -(-self.n // (2 * most))
         size = -(-self.n // count)
-        return [self[start : start + size] for start in range(0, self.n, size)]
+        return [replace(self[first : first + size], start=self.start + first) for first in range(0, self.n, size)]
 
 
 def sorted_levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:
