@@ -67,9 +67,10 @@ def _times(fast: Block, slow: Block) -> Block:
     factors, columns = slow.entries()
     runs, n = len(factors) * len(fast.values), factors.shape[1]
     lanes = fast.values.shape[2:]
-    values = (factors.reshape(len(factors), 1, n, *(1 for _ in lanes)) * fast.values).reshape(runs, n, *lanes)
+    spread = factors.reshape(len(factors), 1, n, *(1 for _ in lanes))
+    values = np.multiply(spread, fast.values, order="C").reshape(runs, n, *lanes)
     if fast.starts is None and slow.starts is None:
         return dense_block(values)
     within = fast.entries()[1] if fast.starts is None else fast.starts
-    starts = (columns[:, None, :] * np.int32(fast.size) + within).reshape(runs, n)
+    starts = np.add(columns[:, None, :] * np.int32(fast.size), within, order="C").reshape(runs, n)
     return Block(values, starts, fast.size * slow.size)

@@ -29,6 +29,8 @@ _QUAD = _QuadType()
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    if signature.args[0].layout != "C":
+        raise TypeError("Quads are read from C-contiguous arrays only.")
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
 

@@ -28,6 +28,7 @@ TOLERANCE = 1e-11
 _MOST_GROWTH = 1e7
 _MOST_ROUNDS = 12
 _PANEL = 64
+_SMOOTH_PART = "the unpenalised part of "
 
 
 class Sifted(NamedTuple):
@@ -161,17 +162,21 @@ def _report(problem: Problem, columns: _Columns, mix: Array, alive: Array) -> No
     if alive.all():
         return
     names = _free_names(problem.spec, columns.places)
-    reasons = []
+    n, reasons = problem.response.n, []
     for j in np.flatnonzero(~alive):
         shares = np.abs(mix[:j, j]) * np.maximum(columns.centred[:j], 1e-6 * columns.lengths[:j])
         causes = [names[i] for i in np.flatnonzero(shares > 1e-7 * shares.max(initial=0))]
+        if names[j].startswith(_SMOOTH_PART) and causes not in ([], [INTERCEPT]) and len(alive) <= n:
+            # Smooths that overlap, as in s(x) + te(x, z), are an ordinary model.
+            continue
         if not causes:
             reasons.append(f"{names[j]} (zero in every row)")
         else:
             reasons.append(
                 f"{names[j]} ({'constant' if causes == [INTERCEPT] else 'determined by ' + listing(causes)})"
             )
-    n = problem.response.n
+    if not reasons:
+        return
     cause = f" There are only {counted(n, 'row')}: consider ridge or lasso." if len(alive) > n else ""
     warn(f"Aliased columns were left out: {listing(reasons, 20)}.{cause}")
 
@@ -179,5 +184,5 @@ def _report(problem: Problem, columns: _Columns, mix: Array, alive: Array) -> No
 def _free_names(spec: Spec, places: Array) -> list[str]:
     names = spec.names
     for _, smooth, own in spec.smooths():
-        names[own] = [f"the unpenalised part of {smooth.label}"] * smooth.width
+        names[own] = [_SMOOTH_PART + smooth.label] * smooth.width
     return [names[place] for place in places]

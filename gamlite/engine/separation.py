@@ -49,7 +49,7 @@ def report_separation(problem: Problem, coordinates: Coordinates, survey: Survey
             causes.append(f"where {listing(_cell_name(term, cell) for cell in whole.tolist())}")
             explained += runs[whole].sum()
     if explained < running or running == n:
-        causes = [f"by {listing(_running_terms(problem, coordinates, survey, trial))}", *causes[: running < n]]
+        causes = [f"by {listing(_running_terms(problem, coordinates, survey, trial))}", *causes[: int(running < n)]]
     warn(
         f"Separation: {problem.response.label} is predicted perfectly in {counted(running, 'row')}, "
         f"{', and '.join(causes)}. The coefficients involved are really infinite, so their estimates and "

@@ -14,6 +14,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.design.bordered import dense
 from gamlite.engine.solution import Solution
+from gamlite.linalg import square_root
 from gamlite.results.chisquared import upper_tail
 from gamlite.results.model import Model
 from gamlite.terms.base import Smooth, Term
@@ -78,14 +79,14 @@ def _wald_test(solution: Solution, term: Term, smooth: Smooth, columns: slice) -
 
 
 def _variance_test(solution: Solution, own: slice) -> Test:
-    """The deviance that the term removes, against its distribution if the term's variance is zero."""
+    """The penalised deviance that the term removes, against its distribution if the term's variance is zero."""
     coefficients, penalty, size = solution.coefficients[own], solution.penalty, len(solution.gram.head)
     is_tail = own.start >= size
     if is_tail and len(coefficients) > _MOST_EXACT_LEVELS:
         gram, edf = solution.gram, solution.edf[own]
         shared = gram.border.T @ coefficients
-        statistic = gram.tail @ coefficients**2 - shared @ np.linalg.solve(gram.head + np.diag(penalty[:size]), shared)
-        return Test(len(edf) - 1, (statistic,), edf**2 * np.sum(2 * edf - solution.reference_df[own]) / (edf @ edf))
+        absorbed = shared @ np.linalg.solve(gram.head + np.diag(penalty[:size]), shared)
+        return Test(len(edf) - 1, ((gram.tail + penalty[own]) @ coefficients**2 - absorbed,), edf.clip(0))
 
     across = solution.covariance @ np.eye(len(penalty), len(coefficients), -own.start)
     scales = np.sqrt(np.abs(across[own].diagonal())) + 1e-300
@@ -97,8 +98,7 @@ def _variance_test(solution: Solution, own: slice) -> Test:
         if term.is_random and (other := solution.coordinates.within(columns)) != own:
             fixed[other] = 0
     sampling = across[own] - across.T @ (fixed[:, None] * across)
-    sizes, axes = np.linalg.eigh(information)
-    root = axes * np.sqrt(sizes.clip(0))
+    sizes, root = np.linalg.eigvalsh(information), square_root(precision)
     weights = np.linalg.eigvalsh(root.T @ sampling @ root).clip(0)
     rank = int(np.count_nonzero(sizes > 1e-9 * sizes[-1]))
     return Test(max(rank, 1), (float(np.square(coefficients @ root).sum()),), weights)
