@@ -55,8 +55,11 @@ def _correction(solution: Solution, dispersion: float) -> float:
     root = root @ rq(dense(solution.coordinates.to_user @ root), mode="economic")[1].T
     gram = root.T @ solution.gram.head @ root
     second = 0.0
-    for value, direction in zip(values, vectors.T @ slopes[:, : len(head)], strict=True):
-        change = np.triu(root.T @ (direction[:, None] * root))
+    tail = slice(len(head), None)
+    for value, direction in zip(values, vectors.T @ slopes, strict=True):
+        change = np.triu(root.T @ (direction[: len(head), None] * root))
         change[np.diag_indices(len(change))] /= 2
-        second += np.sum(change * (gram @ change)) / (max(value, 0) + _RHO_PRIOR)
+        # The many levels of an eliminated random effect are nearly independent, so their factor is diagonal.
+        levels = np.square(direction[tail] * solution.covariance.diagonal()[tail] / 2) @ solution.edf[tail]
+        second += (np.sum(change * (gram @ change)) + levels) / (max(value, 0) + _RHO_PRIOR)
     return float(first + second)

@@ -78,7 +78,7 @@ class SmoothBuilder:
         if len(xs) > 1:
             if kind != "tp":
                 raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
-            size = thinplate.default_size(len(xs)) if k is None else whole("k", k)
+            size = thinplate.default_size(len(xs), m) if k is None else whole("k", k)
             margin = thinplate.thin_plate(xs, size, m)
             resolution = _resolution(size, xs, [x.distinct() for x in xs])
         elif k is None and bs is None and not options:
@@ -86,7 +86,8 @@ class SmoothBuilder:
         else:
             if k is not None and knots is not None and np.size(knots) > 2 and np.size(knots) != k:
                 raise FormulaError("k must be the number of knots. Give only one of them.")
-            (margin,), resolution = _curves(xs, k, kind, default_k=10, **options)
+            default_k = thinplate.default_size(1, m) if kind == "tp" else 10
+            (margin,), resolution = _curves(xs, k, kind, default_k, **options)
         if df is not None and (df := number("df", df, least=1)) > len(margin.root) + 1:
             raise DataError(f"df={df:g} needs {int(np.ceil(df)) + 1} knots, and there are {len(margin.root) + 2}.")
         return self._term([margin], resolution, by, lam, df=df, constraint=constraint)
@@ -96,8 +97,7 @@ class SmoothBuilder:
         return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)))
 
     def ti(self, *args: Any, k: Any = None, bs: Any = "cr", by: Any = None, lam: Any = None, fx: Any = False) -> Term:
-        margins, resolution = _margins(_variables(args), k, bs)
-        margins = [penalised.centred_margin(margin, self.source) for margin in margins]
+        margins, resolution = _margins(_variables(args), k, bs, centre=True)
         return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)), centre=False)
 
     def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, Resolution]:
@@ -232,12 +232,13 @@ def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
     return np.resize(value, len(xs)).tolist()
 
 
-def _margins(xs: list[Variable], k: Any, bs: Any) -> tuple[list[Penalised], Resolution]:
+def _margins(xs: list[Variable], k: Any, bs: Any, centre: bool = False) -> tuple[list[Penalised], Resolution]:
     curves, resolution = _curves(xs, k, bs, default_k=5)
-    kinds = _each("bs", bs, xs)
+    if centre:
+        curves = [penalised.centred_margin(curve, x.source) for curve, x in zip(curves, xs, strict=True)]
     return [
         curve if kind in ("cr", "cc") else penalised.by_values(curve, x)
-        for curve, x, kind in zip(curves, xs, kinds, strict=True)
+        for curve, x, kind in zip(curves, xs, _each("bs", bs, xs), strict=True)
     ], resolution
 
 

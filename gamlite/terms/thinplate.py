@@ -90,21 +90,20 @@ def _radial_constant(order: int, dimension: int) -> float:
     return (-1) ** (order + 1 + dimension // 2) / (base * factorial(order - dimension // 2))
 
 
-def default_size(dimension: int) -> int:
-    """mgcv's default k."""
-    order = _default_order(dimension)
-    return comb(order + dimension - 1, dimension) + (8, 27, 100)[min(dimension, 3) - 1]
+def default_size(dimension: int, m: Any = None) -> int:
+    """mgcv's default k: the unpenalised polynomials, and a fixed number of radial functions."""
+    return comb(_order(dimension, m) + dimension - 1, dimension) + (8, 27, 100)[min(dimension, 3) - 1]
 
 
-def _default_order(dimension: int) -> int:
-    return (dimension + 1) // 2 + 1
+def _order(dimension: int, m: Any) -> int:
+    return (dimension + 1) // 2 + 1 if m is None else whole("m", m, least=dimension // 2 + 1, most=6)
 
 
 def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     dimension = len(xs)
     if dimension > 6:
         raise FormulaError("a thin plate spline takes at most six variables.")
-    order = _default_order(dimension) if m is None else whole("m", m, least=dimension // 2 + 1, most=6)
+    order = _order(dimension, m)
     powers = np.array([row for row in product(range(order), repeat=dimension) if sum(row) < order])
     if not len(powers) < k <= MAX_CENTRES:
         raise FormulaError(f"k must be from {len(powers) + 1} to {MAX_CENTRES} for this thin plate spline.")
