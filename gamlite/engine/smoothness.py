@@ -5,7 +5,7 @@ from numpy.linalg import LinAlgError
 from scipy.linalg import lapack
 
 from gamlite.arrays import Array
-from gamlite.engine.criteria import GCV, REML, Criterion, Trial, attempt
+from gamlite.engine.criteria import GCV, LOOCV, REML, Criterion, Trial, attempt
 from gamlite.engine.penalties import Penalties
 from gamlite.engine.problem import Quadratic
 
@@ -14,6 +14,8 @@ _LONGEST_STEP = 5.0
 _MOST_STEPS = 100
 # How far ρ may go past the point where the penalty swamps, or is swamped by, the last of its columns.
 _MARGIN = 16.0
+# With more rows for each coefficient, or more coefficients, a search for other minima does not repay its cost.
+_FEW_ROWS, _FEW_COEFFICIENTS = 30, 200
 
 
 class Chooser:
@@ -27,6 +29,8 @@ class Chooser:
         self._has_fixed_df = any(smooth.df for _, smooth, _ in criterion.problem.spec.smooths())
         self._gram_of_lam: object = None
         self._is_fresh = True
+        self._last: tuple[Trial | None, Array] = (None, np.empty((0, 0)))
+        self._is_convex = isinstance(criterion, REML)
         if self.is_estimating:
             self._start(first)
 
@@ -90,6 +94,21 @@ class Chooser:
             return best[1]
         return self._descend(gcv, best[1], (self._least, self._most), exact=False)
 
+    def rival(self, trial: Trial) -> Trial | None:
+        """A better point in another basin, sought along each ρ in turn if the criterion has shown itself uneven."""
+        size = len(trial.penalty)
+        if self._is_convex or not self.is_estimating or isinstance(self.criterion, LOOCV):
+            return None
+        if size > _FEW_COEFFICIENTS or self.criterion.problem.response.n > _FEW_ROWS * size:
+            return None
+        best = (self.criterion.value(trial) - 0.01, trial)
+        for i, (least, most) in enumerate(zip(self._least, self._most, strict=True)):
+            rho = np.log(best[1].lam[self._estimated])
+            for rho[i] in np.arange(least + _MARGIN - 4, most - _MARGIN + 6, 1.5):  # noqa: B020
+                other = self._evaluate(self.criterion, trial, rho)
+                best = other if other[0] < best[0] else best
+        return None if best[1] is trial else best[1]
+
     def _evaluate(self, criterion: Criterion, trial: Trial, rho: Array) -> tuple[float, Trial]:
         lam = trial.lam.copy()
         lam[self._estimated] = np.exp(rho)
@@ -103,7 +122,10 @@ class Chooser:
         """Unless `exact`, stop once the steps are small, as the working model will change anyway."""
         rho, value = np.log(trial.lam[self._estimated]), None
         for _ in range(_MOST_STEPS):
-            step = _newton_step(*self._derivatives(criterion, trial), rho <= bounds[0], rho >= bounds[1])
+            gradient, hessian = self._derivatives(criterion, trial)
+            self._last = trial, hessian
+            self._is_convex = self._is_convex and min(hessian.diagonal().tolist()) > -0.01
+            step = _newton_step(gradient, hessian, rho <= bounds[0], rho >= bounds[1])
             if step is None:
                 break
             value = criterion.value(trial) if value is None else value
@@ -122,7 +144,7 @@ class Chooser:
         return trial
 
     def hessian(self, trial: Trial) -> Array:
-        return self._derivatives(self.criterion, trial)[1]
+        return self._last[1] if self._last[0] is trial else self._derivatives(self.criterion, trial)[1]
 
     def _derivatives(self, criterion: Criterion, trial: Trial) -> tuple[Array, Array]:
         return criterion.derivatives(trial, trial.lam[self._estimated, None] * self._rows)

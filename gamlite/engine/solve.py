@@ -1,5 +1,6 @@
 """From a Problem to its Solution: identify the columns, start well, iterate, and check what came out."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -58,11 +59,30 @@ def _loop(problem: Problem, coordinates: Coordinates, penalties: Penalties, surv
 
 
 def _iterate(loop: Loop, survey: Survey, guess: Array | None = None) -> tuple[Loop, Outcome]:
-    outcome = loop.run(loop.start(survey, guess))
+    outcome = _reconsidered(loop, survey, loop.run(loop.start(survey, guess)))
     family = loop.problem.family
     if isinstance(family, NegativeBinomial) and family.theta_is_estimated:
         return estimate_theta(loop, outcome)
     return loop, outcome
+
+
+def _reconsidered(loop: Loop, survey: Survey, outcome: Outcome) -> Outcome:
+    """The fit from another basin of the criterion, if there is one and it ends lower without separating."""
+    problem, chooser, trial = loop.problem, loop.chooser, outcome.trial
+    if not outcome.converged or (rival := chooser.rival(trial)) is None:
+        return outcome
+    chooser.resume(rival.lam)
+    with suppress(LinAlgError):
+        model = problem.quadratic(loop.coordinates, rival.coefficients, trial.model)
+        if np.isfinite(model.deviance) and (other := loop.run(model)).converged:
+            # The two values are comparable only if they count the rows alike.
+            alike = other.trial._replace(model=other.trial.model._replace(effective_rows=trial.model.effective_rows))
+            if chooser.criterion.value(alike) < chooser.criterion.value(trial) and not is_running(
+                problem, survey, alike
+            ):
+                return other
+    chooser.resume(trial.lam)
+    return outcome
 
 
 def _pilot(

@@ -16,30 +16,31 @@ from gamlite.families.counts import NegativeBinomial
 from gamlite.runtime import warn
 
 _MOST_ROUNDS = 50
+_LONGEST_STEP = 3.0
 _NUDGE = 1e-4
 # Beyond this many times the mean count, the variance is Poisson's.
 _POISSON_LIKE = 1e6
 
 
 def estimate_theta(loop: Loop, outcome: Outcome) -> tuple[Loop, Outcome]:
-    """Newton's method in log theta, kept inside the bracket that the signs of its gradients give."""
-    low, high = -np.inf, np.inf
+    """Newton's method in log theta, within a reach that halves whenever it turns back."""
+    reach, last = _LONGEST_STEP, 0.0
     most = np.log(_POISSON_LIKE * max(loop.problem.response.mean, 1))
     for _ in range(_MOST_ROUNDS):
         family = loop.problem.family
         assert isinstance(family, NegativeBinomial)
         position = np.log(family.theta)
         gradient, curvature = _derivatives(loop, outcome, family)
-        step = np.clip(gradient / abs(curvature), -3, 3)
+        step = gradient / abs(curvature)
+        reach = abs(last) / 2 if step * last < 0 else min(1.5 * reach, _LONGEST_STEP)
+        # Towards Poisson the likelihood levels off like 1/theta, where Newton's steps would be 1 for ever.
+        last = step = reach if step > 0.9 else float(np.clip(step, -reach, reach))
         if abs(step) < 1e-6:
             return loop, outcome
         if position >= most - 1e-9 and step > 0:
             warn("The counts vary no more than Poisson counts do, so theta has no finite estimate. Use 'poisson'.")
             return loop, outcome
-        low, high = (position, high) if step > 0 else (low, position)
-        # Towards Poisson the likelihood levels off like 1/theta, where Newton's steps would be 1 for ever.
-        target = min(position + (3 if step > 0.9 else step), most)
-        family = replace(family, theta=float(np.exp(target if low < target < high else (low + high) / 2)))
+        family = replace(family, theta=float(np.exp(min(position + step, most))))
         loop = replace(loop, problem=loop.problem.with_family(family))
         trial = outcome.trial
         outcome = loop.run(loop.problem.quadratic(loop.coordinates, trial.coefficients, trial.model))
