@@ -55,8 +55,10 @@ def _cells(section: Section) -> list[list[str]]:
     assert section.table is not None
     names = list(map(str, section.table.columns))
     columns = [["", *(" ".join(str(label).splitlines()) for label in section.table.index)]]
-    for name, header, values in zip(names, section.headers or names, section.table.to_numpy(float).T, strict=True):
-        columns.append([header + "    " * name.startswith("pvalue"), *_column(name, values.tolist())])
+    for name, header, (_, values) in zip(names, section.headers or names, section.table.items(), strict=True):
+        is_text = pd.api.types.is_string_dtype(values)
+        cells = values.tolist() if is_text else _column(name, values.astype(float).tolist())
+        columns.append([header + "    " * name.startswith("pvalue"), *cells])
     return columns
 
 
