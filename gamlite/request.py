@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from gamlite.data.frames import as_frame, column_names
+from gamlite.data.outside import in_use, open_store
 from gamlite.data.source import Source, take_snapshot
+from gamlite.data.streamed import stream
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula, parse_formula
 from gamlite.formula.scope import Scope, resolve
+from gamlite.formula.syntax import Call, Name
 from gamlite.results.model import Recipe
 from gamlite.terms.learn import Learner, is_smooth
 from gamlite.terms.response import Response, learn_response
@@ -46,14 +49,29 @@ def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
     """`data` is the user's, or an earlier fit's Source."""
     if isinstance(data, Source):
         return _read_again(text, data, weights, scope)
-    frame = as_frame(data)
-    names = column_names(frame)
-    is_named = isinstance(weights, str)
+    source: Source
+    if (store := open_store(data)) is not None:
+        formula, used, env = _read_formula(text, store.names, scope)
+        source = stream(in_use(store, used, weights), used, weights, _smoothed(formula))
+    else:
+        frame = as_frame(data)
+        formula, used, env = _read_formula(text, column_names(frame), scope)
+        source = take_snapshot(frame, used, weights)
+    return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
+
+
+def _read_formula(text: str, names: tuple[str, ...], scope: Scope) -> tuple[Formula, list[str], dict[str, Any]]:
+    """The formula, the columns that it uses, and what it takes from the caller."""
     formula = parse_formula(text, names)
     # A misspelt name after a minus would leave the real column in the model.
     resolve(formula.removed, names, scope)
-    used, env = resolve(formula.expressions(), names, scope)
-    return Request(formula, take_snapshot(frame, used, weights), env, weights if is_named else weights is not None)
+    return formula, *resolve(formula.expressions(), names, scope)
+
+
+def _smoothed(formula: Formula) -> set[str]:
+    """The columns whose distinct values will be asked for, to place knots."""
+    smooths = [node for node in formula.expressions() if isinstance(node, Call) and is_smooth(node)]
+    return {arg.name for smooth in smooths for arg in smooth.args if isinstance(arg, Name)}
 
 
 def _read_again(text: str, source: Source, weights: Any, scope: Scope) -> Request:

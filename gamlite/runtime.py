@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,10 +26,16 @@ Result = TypeVar("Result")
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+_began: ContextVar[float | None] = ContextVar("began", default=None)
 
 
-def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Apply `function` on several threads. Results come in order, and few wait at a time."""
+def ordered_map(
+    function: Callable[[Item], Result], items: Sequence[Item], ended: threading.Event | None = None
+) -> Iterator[Result]:
+    """Apply `function` on several threads. Results come in order, and few wait at a time.
+
+    `ended` is set when no more results are wanted, so that a long call can give up.
+    """
     threads = min(settings().threads, len(items))
     if threads <= 1:
         yield from map(function, items)
@@ -43,17 +50,33 @@ def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         while waiting:
             yield waiting.popleft().result()
     finally:
+        if ended is not None:
+            ended.set()
         pool.shutdown(cancel_futures=True)
+
+
+class Parts(Iterator[Result]):
+    """Results that are made far away. `total` takes their `subtotals` in their place, so that less travels.
+
+    Both iterators are lazy, and only one is ever run.
+    """
+
+    def __init__(self, each: Iterator[Result], subtotals: Iterator[Result]) -> None:
+        self._each, self.subtotals = each, subtotals
+
+    def __next__(self) -> Result:
+        self.subtotals = self._each
+        return next(self._each)
 
 
 def total(parts: Iterable[Result]) -> Result:
     """Add results in order, so that the bits do not depend on the threads. Tuples add by field."""
-    return reduce(_add, parts)
+    return reduce(add, parts.subtotals if isinstance(parts, Parts) else parts)
 
 
-def _add(left: Any, right: Any) -> Any:
+def add(left: Any, right: Any) -> Any:
     if isinstance(left, tuple):
-        sums = map(_add, left, right)
+        sums = map(add, left, right)
         return type(left)(*sums) if hasattr(left, "_fields") else tuple(sums)
     return None if left is None else left + right
 
@@ -79,12 +102,29 @@ def muted() -> Iterator[list[str]]:
 
 
 @contextmanager
+def computing() -> Iterator[list[str]]:
+    """A computation whose warnings are only collected, as on a worker."""
+    token = _began.set(_began.get() or time.monotonic())
+    try:
+        with muted() as notes, _serial_blas, np.errstate(all="ignore"):
+            yield notes
+    finally:
+        _began.reset(token)
+
+
+def seconds_running() -> float:
+    """The age of the outermost running computation."""
+    began = _began.get()
+    return 0.0 if began is None else time.monotonic() - began
+
+
+@contextmanager
 def computation() -> Iterator[list[str]]:
     """Run a public call: collect its warnings, and show them at the user's line when it succeeds.
 
     NumPy's floating-point warnings are off, because results are checked for NaN where it matters.
     """
-    with muted() as notes, _serial_blas, np.errstate(all="ignore"):
+    with computing() as notes:
         yield notes
     for note in notes:
         warn(note)

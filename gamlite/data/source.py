@@ -1,9 +1,9 @@
 """The rows of a fit, wherever they are kept. Everything learned from them is a sum over chunks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -37,10 +37,15 @@ class Source(ABC):
     """Complete rows of positive weight."""
 
     census: Census
+    most_levels: ClassVar[float] = np.inf
 
     @abstractmethod
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
-        """One pass: the function's result for each chunk of at most `rows` rows, in order."""
+        """One pass: the function's result for each chunk of at most `rows` rows, in order.
+
+        The function may run in another process. Where only the sum is wanted, hand the results straight to
+        `runtime.total`, and they are added where they are made.
+        """
 
     @abstractmethod
     def index(self) -> pd.Index:
@@ -56,7 +61,15 @@ class Source(ABC):
 
     @abstractmethod
     def distinct(self, numbers: Callable[[Table], Array]) -> Array:
-        """The distinct values, in order."""
+        """The distinct values, in order. Outside memory, beyond 65,536 of them, a sample with both ends."""
+
+    def narrowed(self, names: Collection[str]) -> "Source":
+        """The same rows, for passes that use only these columns."""
+        return self
+
+    def recall(self, kind: str, subject: Hashable, compute: Callable[[], Result]) -> Result:
+        """What `compute` gives. A source whose passes are dear asks only once for each kind and subject."""
+        return compute()
 
     def sweep(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Sweep[Prepared]:
         """Repeated passes over prepared chunks. `keep` says that memory has room for all of them."""
@@ -80,9 +93,7 @@ class Snapshot(Source):
     def sample(self, most: int) -> Table:
         if self.table.n <= most:
             return self.table
-        # One row from each stretch, at a place that no period in the data can follow.
-        edges = np.linspace(0, self.table.n, most + 1).astype(int)
-        return self.table[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+        return self.table[sample_positions(self.table.n, most)]
 
     def quantiles(self, numbers: Callable[[Table], Array], probabilities: Array) -> Array:
         return sorted_quantiles(np.sort(numbers(self.table)), probabilities)
@@ -98,6 +109,12 @@ class Snapshot(Source):
             return super().sweep(prepare, rows, keep)
         prepared = list(self.map(prepare, rows))
         return lambda function: ordered_map(function, prepared)
+
+
+def sample_positions(n: int, count: int) -> Array:
+    """One row from each stretch, at a place that no period in the data can follow."""
+    edges = np.linspace(0, n, count + 1).astype(int)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def sorted_quantiles(values: Array, probabilities: Array) -> Array:

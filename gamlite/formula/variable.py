@@ -1,27 +1,20 @@
 """An expression together with the fitted rows: all that a term may learn from."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.data.source import Source
-from gamlite.data.table import NUMBER, Column, ColumnType, Labels, as_labels, sorted_levels
+from gamlite.data.levels import LevelCounts, Levels
+from gamlite.data.source import Result, Source
+from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table
 from gamlite.errors import FormulaError
 from gamlite.formula.evaluate import column, numbers
-from gamlite.formula.syntax import Name, Node, label_of
+from gamlite.formula.syntax import Name, Node, label_of, names_in
 from gamlite.runtime import total
-
-
-class Levels(NamedTuple):
-    """The rows of each level that occurs, in the levels' order."""
-
-    counts: dict[Hashable, int]
-    declared: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +30,15 @@ class Variable:
     def type(self) -> ColumnType:
         return self.source.census.types[self.node.name] if isinstance(self.node, Name) else NUMBER
 
+    @property
+    def rows(self) -> Source:
+        """The source, for passes that need this expression alone."""
+        return self.source.narrowed(names_in(self.node))
+
+    def _recalled(self, kind: str, compute: Callable[[], Result]) -> Result:
+        """Only a plain column is sure to mean the same each time."""
+        return self.source.recall(kind, self.node.name, compute) if isinstance(self.node, Name) else compute()
+
     def example(self) -> Column:
         """The values of a few rows, which show what kind of thing the expression gives."""
         return column(self.node, self.source.sample(2))
@@ -51,14 +53,17 @@ class Variable:
     def total(self, function: Callable[[Array], Any]) -> Any:
         """The sum over chunks of a function of the values."""
         node = self.node
-        return total(self.source.map(lambda table: function(numbers(node, table))))
+        return total(self.rows.map(lambda table: function(numbers(node, table))))
 
     def range(self) -> tuple[float, float]:
-        lows, highs = zip(*self.total(lambda x: [(x.min(), x.max())]), strict=True)
-        return float(min(lows)), float(max(highs))
+        def find() -> tuple[float, float]:
+            lows, highs = zip(*self.total(lambda x: [(x.min(), x.max())]), strict=True)
+            return float(min(lows)), float(max(highs))
+
+        return self._recalled("range", find)
 
     def mean(self) -> float:
-        return float(self.total(np.sum)) / self.source.census.n
+        return float(self._recalled("sum", lambda: self.total(np.sum))) / self.source.census.n
 
     def squares(self, about: float) -> float:
         return float(self.total(lambda x: np.square(x - about).sum()))
@@ -67,26 +72,18 @@ class Variable:
         return float(np.sqrt(np.divide(self.squares(self.mean()), self.source.census.n - ddof)))
 
     def quantiles(self, probabilities: Array) -> Array:
-        return self.source.quantiles(partial(numbers, self.node), probabilities)
+        return self.rows.quantiles(partial(numbers, self.node), probabilities)
 
     def distinct(self) -> Array:
-        return self.source.distinct(partial(numbers, self.node))
+        return self._recalled("distinct", lambda: self.rows.distinct(partial(numbers, self.node)))
 
     def levels(self) -> Levels:
-        node = self.node
+        node, label, most = self.node, self.label, self.source.most_levels
 
-        def count(values: Column) -> tuple[dict[Hashable, int], bool, bool]:
-            labels = as_labels(values)
-            counts = dict(zip(labels.levels, labels.counts().tolist(), strict=True))
-            return counts, labels.declared, labels is values and labels.declared
+        def count(table: Table) -> LevelCounts:
+            return LevelCounts.of(column(node, table), label, most)
 
-        chunks = list(self.source.map(lambda table: count(column(node, table))))
-        counts: Counter[Hashable] = Counter()
-        for chunk, _, _ in chunks:
-            counts.update(chunk)
-        first, declared, is_ordered = chunks[0]
-        order = counts if is_ordered and len(first) == len(counts) else sorted_levels(counts)
-        return Levels({level: counts[level] for level in order if counts[level]}, declared)
+        return self._recalled("levels", lambda: total(self.rows.map(count)).levels())
 
 
 def variable(name: str, value: Any) -> Variable:

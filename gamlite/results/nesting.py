@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.data.source import snapshot_of
+from gamlite.data.source import Snapshot, snapshot_of
 from gamlite.data.table import NUMBER, Labels, Table, as_labels
 from gamlite.engine.problem import Problem
 from gamlite.engine.solve import solve
@@ -20,8 +20,8 @@ from gamlite.terms.plain import Factor, Numeric
 from gamlite.terms.response import Response
 from gamlite.terms.spec import Spec
 
-# Beyond this many rows, a sample of them is compared.
-_MOST_ROWS = 2_000_000
+# Beyond this many rows, a sample of them is compared; and beyond fewer, where they are not in memory.
+_MOST_ROWS, _MOST_ROWS_READ = 2_000_000, 200_000
 _TARGET = "`target`"
 
 
@@ -36,9 +36,14 @@ def check_comparable(first: Model, second: Model) -> int:
     (y, weights), (other_y, other_weights) = (
         m.response.observe(t) for m, t in zip((first, second), tables, strict=True)
     )
-    if not np.allclose(y, other_y, rtol=1e-12, atol=0):
+    # The sums see the rows that a sample leaves out.
+    is_sampled, response, other = tables[0].n < first.source.census.n, first.response, second.response
+    has_same_weight = not is_sampled or np.isclose(response.total_weight, other.total_weight, 1e-11, 0)
+    has_same_mean = not is_sampled or abs(response.mean - other.mean) <= 1e-11 * (abs(other.mean) + np.abs(y).max())
+    if not np.allclose(y, other_y, rtol=1e-12, atol=0) or (has_same_weight and not has_same_mean):
         raise DataError(f"anova needs one response on the same rows, but the fits {names} have different responses.")
-    if not np.allclose(1 if weights is None else weights, 1 if other_weights is None else other_weights, 1e-12, 0):
+    prior, other_prior = (1 if given is None else given for given in (weights, other_weights))
+    if not (has_same_weight and np.allclose(prior, other_prior, 1e-12, 0)):
         raise DataError(f"anova needs the same weights, but the fits {names} have different ones.")
 
     predictors = first.predictor, second.predictor
@@ -61,8 +66,9 @@ def _aligned(first: Model, second: Model, names: str) -> tuple[Table, Table]:
             f"{different}: {counts[0]:,} and {counts[1]:,}. "
             "If values are missing, fit both to data.dropna(subset=the columns of the larger model)."
         )
-    tables = first.source.sample(_MOST_ROWS), second.source.sample(_MOST_ROWS)
-    if counts[0] > _MOST_ROWS or (index := first.source.index()).equals(other := second.source.index()):
+    most = _MOST_ROWS if all(isinstance(m.source, Snapshot) for m in (first, second)) else _MOST_ROWS_READ
+    tables = first.source.sample(most), second.source.sample(most)
+    if counts[0] > most or (index := first.source.index()).equals(other := second.source.index()):
         return tables
     if index.is_unique and other.is_unique and (places := other.get_indexer(index)).min() >= 0:
         return tables[0], tables[1][places]

@@ -1,6 +1,7 @@
 """Per-row results, for the fitted rows or for new ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.frames import as_frame, read_rows
-from gamlite.data.table import Table
+from gamlite.data.outside import in_use, open_store
+from gamlite.data.store import check_room
+from gamlite.data.streamed import Streamed
+from gamlite.data.table import ColumnType, Table
 from gamlite.errors import check_choice, check_level
 from gamlite.families.base import Family
 from gamlite.families.quantiles import quantile
@@ -30,31 +34,65 @@ def on_rows(
 ) -> Any:
     """A Series of the function's values; or a frame, if it gives a row of them for each of `columns`.
 
-    A new row with a missing input gets NaN.
+    A new row with a missing input gets NaN. For a Dask frame the result is a lazy Dask one.
     """
-    shape = () if columns is None else (len(columns),)
     if new is None:
-        _check_size(model.source.census.n, shape)
-        values, index = model.by_row(function), model.source.index()
-    else:
-        frame = as_frame(new)
-        _check_size(len(frame), shape)
-        rows = read_rows(frame, model.predictor.variables, weights, model.source.census.types)
-        values, index, done = np.empty((*shape, rows.table.n)), frame.index, 0
-        for part in ordered_map(function, rows.table.chunks(model.predictor.chunk_rows) if rows.table.n else []):
+        if isinstance(model.source, Streamed):
+            check_room(model.source.census.n, 1 if columns is None else len(columns))
+        _check_size(model.source.census.n, columns)
+        return _labelled(model.by_row(function), model.source.index(), columns)
+    predictor = model.predictor
+    rows = _NewRows(function, columns, predictor.variables, weights, model.source.census.types, predictor.chunk_rows)
+    if (store := open_store(new)) is not None:
+        return in_use(store, predictor.variables, weights).apply(rows.on_piece, rows.empty())
+    frame = as_frame(new)
+    _check_size(len(frame), columns)
+    return rows.on_frame(frame, ordered_map)
+
+
+@dataclass(frozen=True, eq=False)
+class _NewRows:
+    """A function of clean rows, made to take a user's frame. `types` are those that the fit met."""
+
+    function: Callable[[Table], Array]
+    columns: Sequence[str] | None
+    variables: tuple[str, ...]
+    weights: Any
+    types: dict[str, ColumnType]
+    chunk_rows: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return () if self.columns is None else (len(self.columns),)
+
+    def empty(self) -> Any:
+        return _labelled(np.empty((*self.shape, 0)), pd.RangeIndex(0), self.columns)
+
+    def on_piece(self, frame: pd.DataFrame) -> Any:
+        """Without threads, as the pieces already have them."""
+        return self.on_frame(frame, map)
+
+    def on_frame(self, frame: pd.DataFrame, map_: Callable[..., Iterator[Array]]) -> Any:
+        rows = read_rows(frame, self.variables, self.weights, self.types)
+        values, done = np.empty((*self.shape, rows.table.n)), 0
+        for part in map_(self.function, rows.table.chunks(self.chunk_rows) if rows.table.n else []):
             values[..., done : (done := done + part.shape[-1])] = part
         if rows.kept is not None:
-            values, found = np.full((*shape, len(frame)), np.nan), values
+            values, found = np.full((*self.shape, len(frame)), np.nan), values
             values[..., rows.kept] = found
+        return _labelled(values, frame.index, self.columns)
+
+
+def _labelled(values: Array, index: pd.Index, columns: Sequence[str] | None) -> Any:
     if columns is None:
         return pd.Series(values, index, copy=False)
     return pd.DataFrame(values.T, index, list(columns), copy=False)
 
 
-def _check_size(n: int, shape: tuple[int, ...]) -> None:
-    if shape and shape[0] > len(BAND):
+def _check_size(n: int, columns: Sequence[str] | None) -> None:
+    if columns is not None and len(columns) > len(BAND):
         check_memory(
-            2 * n * shape[0], f"A table of {n:,} rows and {shape[0]:,} columns", "Ask for fewer rows at a time"
+            2 * n * len(columns), f"A table of {n:,} rows and {len(columns):,} columns", "Ask for fewer rows at a time"
         )
 
 

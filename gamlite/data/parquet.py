@@ -1,0 +1,259 @@
+"""A Parquet file, or a folder of them, as a Store."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gamlite.data.store import Result, Store, Work, check_room, naming
+from gamlite.errors import DataError, listing
+from gamlite.progress import progress
+from gamlite.runtime import ordered_map
+
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+except ImportError as error:
+    raise ImportError("Reading Parquet needs pyarrow. Install it with: pip install 'gamlite[parquet]'") from error
+
+SUFFIXES = (".parquet", ".parq", ".pq")
+
+# The most that a thread decodes at once.
+FRAME_ROWS = 2**17
+_FRAME_CELLS = 2**22
+_BUFFER_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class File:
+    """What a footer says. `index` is pandas' own: the names of stored columns, or a range.
+
+    `keys` are the columns that the file's folders give, as in `year=2020/`.
+    """
+
+    path: Path
+    types: dict[str, str]
+    group_rows: tuple[int, ...]
+    index: tuple[str, ...] | range
+    keys: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*(name for name in self.types if isinstance(self.index, range) or name not in self.index), *self.keys]
+
+
+class _Piece(NamedTuple):
+    """One large row group, or a run of small ones. `start` counts the rows before it, in all files."""
+
+    file: File
+    groups: list[int]
+    start: int
+    rows: int
+
+    @property
+    def place(self) -> str:
+        is_whole = len(self.groups) == len(self.file.group_rows)
+        return f"{self.file.path}{'' if is_whole else f' from row group {self.groups[0]}'}"
+
+
+@dataclass(frozen=True, eq=False)
+class ParquetStore(Store):
+    root: Path
+    files: tuple[File, ...]
+    columns: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.columns
+
+    def select(self, names: Sequence[str]) -> "ParquetStore":
+        check_agreement(self.files, names)
+        return replace(self, columns=tuple(names))
+
+    @property
+    def _frame_rows(self) -> int:
+        return max(min(FRAME_ROWS, _FRAME_CELLS // max(len(self.columns), 1)), 1)
+
+    @cached_property
+    def _pieces(self) -> list[_Piece]:
+        runs: list[tuple[File, list[int]]] = []
+        sizes: list[int] = []
+        for file in self.files:
+            for group, rows in enumerate(file.group_rows):
+                if group and sizes[-1] + rows <= self._frame_rows:
+                    runs[-1][1].append(group)
+                    sizes[-1] += rows
+                else:
+                    runs.append((file, [group]))
+                    sizes.append(rows)
+        starts = accumulate(sizes, initial=0)
+        return [_Piece(*run, start, rows) for run, start, rows in zip(runs, starts, sizes, strict=False) if rows]
+
+    def places(self) -> list[str]:
+        return [piece.place for piece in self._pieces]
+
+    def run(
+        self,
+        work: Work[Result],
+        arguments: Mapping[int, Any],
+        *,
+        merge: Callable[[Result, Result], Result] | None = None,
+        needed: Sequence[str] | None = None,
+        labelled: bool = False,
+    ) -> Iterator[Result]:
+        self._check_listing()
+        names = [*(self.columns if needed is None else needed), *(self._stored_index if labelled else ())]
+        pieces, footer, abandoned = self._pieces, lru_cache(8)(pq.read_metadata), Event()
+
+        def frames(piece: _Piece) -> Iterator[pd.DataFrame]:
+            start = piece.start
+            with _reading(piece.file.path):
+                for frame in _read(piece, footer(piece.file.path), names, self._frame_rows):
+                    # A row group can be so large that Ctrl-C must not wait for its end.
+                    if abandoned.is_set():
+                        raise CancelledError
+                    yield self._labelled(frame, start) if labelled else frame
+                    start += len(frame)
+
+        results = ordered_map(lambda i: work(frames(pieces[i]), arguments[i]), list(arguments), abandoned)
+        yield from progress(results, f"Reading {self.root.name}", len(arguments), "piece")
+
+    def apply(self, function: Callable[[pd.DataFrame], Any], empty: pd.Series | pd.DataFrame) -> Any:
+        def work(frames: Iterator[pd.DataFrame], place: str) -> list[Any]:
+            return list(map(naming(place)(function), frames))
+
+        check_room(sum(piece.rows for piece in self._pieces), 1 if empty.ndim == 1 else empty.shape[1])
+        pieces = self.run(work, dict(enumerate(self.places())), labelled=True)
+        return pd.concat([part for piece in pieces for part in piece] or [empty])
+
+    def _check_listing(self) -> None:
+        before, now = {file.path for file in self.files}, set(list_files(self.root))
+        if before != now:
+            what = (
+                f"{listing(sorted(before - now))} is gone"
+                if before - now
+                else f"{listing(sorted(now - before))} is new"
+            )
+            raise DataError(f"The data has changed since it was first read: {what}. Fit again once it stays the same.")
+
+    @cached_property
+    def _stored_index(self) -> tuple[str, ...]:
+        indexes = {file.index for file in self.files if any(file.group_rows)}
+        return index if len(indexes) == 1 and isinstance(index := indexes.pop(), tuple) else ()
+
+    def _labelled(self, frame: pd.DataFrame, start: int) -> pd.DataFrame:
+        """With the index that pandas stored, if all files have it, and else with the rows' positions."""
+        if stored := self._stored_index:
+            names = [None if re.fullmatch(r"__\w*index\w*__", name) else name for name in stored]
+            return frame.set_index(list(stored)).rename_axis(names)
+        stop, own = start + len(frame), self.files[0].index
+        return frame.set_axis(own[start:stop] if len(self.files) == 1 and own else range(start, stop))
+
+
+def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterator[pd.DataFrame]:
+    file = piece.file
+    stored = [name for name in names if name not in file.keys]
+    with pq.ParquetFile(
+        file.path, metadata=footer, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+    ) as reader:
+        if footer.num_rows != sum(file.group_rows) or footer.num_row_groups != len(file.group_rows):
+            raise DataError(f"{file.path} has changed since it was first read. Fit again once it stays the same.")
+        if piece.rows <= most:
+            batches = [reader.read_row_groups(piece.groups, stored, use_threads=False)]
+        else:
+            batches = reader.iter_batches(most, piece.groups, stored, use_threads=False)
+        for batch in batches:
+            frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False)
+            for name in file.keys.keys() & names:
+                frame[name] = file.keys[name]
+            yield frame
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(
+            f"{path} cannot be read as Parquet: it is truncated, damaged or of another format ({str(error).strip()}) "
+            "Write it again; or read another format with pandas or Dask, and pass the frame."
+        ) from error
+
+
+def open_parquet(path: str) -> ParquetStore:
+    if "://" in path:
+        raise DataError(f"{path} is not a local path. Pass dask.dataframe.read_parquet({path!r}) in its place.")
+    root = Path(path).expanduser().absolute()
+    if not root.exists():
+        raise DataError(f"There is no file or folder {root}. Text given as data must be the path of Parquet data.")
+    files = [read_footer(path) for path in list_files(root)]
+    if not files:
+        raise DataError(f"The folder {root} holds no Parquet files. Read other formats with pandas or Dask.")
+    if root.is_dir() and any("=" in str(file.path.parent.relative_to(root)) for file in files):
+        files = _with_keys(root, files)
+    filled = [file for file in files if any(file.group_rows)] or files
+    return ParquetStore(root, tuple(files), tuple({name: None for file in filled for name in file.names}))
+
+
+def list_files(root: Path) -> list[Path]:
+    """The Parquet files at or under a path, with part2 before part10. Names that start with . or _ are not data."""
+    if not root.is_dir():
+        return [root] if root.exists() else []
+    found = []
+    for path in root.iterdir():
+        if not path.name.startswith((".", "_")):
+            found += list_files(path) if path.is_dir() else [path] * _is_parquet(path)
+    return sorted(found, key=lambda path: [int(s) if i % 2 else s for i, s in enumerate(re.split(r"(\d+)", str(path)))])
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    with _reading(path), path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def read_footer(path: Path) -> File:
+    with _reading(path), pq.ParquetFile(path) as reader:
+        footer, schema = reader.metadata, reader.schema_arrow
+    rows = tuple(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    index: tuple[str, ...] | range = tuple(name for name in described if name in schema.names)
+    for part in described:
+        if isinstance(part, dict) and len(steps := range(part["start"], part["stop"], part["step"])) == sum(rows):
+            index = steps
+    return File(path, {column.name: str(column.type) for column in schema}, rows, index)
+
+
+def _with_keys(root: Path, files: list[File]) -> list[File]:
+    from pyarrow import dataset
+
+    paths = [file.path.as_posix() for file in files]
+    with _reading(root):
+        whole = dataset.dataset(paths, format="parquet", partitioning="hive", partition_base_dir=root.as_posix())
+        keys = {part.path: dataset.get_partition_keys(part.partition_expression) for part in whole.get_fragments()}
+    return [
+        replace(file, keys={name: value for name, value in keys[path].items() if name not in file.types})
+        for file, path in zip(files, paths, strict=True)
+    ]
+
+
+def check_agreement(files: Sequence[File], names: Sequence[str]) -> None:
+    """A file that lacks a column must not pass for one whose values are missing."""
+    columns = {file.path: set(file.names) for file in files if any(file.group_rows)}
+    for name in names:
+        lacking = [path for path, own in columns.items() if name not in own]
+        if lacking and len(lacking) < len(columns):
+            having = next(path for path, own in columns.items() if name in own)
+            raise DataError(
+                f"The files disagree: the column {name!r} is in {having}, but not in {listing(lacking)}. "
+                "Give all files the same columns, or leave that one out of the formula."
+            )
