@@ -1,5 +1,7 @@
 """One pandas column of any dtype, as numbers, booleans or labels."""
 
+import datetime
+import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -15,6 +17,9 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATES = ("datetime64", "datetime", "date")
 _DURATIONS = ("timedelta64", "timedelta")
 _TEXT = ("string", "bytes", "mixed", "mixed-integer", "interval", "time")
+_EXACT = 2**53
+# Dates resolve about a microsecond, which matters only if all of them lie within a second.
+_BRIEF = 1 / 86_400
 _DAY = np.timedelta64(1, "D")
 
 
@@ -29,11 +34,9 @@ class Reading(NamedTuple):
 def read_column(name: str, series: pd.Series) -> Reading:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
-        return read_numbers(name, np.array(series.values, dtype=float))
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _labels(series.array.codes, dtype.categories.tolist(), declared=True)
-    if isinstance(dtype, pd.StringDtype):
-        return _text(name, series)
+        return _numbers(name, series.values)
+    if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
+        return read_labels(name, series)
     if isinstance(dtype, pd.ArrowDtype):
         return read_column(name, series.array.__arrow_array__().to_pandas())
     if isinstance(dtype, pd.SparseDtype):
@@ -44,6 +47,8 @@ def read_column(name: str, series: pd.Series) -> Reading:
 def _read_by_content(name: str, series: pd.Series) -> Reading:
     missing = series.isna().to_numpy()
     content = infer_dtype(series[~missing] if missing.any() else series)
+    if content == "integer":
+        _check_digits(name, series[~missing].to_numpy())
     if content in _NUMBERS:
         return read_numbers(name, series.to_numpy(dtype=float, na_value=np.nan, copy=True))
     if content == "boolean":
@@ -57,8 +62,28 @@ def _read_by_content(name: str, series: pd.Series) -> Reading:
         days = pd.TimedeltaIndex(series).to_numpy() / _DAY
         return read_numbers(name, days, ColumnType("duration"))
     if content in _TEXT:
-        return _text(name, series)
+        return read_labels(name, series)
     raise DataError(f"Column {name!r} holds {content} values. Use numbers, booleans, text or dates.")
+
+
+def _numbers(name: str, values: Array) -> Reading:
+    if values.dtype.kind == "f":
+        return read_numbers(name, values.astype(float))
+    _check_digits(name, values)
+    return Reading(values.astype(float), None, NUMBER)
+
+
+def _check_digits(name: str, integers: Array) -> None:
+    """Whole numbers beyond 2⁵³, such as long ids, may become equal as float64."""
+    if not len(integers) or -_EXACT <= integers.min() <= integers.max() <= _EXACT:
+        return
+    distinct = np.unique(integers)
+    if (merged := np.diff(distinct.astype(float)) == 0).any():
+        raise DataError(
+            f"Column {name!r} holds numbers too long to tell apart, such as {distinct[:-1][merged][0]} and "
+            f"{distinct[1:][merged][0]}. Convert ids with .astype('category'), times with pd.to_datetime, "
+            "and amounts by subtracting the least."
+        )
 
 
 def read_numbers(name: str, values: Array, type_: ColumnType = NUMBER) -> Reading:
@@ -80,14 +105,35 @@ def _dates(name: str, values: Any) -> Reading:
         raise DataError(
             f"The dates in column {name!r} have no common time zone. Convert them with pd.to_datetime(..., utc=True)."
         ) from error
-    zone = None if dates.tz is None else str(dates.tz)
+    zone = None if dates.tz is None else _zone_name(dates.tz)
     instants = (dates.tz_convert(None) if zone else dates).to_numpy()
-    return read_numbers(name, (instants - np.datetime64(0, "D")) / _DAY, ColumnType("date", zone))
+    days = (instants - np.datetime64(0, "D")) / _DAY
+    span = np.fmax.reduce(days, initial=-np.inf) - np.fmin.reduce(days, initial=np.inf)
+    if span < _BRIEF and len(np.unique(days)) < len(np.unique(instants)):
+        raise DataError(
+            f"The times in column {name!r} lie too close together to tell apart, all near {dates.min()}. "
+            "Subtract the first from them, to get durations."
+        )
+    return read_numbers(name, days, ColumnType("date", zone))
 
 
-def _text(name: str, series: pd.Series) -> Reading:
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """A name by which pandas finds the zone again, which dateutil's zones do not print."""
+    if not type(zone).__module__.startswith("dateutil"):
+        return str(zone)
+    if path := re.fullmatch(r"tzfile\('(.*)'\)", str(zone)):
+        return f"dateutil/{path[1].rpartition('zoneinfo/')[2]}"
+    offset = zone.utcoffset(None)
+    return "tzlocal()" if offset is None else str(datetime.timezone(offset))
+
+
+def read_labels(name: str, series: pd.Series) -> Reading:
+    """Any column as levels."""
+    array = series.array
+    if isinstance(array, pd.Categorical):
+        return _labels(array.codes, array.categories.tolist(), declared=True)
     try:
-        codes, uniques = series.array.factorize()
+        codes, uniques = array.factorize()
     except TypeError as error:
         raise DataError(f"Column {name!r} holds lists or other containers. Use one value per row.") from error
     return _labels(codes, uniques.tolist(), declared=False)
@@ -105,4 +151,4 @@ def plain_level(level: Any) -> Hashable:
         return level
     if isinstance(level, np.number | np.bool_):
         return level.item()
-    return level.decode() if isinstance(level, bytes) else str(level)
+    return level.decode(errors="backslashreplace") if isinstance(level, bytes) else str(level)

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.columns import Reading, read_column, read_numbers
-from gamlite.data.table import Column, ColumnType, Labels, Table
+from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
+from gamlite.data.containers import as_frame, column_names
+from gamlite.data.layout import check_last_row, no_such_column
+from gamlite.data.table import NUMBER, ColumnType, Labels, Table
 from gamlite.data.text import why_not_numbers
-from gamlite.errors import DataError, listing, suggestion
+from gamlite.errors import DataError
+
+__all__ = ["Rows", "as_frame", "column_names", "no_such_column", "read_rows", "read_weights"]
 
 # From this many columns on, one copy of the whole block beats a pandas look-up for each.
 _WIDE = 24
@@ -26,33 +30,6 @@ class Rows(NamedTuple):
     weightless: int
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, Mapping):
-        try:
-            return pd.DataFrame({name: [v] if np.isscalar(v) else v for name, v in data.items()})
-        except ValueError as error:
-            raise DataError(f"The columns of the data do not form a table: {error}.") from error
-    raise DataError(f"The data must be a table or a dict of columns, not {type(data).__name__}.")
-
-
-def column_names(frame: pd.DataFrame) -> tuple[str, ...]:
-    return tuple(map(str, frame.columns.tolist()))
-
-
-def no_such_column(name: str, names: Sequence[str]) -> str:
-    for header in names:
-        for separator in ";\t,|":
-            if separator in header and name in (part.strip(' "') for part in header.split(separator)):
-                return (
-                    f"The data has no column {name!r}, but has the single column {header!r}. "
-                    f"Read the file with sep={separator!r}."
-                )
-    hint = suggestion(name, names) or f" Its columns are {listing(map(repr, names), 12) or 'none'}."
-    return f"The data has no column {name!r}.{hint}"
-
-
 def read_rows(
     frame: pd.DataFrame, names: Sequence[str], weights: Any = None, expected: Mapping[str, ColumnType] | None = None
 ) -> Rows:
@@ -60,9 +37,17 @@ def read_rows(
 
     `expected` has the types that a fit met, which new rows must match.
     """
-    readings = _read_columns(frame, names)
-    if expected is not None:
-        readings = {name: _conform(name, reading, expected[name]) for name, reading in readings.items()}
+    readings = _read_columns(frame, names, expected or {})
+    rows = _usable(frame, readings, weights)
+    # One column is enough to show a row of totals, and the first is the response.
+    name = next((name for name, type_ in rows.types.items() if type_.kind == "number"), None)
+    if expected is None and name is not None and rows.table.n:
+        values = np.asarray(readings[name].values)[: None if rows.kept is None else rows.kept[-1] + 1]
+        check_last_row(frame, name, values if readings[name].missing is None else np.where(np.isnan(values), 0, values))
+    return rows
+
+
+def _usable(frame: pd.DataFrame, readings: dict[str, Reading], weights: Any) -> Rows:
     gaps = {name: reading.missing for name, reading in readings.items() if reading.missing is not None}
     prior = None if weights is None else read_weights(frame, weights)
     if prior is not None and (unknown := np.isnan(prior)).any():
@@ -80,8 +65,9 @@ def read_rows(
     return Rows(table[kept], types, kept, missing, int(complete.sum()) - len(kept))
 
 
-def _read_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Reading]:
-    present = column_names(frame)
+def _read_columns(frame: pd.DataFrame, names: Sequence[str], expected: Mapping[str, ColumnType]) -> dict[str, Reading]:
+    headers = np.asarray(frame.columns, object).tolist()
+    present = list(map(str, headers))
     positions = {name: position for position, name in enumerate(present)}
     for name in names:
         if name not in positions:
@@ -92,38 +78,45 @@ def _read_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Readin
     block: dict[str, Array] = {}
     if len(names) >= _WIDE:
         dtypes = frame.dtypes.tolist()
-        floats = [name for name in names if dtypes[positions[name]] == np.float64]
+        floats = [
+            name for name in names if dtypes[positions[name]] == np.float64 and expected.get(name, NUMBER) == NUMBER
+        ]
         values = frame.take([positions[name] for name in floats], axis=1).to_numpy().T
         block = dict(zip(floats, np.array(values, order="C"), strict=True))
-    headers = frame.columns.tolist()
-    return {
-        name: read_numbers(name, block[name]) if name in block else read_column(name, frame[headers[positions[name]]])
-        for name in names
-    }
+    readings = {}
+    for name in names:
+        if name in block:
+            readings[name] = read_numbers(name, block[name])
+        elif name in expected:
+            readings[name] = _read_as(name, frame[headers[positions[name]]], expected[name])
+        else:
+            readings[name] = read_column(name, frame[headers[positions[name]]])
+    return readings
 
 
-def _conform(name: str, reading: Reading, expected: ColumnType) -> Reading:
-    values, missing, found = reading
+def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
+    """The fit decides whether a column holds levels or amounts, whether or not the new one is categorical."""
+    if expected.kind == "text":
+        return read_labels(name, series)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = pd.Series(np.asarray(series))
+    values, missing, found = reading = read_column(name, series)
     if found.kind == expected.kind and bool(found.zone) == bool(expected.zone):
         return reading
-    if missing is not None and missing.all():
+    if not len(values) or (missing is not None and missing.all()):
         return Reading(np.zeros(len(values)), missing, expected)
     if {found.kind, expected.kind} <= {"number", "boolean", "text"}:
-        return reading if expected.kind == "text" else _as_numbers(name, reading, expected)
+        if isinstance(values, Labels):
+            raise DataError(why_not_numbers(name, list(values.levels)))
+        return Reading(values.astype(float), missing, expected)
     remedy = {
         "date": "Convert it with pd.to_datetime, and give or remove the zone with .dt.tz_localize.",
         "duration": "Convert it with pd.to_timedelta.",
-    }.get(expected.kind, "Convert it to match.")
-    raise DataError(f"Column {name!r} holds {_plural(found)}, but the fit had {_plural(expected)}. {remedy}")
-
-
-def _as_numbers(name: str, reading: Reading, expected: ColumnType) -> Reading:
-    values: Column = reading.values
-    if isinstance(values, Labels):
-        if any(isinstance(level, str) for level in values.levels):
-            raise DataError(why_not_numbers(name, list(values.levels)))
-        values = values.objects()
-    return Reading(values.astype(float), reading.missing, expected)
+    }.get(expected.kind, "Convert it to numbers.")
+    raise DataError(
+        f"Column {name!r} holds {_plural(found)}, such as {str(series.dropna().iloc[0])!r}, "
+        f"where {_plural(expected)} are needed. {remedy}"
+    )
 
 
 def _plural(type_: ColumnType) -> str:
@@ -135,26 +128,28 @@ def _plural(type_: ColumnType) -> str:
 def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
     """Prior weights by row, NaN where missing, from a column name, a Series or an array."""
     if isinstance(weights, str):
-        reading = _read_columns(frame, [weights])[weights]
+        values, missing, _ = _read_columns(frame, [weights], {weights: NUMBER})[weights]
     else:
-        reading = read_column("weights", _aligned(weights, frame.index))
-    if reading.type.kind in ("date", "duration"):
-        raise DataError(f"Weights must be numbers, not {_plural(reading.type)}.")
-    values = _as_numbers("weights", reading, reading.type).values
+        values, missing, _ = _read_as("weights", _aligned(weights, frame.index), NUMBER)
     assert not isinstance(values, Labels)
-    if reading.missing is not None:
-        values[reading.missing] = np.nan
+    if missing is not None:
+        values[missing] = np.nan
     if (negative := values < 0).any():
         row = frame.index[negative.argmax()]
-        raise DataError(f"Weights cannot be negative, but row {row} has {values[negative][0]:g}.")
+        raise DataError(
+            f"Weights cannot be negative, but row {row} has {values[negative][0]:g}. A weight of 0 leaves a row out."
+        )
     return values
 
 
 def _aligned(weights: Any, index: pd.Index) -> pd.Series:
     if not isinstance(weights, pd.Series):
-        values = np.asarray(weights)
+        values = np.asanyarray(weights)
         if values.shape != index.shape:
-            raise DataError(f"The weights have shape {values.shape}, but the data has {len(index):,} rows.")
+            raise DataError(
+                f"The weights have shape {values.shape}, but the data has {len(index):,} rows. "
+                "Pass one number for each row, or a column's name as text."
+            )
         return pd.Series(values)
     if weights.index.equals(index):
         return weights

@@ -9,7 +9,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Labels, Table, as_labels
-from gamlite.data.text import check_factor, warn_of_doubtful_levels
+from gamlite.data.text import check_factor, respelling, warn_of_doubtful_levels
 from gamlite.design.blocks import Block, Storage, dense_block, indicator_block
 from gamlite.errors import DataError, FormulaError, listing, suggestion
 from gamlite.formula.contrasts import Contrast
@@ -75,12 +75,13 @@ class Factor(Basis):
     def _report_unseen(self, labels: Labels) -> None:
         label = label_of(self.inputs[0])
         unseen = [labels.levels[code] for code in np.unique(labels.codes)]
-        if self.random:
+        remedy = respelling(unseen, self.levels)
+        if self.random and not remedy:
             warn(f"{label!r} has levels that the fit never met, such as {unseen[0]!r}. They get the population mean.")
             return
         raise DataError(
             f"{label!r} has the level {listing(map(repr, unseen))}, which the fit never met."
-            f"{suggestion(unseen[0], self.levels)} The fitted levels are {listing(map(repr, self.levels))}."
+            f"{remedy or suggestion(unseen[0], self.levels)} The fitted levels are {listing(map(repr, self.levels))}."
         )
 
     def coding(self, full: bool) -> Coding:
