@@ -1,7 +1,7 @@
 """`Fit`, the result of every fitting function, and `anova` between fits."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.results import anova as tables
 from gamlite.results import curves, diagnostics, predictions
 from gamlite.results.model import Model
+from gamlite.results.robust import made_robust, robust_kind
 from gamlite.results.summary import Summary, summarise
 from gamlite.runtime import computation
 
@@ -137,9 +138,18 @@ class Fit:
         return self._by_coefficient(predictions.two_sided(self._model, self.tvalues.to_numpy()))
 
     @computation()
-    def cov_params(self) -> pd.DataFrame:
-        """The coefficients' covariance. For smooths it is the Bayesian one, as in mgcv."""
-        model = self._model
+    def robust(self, kind: str = "HC3") -> "Fit":
+        """The same fit, with standard errors, tests and intervals that hold whatever each row's variance is.
+
+        Args:
+            kind: "HC0" is White's sandwich. "HC1", "HC2" and "HC3" correct it for small samples.
+        """
+        return replace(self, _model=made_robust(self._model, kind))
+
+    @computation()
+    def cov_params(self, *, kind: str | None = None) -> pd.DataFrame:
+        """The coefficients' covariance: for smooths the Bayesian one, as in mgcv. `kind` is as in `robust`."""
+        model = self._model if kind is None else made_robust(self._model, kind)
         return pd.DataFrame(model.dispersion * model.predictor.covariance(), *[model.coefficient_index] * 2)
 
     @computation()
@@ -267,7 +277,7 @@ class Fit:
         """Add the terms in order; drop each in turn (`kind="drop"`); or compare with other, nested fits."""
         if others and kind != "sequential":
             raise ValueError("kind is for the terms of one fit, and has no effect between fits.")
-        return anova(self, *others) if others else tables.by_term(self._model, kind)
+        return anova(self, *others) if others else tables.by_term(_for_anova(self), kind)
 
     @computation()
     def concurvity(self) -> pd.DataFrame:
@@ -290,7 +300,8 @@ class Fit:
         elif weights is None and recipe.weights:
             weights = recipe.weights
         scope = {**caller_scope(env), **recipe.env} if env is None else {**recipe.env, **env}
-        return recipe.function(updated(recipe.formula, formula), data, weights=weights, env=scope, **recipe.arguments)
+        fit = recipe.function(updated(recipe.formula, formula), data, weights=weights, env=scope, **recipe.arguments)
+        return fit.robust(kind) if (kind := robust_kind(self._model)) else fit
 
     @computation()
     def plot(
@@ -334,4 +345,13 @@ def anova(*fits: Fit) -> pd.DataFrame:
     """
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise TypeError("anova takes fits, as in gl.anova(small, large). For a list, write gl.anova(*fits).")
-    return fits[0].anova() if len(fits) == 1 else tables.compare([fit._model for fit in fits])
+    return fits[0].anova() if len(fits) == 1 else tables.compare([_for_anova(fit) for fit in fits])
+
+
+def _for_anova(fit: Fit) -> Model:
+    if kind := robust_kind(fit._model):
+        raise ValueError(
+            f"anova compares deviances, so robust({kind!r}) would have no effect on it. "
+            "Pass the plain fit, or read the robust tests in summary()."
+        )
+    return fit._model

@@ -12,6 +12,7 @@ from gamlite.results.diagnostics import basis_remarks
 from gamlite.results.model import Model
 from gamlite.results.predictions import two_sided
 from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
+from gamlite.results.robust import RobustPredictor, robust_kind
 from gamlite.results.smooth_tests import smooth_table
 
 
@@ -34,6 +35,8 @@ class Summary(Report):
 def summarise(model: Model) -> Summary:
     coefficients, smooths = _coefficient_table(model), smooth_table(model)
     notes = [*model.notes, *model.remarks, *basis_remarks(model)]
+    if robust_kind(model) and len(smooths):
+        notes.append("The tests of smooth terms are not robust: they assume the family's variance.")
     is_estimated = model.family.estimates_dispersion
     sections = [Section(model.title, heading_lines(model))]
     if len(coefficients):
@@ -64,13 +67,14 @@ def _coefficient_table(model: Model) -> pd.DataFrame:
 
 
 def heading_lines(model: Model) -> list[str]:
-    weights = model.recipe.weights
+    weights, kind = model.recipe.weights, robust_kind(model)
     return [
         f"Formula: {' '.join(model.recipe.formula.text.split())}",
         f"Family:  {model.family}, {model.family.link} link",
         f"Models:  {model.response.outcome(model.family)}",
         f"Rows:    {rows_used(model.source.census, model.n)}",
         *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
+        *([f"Errors:  robust ({kind})"] if kind else []),
     ]
 
 
@@ -97,7 +101,11 @@ def _fit_lines(model: Model) -> list[str]:
     ]
     terms_df = model.predictor.used_df - model.has_intercept
     if model.solution is not None and terms_df and not any(term.smooths for term in model.solution.spec.terms):
-        statistic = np.divide((model.null_deviance - model.deviance) / terms_df, model.dispersion)
+        if isinstance(model.predictor, RobustPredictor):
+            explained = model.predictor.wald_statistic(int(model.has_intercept))
+        else:
+            explained = model.null_deviance - model.deviance
+        statistic = np.divide(explained / terms_df, model.dispersion)
         tail = special.fdtrc(terms_df, model.df_resid, statistic)
         lines.append(f"F-statistic: {number(statistic)} on {terms_df:.0f} and {df} DF,  p-value: {pvalue(tail)}")
     return lines
