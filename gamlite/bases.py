@@ -1,44 +1,64 @@
-"""`poly`, `bs`, `ns` and `cut` on arrays, outside any formula."""
+"""`poly`, `bs`, `ns` and `cut` on arrays, and inside statsmodels' formulas, whose engines pass `_state`."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
+from gamlite.data.frames import read_rows
 from gamlite.data.source import take_snapshot
-from gamlite.data.table import as_labels
+from gamlite.data.table import Table, as_labels
 from gamlite.formula import learned
 from gamlite.formula.evaluate import column
+from gamlite.formula.registry import register
 from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
+from gamlite.interop.transforms import refuse_to_relearn, stateful
 from gamlite.runtime import computation
 from gamlite.terms import polynomials, splines
 from gamlite.terms.base import Basis, Term
 
+State = dict[str, Any] | None
 
-def _variable(x: Any) -> Variable:
-    """Its source is indexed by position, and lacks the missing values."""
-    frame = pd.Series(x).rename("x").reset_index(drop=True).to_frame()
-    return Variable(Name("x", "x"), take_snapshot(frame, ["x"]))
+
+def _learned(
+    learn: Callable[..., Any], x: Any, state: State, is_fixed: bool, *args: Any, **keywords: Any
+) -> tuple[Any, Table, Any]:
+    """What was learned, from `x` or earlier; the values that are not missing; and their positions.
+
+    `is_fixed` says that the arguments leave nothing to learn.
+    """
+    if state is None and not is_fixed:
+        refuse_to_relearn(learn.__name__)
+    state = {} if state is None else state
+    frame = pd.Series(x).rename("x").to_frame()
+    if not state:
+        source = take_snapshot(frame, ["x"])
+        state.update(learned=learn(Variable(Name("x", "x"), source), *args, **keywords), types=source.census.types)
+    rows = read_rows(frame, ["x"], expected=state["types"])
+    return state["learned"], rows.table, slice(None) if rows.kept is None else rows.kept
 
 
 @computation()
-def _matrix(learn: Callable[..., Basis], x: Any, **arguments: Any) -> Array:
-    variable = _variable(x)
-    basis, source = learn(variable, **arguments), variable.source
+def _matrix(learn: Callable[..., Basis], x: Any, state: State, is_fixed: bool, *args: Any, **keywords: Any) -> Array:
+    basis, table, positions = _learned(learn, x, state, is_fixed, *args, **keywords)
     transform, names = basis.coding(full=False)
-    out = np.full((len(x), len(names)), np.nan)
-    out[source.index()] = Term("x", (), (basis,), transform, tuple(names)).matrix(source.sample(len(x)))
+    out = np.full((np.size(x), len(names)), np.nan)
+    if table.n:
+        out[positions] = Term("x", (), (basis,), transform, tuple(names)).matrix(table)
     return out
 
 
-def poly(x: Any, degree: int = 1, *, raw: bool = False) -> Array:
+@stateful
+def poly(x: Any, degree: int = 1, *, raw: bool = False, _state: State = None) -> Array:
     """R's orthonormal polynomials of `x`, or its raw powers: a column for each degree from 1."""
-    return _matrix(polynomials.poly, x, degree=degree, raw=raw)
+    return _matrix(polynomials.poly, x, _state, raw, degree=degree, raw=raw)
 
 
+@stateful
 def bs(
     x: Any,
     df: int | None = None,
@@ -46,23 +66,47 @@ def bs(
     degree: int = 3,
     intercept: bool = False,
     boundary_knots: Any = None,
+    *,
+    _state: State = None,
 ) -> Array:
     """R's B-spline basis. Given `df`, the knots lie at quantiles of `x`. A missing value gives a row of NaN."""
-    return _matrix(splines.bs, x, df=df, knots=knots, degree=degree, intercept=intercept, boundary_knots=boundary_knots)
+    is_fixed = knots is not None and boundary_knots is not None
+    return _matrix(splines.bs, x, _state, is_fixed, df, knots, degree, intercept, boundary_knots)
 
 
-def ns(x: Any, df: int | None = None, knots: Any = None, intercept: bool = False, boundary_knots: Any = None) -> Array:
-    """R's natural cubic spline basis, which is linear beyond the boundary knots."""
-    return _matrix(splines.ns, x, df=df, knots=knots, intercept=intercept, boundary_knots=boundary_knots)
+@stateful
+def ns(
+    x: Any,
+    df: int | None = None,
+    knots: Any = None,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+    *,
+    _state: State = None,
+) -> Array:
+    """R's natural cubic spline basis, which is linear beyond the boundary knots.
+
+    After `from gamlite import ns` it also works in statsmodels' formulas, and keeps its knots for prediction.
+    """
+    is_fixed = knots is not None and boundary_knots is not None
+    return _matrix(splines.ns, x, _state, is_fixed, df, knots, intercept, boundary_knots)
 
 
+@stateful
 @computation()
-def cut(x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True) -> pd.Categorical:
+def cut(
+    x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, *, _state: State = None
+) -> pd.Categorical:
     """R's intervals of `x`. `breaks` is their edges, or how many to make."""
-    variable = _variable(x)
-    found = as_labels(
-        column(learned.cut(variable, breaks, labels, include_lowest, right), variable.source.sample(len(x)))
-    )
-    codes = np.full(len(x), -1)
-    codes[variable.source.index()] = found.codes
+    is_fixed = np.size(breaks) > 1
+    node, table, positions = _learned(learned.cut, x, _state, is_fixed, breaks, labels, include_lowest, right)
+    found = as_labels(column(node, table))
+    codes = np.full(np.size(x), -1)
+    codes[positions] = found.codes
     return pd.Categorical.from_codes(codes, list(found.levels))
+
+
+# A plain `cut` is left out: formulaic would stop counting a column of that name among a formula's variables.
+register("ns", ns)
+for _alias in ("gl", "gamlite"):
+    register(_alias, SimpleNamespace(bs=bs, cut=cut, ns=ns, poly=poly))

@@ -9,6 +9,7 @@ from gamlite.families.base import Family
 from gamlite.families.binomial import Binomial, QuasiBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
+from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -17,8 +18,10 @@ FAMILIES: dict[str, type[Family]] = {
 
 
 def as_family(family: Any, link: str | None = None) -> Family:
-    """A family from its name, in R's spelling too, or from a Family."""
+    """A family from its name, in R's spelling too, or from a Family of gamlite's or statsmodels'."""
     link = "inverse_squared" if link == "1/mu^2" else link
+    if is_statsmodels_family(family):
+        family = from_statsmodels(family)
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
     name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
