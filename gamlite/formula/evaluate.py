@@ -12,6 +12,10 @@ from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError, FormulaError, suggestion
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, as_column
 from gamlite.formula.syntax import Call, Constant, Name, Node, label_of, names_in
+from gamlite.profiles import profile
+
+# The names of `profile` in a formula. A caller's own function of that name comes first.
+PROFILE = ("profile", "gl.profile", "gamlite.profile")
 
 
 def evaluate(node: Node, columns: Mapping[str, Any]) -> Any:
@@ -24,6 +28,8 @@ def evaluate(node: Node, columns: Mapping[str, Any]) -> Any:
         function, read = node.function, _for_caller
     elif node.name in ON_NUMBERS:
         function, read = ON_NUMBERS[node.name], as_numbers
+    elif node.name in PROFILE:
+        function, read = profile, _text_or_numbers
     else:
         function, read = ON_ANYTHING[node.name], _unchanged
     args = [read(arg, evaluate(arg, columns)) for arg in node.args]
@@ -61,6 +67,10 @@ def _misuse(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping
 
 def _unchanged(node: Node, value: Any) -> Any:
     return value
+
+
+def _text_or_numbers(node: Node, value: Any) -> Any:
+    return value if isinstance(value, str) else as_numbers(node, value)
 
 
 def _for_caller(node: Node, value: Any) -> Any:

@@ -3,8 +3,8 @@
 What is left depends on one row at a time, so that new rows are treated as the fitted ones were.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from gamlite.data.source import Source
 from gamlite.data.table import Labels
 from gamlite.errors import FormulaError, suggestion
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
-from gamlite.formula.evaluate import call, evaluate
+from gamlite.formula.evaluate import PROFILE, call, evaluate
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, WITH_LISTS
 from gamlite.formula.learned import LEARNED
 from gamlite.formula.scope import Scope, is_own_function
 from gamlite.formula.syntax import Call, Constant, Name, Node, names_in
 from gamlite.formula.variable import Variable
+from gamlite.profiles import profile
 from gamlite.runtime import warn
 
 _PROBE_ROWS = 64
@@ -28,11 +29,15 @@ _PROBE_ROWS = 64
 
 @dataclass(frozen=True)
 class Freezer:
-    """`scope` is as `resolve` gives it. `terms` names the functions that can only be whole terms."""
+    """`scope` is as `resolve` gives it. `terms` names the functions that can only be whole terms.
+
+    `parameters` are the unknowns of a non-linear formula, with trial values. They stay as names.
+    """
 
     source: Source
     scope: Scope
     terms: Collection[str] = ()
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
     def variable(self, node: Node) -> Variable:
         frozen = self.freeze(node)
@@ -42,6 +47,8 @@ class Freezer:
 
     def apply(self, node: Call, function: Callable[..., Any]) -> Any:
         """Call `function` with a Variable for each argument that varies by row, and else a constant."""
+        if unknowns := [name for name in names_in(node) if name in self.parameters]:
+            raise FormulaError(f"{node.text} is worked out once, before the fit, so it cannot hold {unknowns[0]}.")
         args, keywords = self._arguments(node)
 
         def given(arg: Node) -> Any:
@@ -64,6 +71,7 @@ class Freezer:
             learned = self.apply(node, LEARNED[name])
             return replace(learned, text=node.text) if isinstance(learned, Call) else Constant(learned, node.text)
 
+        is_built_in |= name in PROFILE and self.scope.get(name, profile) is profile
         function = None if is_built_in else self._function(node)
         frozen = Call(name, *self._arguments(node), node.text, function)
         if all(isinstance(child, Constant) for child in frozen.children):
@@ -89,7 +97,14 @@ class Freezer:
             raise FormulaError(f"{node.text} must be a whole term, on its own side of the formula.")
         if callable(function := self.scope.get(node.name)):
             return function
-        known = [name for name in (*self.terms, *LEARNED, *ON_NUMBERS, *ON_ANYTHING) if name[0].isalpha()]
+        if node.name == "peaks":
+            raise FormulaError(
+                f"{node.text} is non-linear, and can only be a whole term in fit_peaks(). "
+                "For peaks of known centre and width, use rbf(x, centers, fwhm)."
+            )
+        known = [
+            name for name in (*self.terms, "peaks", "profile", *LEARNED, *ON_NUMBERS, *ON_ANYTHING) if name[0].isalpha()
+        ]
         raise FormulaError(
             f"{node.text}: there is no function {node.name!r}.{suggestion(node.name, known)} A formula may "
             "call gamlite's functions, NumPy's element-wise ones, and your own by a plain name."
@@ -98,10 +113,11 @@ class Freezer:
     def _check_row_by_row(self, node: Call) -> None:
         """A function that looks across rows would treat new rows differently, without a word."""
         table = self.source.sample(_PROBE_ROWS)
-        if table.n < 2 or not set(names_in(node)) <= set(table.columns):
+        columns = set(names_in(node)).difference(self.parameters)
+        if table.n < 2 or not columns or not columns <= set(table.columns):
             return
         rows = np.arange(table.n)[::-2]
-        whole, part = (evaluate(node, chunk.columns) for chunk in (table, table[rows]))
+        whole, part = (evaluate(node, {**chunk.columns, **self.parameters}) for chunk in (table, table[rows]))
         if isinstance(whole, Labels):
             agrees = isinstance(part, Labels) and np.array_equal(whole[rows].objects(), part.objects())
         elif np.shape(whole)[:1] == (table.n,) and np.shape(part) == whole[rows].shape:

@@ -14,15 +14,27 @@ from gamlite.formula.scope import Scope
 from gamlite.formula.syntax import Call, Node, label_of
 from gamlite.runtime import ordered_map
 from gamlite.terms.base import Basis, Term, check_width, product_transform
+from gamlite.terms.fourier import fourier
 from gamlite.terms.local import lo
 from gamlite.terms.plain import Factor, coded, plain
 from gamlite.terms.polynomials import piecewise, poly
+from gamlite.terms.radial import rbf
 from gamlite.terms.smooths import SmoothBuilder
 from gamlite.terms.spec import INTERCEPT, Spec
 from gamlite.terms.splines import bs, ns
+from gamlite.terms.wavelets import wavelet
 
 # Each is given a Variable for an argument that varies by row, and else a constant.
-BASES: dict[str, Callable[..., Basis]] = {"C": coded, "bs": bs, "ns": ns, "piecewise": piecewise, "poly": poly}
+BASES: dict[str, Callable[..., Basis]] = {
+    "C": coded,
+    "bs": bs,
+    "ns": ns,
+    "piecewise": piecewise,
+    "poly": poly,
+    "fourier": fourier,
+    "rbf": rbf,
+    "wavelet": wavelet,
+}
 # Each is given its builder first.
 SMOOTHS: dict[str, Callable[..., Term]] = {
     "s": SmoothBuilder.s,
