@@ -1,0 +1,139 @@
+"""A signal, its fit and what is left: the plots of `nls`, `fit_peaks` and `wavelet_smooth`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gamlite.arrays import Array
+from gamlite.data.table import NUMBER, ColumnType, Table
+from gamlite.errors import check_choice
+from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import Name, Node, label_of
+from gamlite.formula.variable import Variable
+from gamlite.plots.style import GREY, colour, label_axes, legend, panels, scatter
+from gamlite.results.model import Model
+from gamlite.results.predictions import band, critical_value
+from gamlite.runtime import muted
+
+_GRID_POINTS = 1000
+# A longer signal is drawn by the extremes of this many stretches, which hides no spike.
+_STRETCHES = 4000
+_MOST_NUMBERED = 30
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """The fitted rows in the order of `x`, and the axes for the signal and, if any, for its residuals."""
+
+    model: Model
+    table: Table
+    x: Array
+    type: ColumnType
+    figure: Figure
+    axes: list[Axes]
+
+    @classmethod
+    def along(cls, model: Model, node: Node | None, ax: Any) -> "_Picture":
+        """Draw the data and residuals along an expression, or else along the fitted values."""
+        table = model.source.sample(model.n)
+        fitted = model.by_row(model.predictor.eta)
+        x = fitted if node is None else numbers(node, table)
+        order = np.argsort(x, kind="stable")
+        type_ = NUMBER if node is None else Variable(node, model.source).type
+        picture = cls(model, table[order], x[order], type_, *_panels(ax))
+        picture._data(fitted[order], "fitted value" if node is None else label_of(node))
+        return picture
+
+    def _data(self, fitted: Array, label: str) -> None:
+        y, weights = self.model.response.observe(self.table)
+        scatter(self.axes[0], *self.thinned(self.x, y))
+        label_axes(self.axes[0], label if len(self.axes) == 1 else "", self.model.response.label)
+        for below in self.axes[1:]:
+            scatter(below, *self.thinned(self.x, (y - fitted) * (1 if weights is None else np.sqrt(weights))))
+            below.axhline(0, color=colour(0), linewidth=0.8)
+            label_axes(below, label, "residual" if weights is None else "weighted\nresidual")
+
+    def thinned(self, x: Array, y: Array) -> tuple[Any, Array]:
+        if (size := len(y) // _STRETCHES) > 2:
+            stretches = np.pad(y, (0, -len(y) % size), "edge").reshape(-1, size)
+            starts = np.arange(0, stretches.size, size)
+            rows = np.unique([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)])
+            x, y = x[rows], y[rows]
+        return self.type.restore(x), y
+
+    def line(self, x: Array, y: Array, **style: Any) -> Any:
+        style = {"color": colour(0), "linewidth": 1.5, "zorder": 4, **style}
+        return self.axes[0].plot(*self.thinned(x, y), **style)[0]
+
+    def filled(self, node: Node | None) -> Table | None:
+        """The rows' places and an even grid between them, if one column is all that the curve depends on."""
+        if not (isinstance(node, Name) and self.model.predictor.variables == (node.name,)):
+            return None
+        x = np.union1d(self.x, np.linspace(self.x[0], self.x[-1], _GRID_POINTS))
+        return Table({node.name: x}, len(x))
+
+
+def _panels(ax: Any) -> tuple[Figure, list[Axes]]:
+    if ax is not None:
+        return panels(min(np.size(ax), 2), ax)
+    figure = plt.figure(figsize=(7.2, 5.0), layout="constrained")
+    axes = list(figure.subplots(2, sharex=True, height_ratios=(3.2, 1)))
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def plot_curve(model: Model, x: str | None, level: float, ax: Any) -> Figure:
+    predictor, critical = model.predictor, critical_value(model, level)
+    numeric = [name for name in predictor.variables if model.source.census.types[name].kind not in ("text", "boolean")]
+    if x is not None:
+        check_choice("x", x, numeric)
+    name = numeric[0] if x is None and len(numeric) == 1 else x
+    node = None if name is None else Name(name, name)
+    picture = _Picture.along(model, node, ax)
+    grid = picture.filled(node)
+    if node is None:
+        picture.line(picture.x, picture.x)
+    elif grid is None:
+        picture.line(picture.x, predictor.eta(picture.table), linestyle="", marker="_", markeredgewidth=1.5)
+    else:
+        places = numbers(node, grid := grid[:: 1 + grid.n // (8 * _STRETCHES)])
+        eta, variance = predictor.eta_and_variance(grid)
+        _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance), critical)
+        picture.axes[0].fill_between(
+            picture.type.restore(places), lower, upper, color=colour(0), alpha=0.2, linewidth=0
+        )
+        picture.line(places, eta)
+    return picture.figure
+
+
+def plot_peaks(model: Model, node: Node, components: Callable[[Table], Array], ax: Any) -> Figure:
+    picture = _Picture.along(model, node, ax)
+    top, table = picture.axes[0], picture.filled(node) or picture.table
+    x = numbers(node, table)
+    with muted():
+        background, *peaks = components(table)
+    for i, peak in enumerate(peaks):
+        # The far tails of many peaks would only thicken the background's line.
+        seen = np.flatnonzero(np.abs(peak) >= 2e-3 * np.abs(peak).max())
+        rows = slice(seen[0], seen[-1] + 1)
+        last = picture.line(x[rows], (background + peak)[rows], color=colour(1), linewidth=0.9, zorder=3)
+        if len(peaks) <= _MOST_NUMBERED:
+            at = np.abs(peak).argmax()
+            place = picture.type.restore(x[at : at + 1])[0], background[at] + peak[at] / 3
+            top.annotate(str(i), place, ha="center", va="center", size="small", color=colour(1), zorder=5)
+    under = picture.line(x, background, color=GREY, linewidth=1, linestyle="--", zorder=2)
+    whole = picture.line(x, background + np.sum(peaks, axis=0))
+    legend(top, [top.collections[-1], whole, last, under], ["data", "fit", "peaks", "background"])
+    return picture.figure
+
+
+def plot_smooth(model: Model, node: Node, ax: Any) -> Figure:
+    picture = _Picture.along(model, node, ax)
+    picture.line(picture.x, model.predictor.eta(picture.table), linewidth=1.2)
+    return picture.figure

@@ -1,0 +1,102 @@
+"""Fitted peaks over a linear background: their curve, its variance, and the table of peaks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.design.bordered import dense
+from gamlite.engine.solution import Solution
+from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import names_in
+from gamlite.results.predictor import SolvedPredictor
+from gamlite.signals.common import CurvePredictor
+from gamlite.terms.peaks import Pattern
+
+
+def working_columns(solution: Solution, table: Table) -> Array:
+    """A row for each working coefficient of the background. They are well conditioned, and none is aliased."""
+    coordinates = solution.coordinates
+    return coordinates.extend(solution.spec.rows(table)).times(dense(coordinates.to_raw).T)
+
+
+@dataclass(frozen=True, eq=False)
+class PeakPredictor(CurvePredictor):
+    """`labels` are the peaks() terms'. RR' for R = `root` is the covariance of the background's working
+    coefficients, the areas and the pattern's free parameters."""
+
+    background: SolvedPredictor
+    pattern: Pattern
+    labels: tuple[str, ...]
+    areas: Array
+    root: Array
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*names_in(self.pattern.groups[0].x), *self.background.variables]))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.background.names, *self.pattern.names()]
+
+    @property
+    def coefficients(self) -> Array:
+        return np.concatenate([self.background.coefficients, self.areas, self.pattern.free()])
+
+    @property
+    def edf(self) -> dict[str, float]:
+        pattern = self.pattern
+        return self.background.edf | {
+            label: float(group.count + sum(slot.group == g for slot in pattern.slots))
+            for g, (label, group) in enumerate(zip(self.labels, pattern.groups, strict=True))
+        }
+
+    def covariance(self) -> Array:
+        coordinates = self.background.solution.coordinates
+        root = np.vstack([dense(coordinates.to_user) @ self.root[: coordinates.size], self.root[coordinates.size :]])
+        root[np.isnan(self.coefficients)] = np.nan
+        return root @ root.T
+
+    def x(self, table: Table) -> Array:
+        return numbers(self.pattern.groups[0].x, table)
+
+    def _slopes(self, table: Table) -> Array:
+        columns = self.pattern.columns(x := self.x(table))
+        return np.vstack([columns, self.pattern.slopes(x, columns, self.areas)])
+
+    def matrix(self, table: Table) -> Array:
+        return np.hstack([self.background.matrix(table), self._slopes(table).T])
+
+    def spread(self, table: Table) -> Array:
+        return self.root.T @ np.vstack([working_columns(self.background.solution, table), self._slopes(table)])
+
+    def eta(self, table: Table) -> Array:
+        return self.background.eta(table) + self.areas @ self.pattern.columns(self.x(table))
+
+    def components(self, table: Table) -> Array:
+        """The background, then each peak."""
+        return np.vstack([self.background.eta(table), self.areas[:, None] * self.pattern.columns(self.x(table))])
+
+    def table(self, dispersion: float) -> pd.DataFrame:
+        """A row for each peak. A fixed parameter has no standard error."""
+        pattern, first = self.pattern, self.background.solution.coordinates.size
+        area_roots, roots = np.split(self.root[first:] * np.sqrt(dispersion), [pattern.count])
+        frames = []
+        for g, (group, span) in enumerate(zip(pattern.groups, pattern.spans, strict=True)):
+            own = np.zeros((*group.values.shape, roots.shape[1]))
+            for slot, root in zip(pattern.slots, roots, strict=True):
+                if slot.group == g:
+                    own[slot.row, slot.members] = root
+            # A height is the area times the profile at its centre, and has its error by the delta method.
+            centred = replace(group, values=np.vstack([np.zeros(group.count), group.values[1:]]), fixed=())
+            tops, areas = centred.columns(np.zeros(1)), self.areas[span]
+            slopes = np.array(list(centred.slopes(np.zeros(1), tops)))
+            height_roots = tops * area_roots[span] + areas[:, None] * (slopes[1:] * own[1:]).sum(axis=0)
+            values = dict(zip(group.names, group.values, strict=True)) | {"height": areas * tops[:, 0], "area": areas}
+            spreads = dict(zip(group.names, own, strict=True)) | {"height": height_roots, "area": area_roots[span]}
+            errors = {f"{k}_se": np.nan if k in group.fixed else np.hypot.reduce(v, axis=1) for k, v in spreads.items()}
+            frames.append(pd.DataFrame(values | errors, pd.RangeIndex(span.start, span.stop, name="peak")))
+        names = dict.fromkeys(["center", "fwhm", "height", "area", *(n for g in pattern.groups for n in g.names)])
+        return pd.concat(frames)[[*names, *(f"{name}_se" for name in names)]]

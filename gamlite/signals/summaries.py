@@ -1,0 +1,53 @@
+"""The summaries of peak fits and of wavelet smooths."""
+
+import numpy as np
+import pandas as pd
+
+from gamlite.results.model import Model
+from gamlite.results.render import Section, number
+from gamlite.results.summary import Summary, heading_lines, summarise
+
+
+def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summary:
+    """The peaks take the place of their coefficients, whose tests against zero would say little."""
+    plain = summarise(model)
+    heading, coefficients, *rest = plain._sections
+    names = [name for name in peaks if not name.endswith("_se")]
+    cells = {name: list(map(_with_error, peaks[name], peaks[f"{name}_se"])) for name in names}
+    table = pd.DataFrame(cells, [f"peak {i}" for i in peaks.index])
+    sections = [heading, Section("Peaks (standard errors in brackets):", table=table)]
+    if background:
+        sections.append(coefficients._replace(heading="Background:", table=plain.coefficients.iloc[:background]))
+    return Summary([*sections, *rest], plain.coefficients, plain.smooths, plain.notes)
+
+
+def _with_error(value: float | pd.Timestamp | pd.Timedelta, error: float) -> str:
+    """The error to two digits, and the value to the same place."""
+    if not isinstance(value, float):
+        return f"{value.round('s')}" + (f" ({error:.2g} days)" if error > 0 else "")
+    if not error > 1e-12 * abs(value):
+        return "" if np.isnan(value) else number(value, 8)
+    places = 1 - int(np.floor(np.log10(error)))
+    if -6 < places < 9:
+        return f"{value:.{max(places, 0)}f} ({error:.{max(places, 0)}f})"
+    digits = max(places + int(np.floor(np.log10(abs(value) or error))), 0)
+    return f"{value:.{digits}e} ({error:.1e})"
+
+
+def summarise_wavelets(model: Model, levels: pd.DataFrame, noise: float) -> Summary:
+    notes = [*model.notes, *model.remarks]
+    lines = [
+        f"Noise standard deviation: {number(noise)} (from the finest level)",
+        f"Residual standard deviation: {number(np.sqrt(model.deviance / model.n))},  "
+        f"R-squared: {number(model.rsquared)},  Coefficients kept: {number(model.predictor.used_df)}",
+    ]
+    shown = levels.assign(coefficients=levels["coefficients"].round(), kept=levels["kept"].map("{:.1f}".format))
+    sections = [
+        Section(model.title, heading_lines(model)),
+        Section("Levels, from the finest:", table=shown, headers=["Scale", "Coefficients", "Threshold", "Kept"]),
+        Section(lines=lines),
+        *([Section("Notes:", [f"- {note}" for note in notes])] if notes else []),
+    ]
+    coefficients = pd.DataFrame(columns=["estimate", "se", "statistic", "pvalue"], dtype=float)
+    smooths = pd.DataFrame(columns=["edf", "ref_df", "statistic", "pvalue"], dtype=float)
+    return Summary(sections, coefficients, smooths, notes)

@@ -1,0 +1,263 @@
+"""`wavelet_smooth`: denoising of an evenly sampled signal."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.engine.thresholding import padding, shrink
+from gamlite.errors import DataError, FormulaError, check_choice, counted
+from gamlite.families import as_family
+from gamlite.fit import Fit
+from gamlite.formula.evaluate import numbers
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.formula.syntax import Node, label_of, names_in
+from gamlite.formula.variable import Variable
+from gamlite.request import Request, read_request
+from gamlite.results.model import Model
+from gamlite.results.predictor import Predictor
+from gamlite.results.summary import Summary
+from gamlite.runtime import computation, warn
+from gamlite.settings import check_memory
+from gamlite.signals.common import rows_in_memory
+from gamlite.signals.summaries import summarise_wavelets
+from gamlite.terms.wavelets import named_wavelet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Levels beyond this hold less than a five-hundredth of the noise.
+_MOST_DEFAULT_LEVEL = 9
+_LEAST_ROWS = 4
+# How far from an even grid a value may lie, in steps: enough for rounded values, and for calendar months.
+_MOST_UNEVEN = {"date": 0.1}
+_MOST_ROUNDED = 0.05
+
+
+def _meaningless(what: str) -> NoReturn:
+    raise ValueError(
+        f"{what} no meaning for a fit by wavelet_smooth(), which thresholds the data and has no fixed coefficients. "
+        "For intervals and tests, use gam() with s(x)."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class WaveletPredictor(Predictor):
+    """The smooth `values` at the sorted `places`, joined by straight lines. The last three run by level."""
+
+    has_variances: ClassVar[bool] = False
+    x: Node
+    places: Array
+    values: Array
+    noise: float
+    thresholds: Array
+    counts: Array
+    kept: Array
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return names_in(self.x)
+
+    @property
+    def names(self) -> list[str]:
+        _meaningless("A table of coefficients has")
+
+    @property
+    def coefficients(self) -> Array:
+        _meaningless("A table of coefficients has")
+
+    @property
+    def edf(self) -> dict[str, float]:
+        """The coefficients kept, with those of the coarsest approximation."""
+        return {label_of(self.x): float(self.kept.sum() + self.counts[-1])}
+
+    def covariance(self) -> Array:
+        _meaningless("Standard errors and tests have")
+
+    def matrix(self, table: Table) -> Array:
+        _meaningless("A model matrix has")
+
+    def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
+        _meaningless("Intervals and leverages have")
+
+    def eta(self, table: Table) -> Array:
+        x, places = numbers(self.x, table), self.places
+        # A run of the fitted rows needs no search.
+        first = places.searchsorted(x[0])
+        if np.array_equal(x, places[first : first + len(x)]):
+            return self.values[first : first + len(x)].copy()
+        margin = (places[1] - places[0]) / 2
+        if x.min() < places[0] - margin or x.max() > places[-1] + margin:
+            raise DataError(
+                f"Some values of {label_of(self.x)} lie beyond the fitted range, where a wavelet smooth says "
+                "nothing. To extrapolate, use gam() with s(x)."
+            )
+        return np.interp(x, places, self.values)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WaveletFit(Fit):
+    """The result of `wavelet_smooth`. It has fitted values and residuals, but no coefficients, intervals or tests."""
+
+    @property
+    def _predictor(self) -> WaveletPredictor:
+        assert isinstance(self._model.predictor, WaveletPredictor)
+        return self._model.predictor
+
+    @property
+    def noise(self) -> float:
+        """The noise's standard deviation, from the median size of the finest coefficients."""
+        return self._predictor.noise
+
+    @property
+    def levels(self) -> pd.DataFrame:
+        """By level from the finest: its `scale` in units of x, its `coefficients`, `threshold`, and those `kept`."""
+        own = self._predictor
+        index = pd.RangeIndex(1, len(own.counts) + 1, name="level")
+        scales = (own.places[-1] - own.places[0]) / (len(own.places) - 1) * 2.0 ** index.to_numpy()
+        columns = {"scale": scales, "coefficients": own.counts, "threshold": own.thresholds, "kept": own.kept}
+        return pd.DataFrame(columns, index)
+
+    @property
+    def aic(self) -> float:
+        raise self._model.meaningless("aic")
+
+    @property
+    def bic(self) -> float:
+        raise self._model.meaningless("bic")
+
+    @computation()
+    def summary(self) -> Summary:
+        """The noise, and what each level kept."""
+        return summarise_wavelets(self._model, self.levels, self.noise)
+
+    @computation()
+    def plot(self, *, ax: Any = None) -> "Figure":  # type: ignore[override]
+        """The data, the smooth, and the residuals below.
+
+        Args:
+            ax: Matplotlib axes to draw on: one, or a second for the residuals.
+        """
+        from gamlite.plots.signals import plot_smooth
+
+        return plot_smooth(self._model, self._predictor.x, ax)
+
+
+def wavelet_smooth(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    wavelet: str = "sym8",
+    level: int | None = None,
+    threshold: str | float = "universal",
+    mode: str = "hard",
+    invariant: bool = True,
+) -> WaveletFit:
+    """Remove white noise from a signal, and keep its peaks and jumps. `data` and `env` are as in `lm`.
+
+    Args:
+        formula: `"y ~ x"`, where x is evenly spaced. The rows may be in any order, and of any number.
+        weights: Refused unless all are equal, as the thresholds take the noise to be the same everywhere.
+        wavelet: The name of one of PyWavelets' discrete wavelets.
+        level: How many levels are thresholded. By default, as many as the wavelet fits into, up to 9.
+        threshold: "universal" is the noise's standard deviation times sqrt(2 log n). "sure" minimises an
+            estimate of the risk at each level. A number is the threshold itself, in the units of y.
+        mode: "hard" keeps the larger coefficients as they are; "soft" moves them towards zero by the threshold.
+        invariant: Whether to average over all shifts of the signal, which removes the ripples beside a jump.
+    """
+    scope, family, filters = caller_scope(env), as_family("gaussian"), named_wavelet(wavelet)
+    check_choice("mode", mode, ("hard", "soft"))
+    check_choice("invariant", invariant, (False, True))
+    rule = _read_threshold(threshold)
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        table = rows_in_memory(request, wavelet_smooth, "gam() with s(x)")
+        x, response = _axis(request), request.response(family)
+        if table.weights is not None and np.ptp(table.weights):
+            raise DataError("wavelet_smooth() takes the noise to be even, and so no weights. Use gam() with s(x).")
+        places, y = _on_grid(x, numbers(x.node, table), response.observe(table).y)
+        levels = _read_level(level, table.n, filters.dec_len)
+        floats = (levels + 6) * (table.n + min(2 * padding(filters, levels), table.n)) if invariant else 6 * table.n
+        check_memory(floats, f"{counted(levels, 'level')} of {table.n:,} rows", "Pass invariant=False")
+
+        found = shrink(y, filters, levels, rule, mode, invariant)
+        deviance = float((residuals := y - found.values) @ residuals)
+        if isinstance(rule, str) and found.noise < 1e-10 * (y.max() - y.min()):
+            warn(
+                "Most of the finest coefficients are zero, so no noise was found or removed. Give threshold= a number."
+            )
+        arguments = {
+            "wavelet": wavelet,
+            "level": level and levels,
+            "threshold": rule,
+            "mode": mode,
+            "invariant": invariant,
+        }
+        name = {"universal": "universal", "sure": "SURE"}.get(str(rule), "fixed")
+        model = Model(
+            f"Wavelet smooth: {wavelet}, {mode} {name} threshold{', translation-invariant' * invariant}",
+            request.recipe(wavelet_smooth, **arguments),
+            request.source,
+            response,
+            family,
+            WaveletPredictor(x.node, places, *found),
+            deviance * response.total_weight / table.n,
+            notes=tuple(notes),
+        )
+        return WaveletFit(model)
+
+
+def _read_threshold(threshold: Any) -> str | float:
+    if isinstance(threshold, Real) and not isinstance(threshold, bool):
+        if not float(threshold) >= 0:
+            raise ValueError(f"threshold={threshold!r} must be at least 0.")
+        return float(threshold)
+    check_choice("threshold", threshold, ("universal", "sure"))
+    return str(threshold)
+
+
+def _read_level(level: Any, n: int, taps: int) -> int:
+    if level is None:
+        return int(np.clip((n // (taps - 1)).bit_length() - 1, 1, _MOST_DEFAULT_LEVEL))
+    most = n.bit_length() - 1
+    if not (isinstance(level, Integral) and not isinstance(level, bool) and 1 <= int(level) <= most):
+        raise ValueError(f"level={level!r} must be a whole number from 1 to {most}, for {counted(n, 'row')}.")
+    return int(level)
+
+
+def _axis(request: Request) -> Variable:
+    formula = request.formula
+    if [len(term) for term in formula.terms] != [1] or formula.offsets or not formula.intercept:
+        raise FormulaError(
+            f"wavelet_smooth() takes one variable, as in 'y ~ x', not {formula.text!r}. "
+            "Beside other terms, use lasso() with wavelet(x), or gam() with s(x)."
+        )
+    request.refuse_smooths(wavelet_smooth)
+    return request.learner().freezer.variable(formula.terms[0][0])
+
+
+def _on_grid(variable: Variable, x: Array, y: Array) -> tuple[Array, Array]:
+    """Both in the order of x, which must be evenly spaced."""
+    n, census = len(x), variable.source.census
+    if n < _LEAST_ROWS:
+        raise DataError(f"wavelet_smooth() needs at least {_LEAST_ROWS} rows, and has {n}.")
+    if (x[1:] < x[:-1]).any():
+        order = np.argsort(x)
+        x, y = x[order], y[order]
+    step, strays = (x[-1] - x[0]) / (n - 1), np.linspace(x[0], x[-1], n)
+    strays -= x
+    if step > 0 and max(strays.max(), -strays.min()) <= step * _MOST_UNEVEN.get(variable.type.kind, _MOST_ROUNDED):
+        return x, y
+    steps, dropped = np.diff(x), census.incomplete + census.weightless
+    cause = f"its steps run from {steps.min():.4g} to {steps.max():.4g}" if steps.min() else "some values are repeated"
+    cause += f", with {counted(dropped, 'row')} left out as missing" * bool(dropped)
+    raise DataError(
+        f"wavelet_smooth() needs evenly spaced values of {variable.label!r}, but {cause}. "
+        f"For uneven spacing, use gam() with s({variable.node.text})."
+    )
