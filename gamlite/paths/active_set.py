@@ -1,0 +1,218 @@
+"""The lasso's inner problem, solved exactly: minimise ½|y - Xb|² - c·b + Σ l1ⱼ|bⱼ| + ½ Σ l2ⱼbⱼ².
+
+With the signs of the active coefficients held, it is least squares. Newton's step goes as far as the first
+coefficient to reach zero, which leaves; columns whose gradient exceeds their l1 enter. This is the descent of
+Osborne, Presnell and Turlach (2000). The Cholesky factor of the active columns is updated as they come and go,
+and lasts from one lam to the next. Unlike coordinate descent, it is not slowed by correlation.
+"""
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from gamlite.arrays import Array, kernel
+from gamlite.linalg import cholesky, row_squares
+from gamlite.paths.kernels import add_multiple, dot
+
+_MOST_ENTERING = 16
+_ROUNDS_AT_A_TIME = 25
+_MOST_CALLS = 200
+# A gradient this small, beside the numbers that made it, is rounding error.
+_NOISE = 2e-14
+# The least share of a column's squares that counts as new. Newton's step along an aliased column is then long but
+# finite, and ends where the column that it replaces reaches zero.
+_LEAST_PIVOT = 1e-13
+_SOLVED, _UNFINISHED, _FULL = 0, 1, 2
+
+
+class ActiveSet:
+    """The solution for these columns, kept as the start of the next one."""
+
+    def __init__(self, x: Array, start: Array | None = None) -> None:
+        self.x, self.lengths = x, np.sqrt(row_squares(x))
+        self.coefficients = np.zeros(len(x)) if start is None else start.copy()
+        self.residual, self.everything = np.empty(x.shape[1]), np.arange(len(x))
+        self.converged = True
+        active = np.flatnonzero(self.coefficients)
+        self._active, self._size = np.resize(active, len(x)), len(active)
+        self._root = np.empty((0, 0))
+        self._ridge: Array | None = None
+
+    def solve(self, y: Array, linear: Array, l1: Array, l2: Array, candidates: Array) -> Array:
+        """The coefficients, where only `candidates` may enter. Leaves y - Xb in `residual`."""
+        if self._ridge is None or not np.array_equal(l2, self._ridge):
+            self._factorise(l2)
+        for _ in range(_MOST_CALLS):
+            state = self.coefficients, self._active, self._root, self._size, self.residual
+            self._size, status = _descend(self.x, self.lengths, y, linear, l1, l2, candidates, *state)
+            if status == _SOLVED:
+                break
+            if status == _FULL:
+                self._store(self._root[: self._size, : self._size])
+        else:
+            self.converged = False
+        return self.coefficients.copy()
+
+    def _factorise(self, l2: Array) -> None:
+        active, self._ridge = self._active[: self._size], l2
+        x = self.x[active]
+        gram = x @ x.T
+        gram[np.diag_indices(len(x))] += l2[active] + _LEAST_PIVOT * self.lengths[active] ** 2
+        try:
+            self._store(cholesky(gram))
+        except LinAlgError:
+            self.coefficients[:], self._size = 0, 0
+
+    def _store(self, root: Array) -> None:
+        """With room to grow."""
+        if len(self._root) < len(root) + _MOST_ENTERING:
+            room = max(2 * len(root), min(self.x.shape)) + _MOST_ENTERING
+            self._root = np.empty((min(room, len(self.x) + _MOST_ENTERING),) * 2)
+        self._root[: len(root), : len(root)] = root
+
+
+@kernel
+def _descend(
+    x: Array,
+    lengths: Array,
+    y: Array,
+    linear: Array,
+    l1: Array,
+    l2: Array,
+    candidates: Array,
+    coefficients: Array,
+    active: Array,
+    root: Array,
+    size: int,
+    residual: Array,
+) -> tuple[int, int]:
+    """Some rounds of descent. `slack` is minus the gradient of the objective in the active coefficients."""
+    slack, signs, gradient = np.empty(len(root)), np.empty(len(root)), np.empty(len(candidates))
+    excess = np.empty(len(candidates))
+    for _ in range(_ROUNDS_AT_A_TIME):
+        for i in range(len(y)):
+            residual[i] = y[i]
+        noise = _NOISE * np.sqrt(dot(y, y))
+        for j in active[:size]:
+            add_multiple(residual, -coefficients[j], x[j])
+            noise += _NOISE * abs(coefficients[j]) * lengths[j]
+
+        is_optimal = True
+        for i in range(size - 1, -1, -1):
+            j = active[i]
+            signs[i] = np.sign(coefficients[j])
+            slack[i] = dot(x[j], residual) + linear[j] - l1[j] * signs[i] - l2[j] * coefficients[j]
+            is_optimal &= abs(slack[i]) <= noise * lengths[j] + 1e-11 * (l1[j] + abs(linear[j]))
+
+        if is_optimal:
+            # Entry takes a wider margin than optimality, so that a copy of an active column stays out.
+            for i, j in enumerate(candidates):
+                excess[i] = 0.0
+                if coefficients[j] == 0 and lengths[j] > 0:
+                    gradient[i] = dot(x[j], residual) + linear[j]
+                    excess[i] = (abs(gradient[i]) - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
+            places = _largest(excess)
+            if not len(places):
+                return size, _SOLVED
+            if size + len(places) > len(root):
+                return size, _FULL
+            before, size = size, _append(x, l2, candidates[places], active, root, size)
+            for i in range(before, size):
+                j = active[i]
+                pull = dot(x[j], residual) + linear[j]
+                signs[i] = np.sign(pull)
+                slack[i] = pull - l1[j] * signs[i]
+        size = _advance(l1, coefficients, active, root, size, signs, slack)
+    return size, _UNFINISHED
+
+
+@kernel
+def _largest(excess: Array) -> Array:
+    """The places of the largest few positive values, which are cleared. Near ties go to the earlier place."""
+    positive = np.flatnonzero(excess > 0)
+    places = np.empty(min(len(positive), _MOST_ENTERING), np.intp)
+    for k in range(len(places)):
+        best = positive[0]
+        for i in positive:
+            if excess[i] > excess[best] * (1 + 1e-9):
+                best = i
+        places[k], excess[best] = best, 0.0
+    return places
+
+
+@kernel
+def _append(x: Array, l2: Array, entering: Array, active: Array, root: Array, size: int) -> int:
+    """Give the factor a column for each. One that is nearly aliased may come first, but else must wait."""
+    borders = np.empty((len(entering), size + len(entering)))
+    # Each active column, and each row of the factor, is fetched once for all that enter.
+    for i in range(size):
+        for k, j in enumerate(entering):
+            borders[k, i] = dot(x[active[i]], x[j])
+    for i in range(size):
+        for k in range(len(entering)):
+            borders[k, i] /= root[i, i]
+            add_multiple(borders[k, i + 1 : size], -borders[k, i], root[i, i + 1 : size])
+    before = size
+    for k, j in enumerate(entering):
+        border = borders[k]
+        for i in range(before, size):
+            border[i] = dot(x[active[i]], x[j])
+            for row in range(i):
+                border[i] -= root[row, i] * border[row]
+            border[i] /= root[i, i]
+        squares = dot(x[j], x[j]) + l2[j]
+        pivot = squares - dot(border[:size], border[:size])
+        is_weak = pivot < 1e-8 * squares
+        if is_weak and k:
+            continue
+        border[size] = np.sqrt(max(pivot, _LEAST_PIVOT * squares))
+        for i in range(size + 1):
+            root[i, size] = border[i]
+        active[size] = j
+        size += 1
+        if is_weak:
+            break
+    return size
+
+
+@kernel
+def _advance(l1: Array, coefficients: Array, active: Array, root: Array, size: int, signs: Array, slack: Array) -> int:
+    """Newton's step, less each coefficient that reaches zero on the way. Gives the new size."""
+    # Solves R'z = slack. The rotations that remove a column keep z up to date too.
+    for i in range(size):
+        slack[i] /= root[i, i]
+        add_multiple(slack[i + 1 : size], -slack[i], root[i, i + 1 : size])
+    step = np.empty(size)
+    while True:
+        length, leaving = 1.0, -1
+        for i in range(size - 1, -1, -1):
+            step[i] = (slack[i] - dot(root[i, i + 1 : size], step[i + 1 : size])) / root[i, i]
+            j = active[i]
+            reach = abs(coefficients[j])
+            if (l1[j] > 0 and -signs[i] * step[i] * length >= reach) or step[i] == reach == 0:
+                length, leaving = reach / abs(step[i]) if reach else 0.0, i
+        for i in range(size):
+            coefficients[active[i]] += length * step[i]
+            slack[i] *= 1 - length
+        if leaving < 0:
+            return size
+        coefficients[active[leaving]] = 0.0
+        size -= 1
+        for i in range(leaving, size):
+            active[i], signs[i] = active[i + 1], signs[i + 1]
+        _remove(root, size, leaving, slack)
+
+
+@kernel
+def _remove(root: Array, size: int, column: int, beside: Array) -> None:
+    """Close the gap, leaving `size` columns, and restore the triangle by Givens rotations."""
+    for i in range(size + 1):
+        row = root[i, max(column, i - 1) : size + 1]
+        for k in range(len(row) - 1):
+            row[k] = row[k + 1]
+    for i in range(column, size):
+        upper, lower = root[i, i:size], root[i + 1, i:size]
+        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cosine, sine = upper[0] / length, lower[0] / length
+        for k in range(len(upper)):
+            upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+        beside[i], beside[i + 1] = cosine * beside[i] + sine * beside[i + 1], cosine * beside[i + 1] - sine * beside[i]

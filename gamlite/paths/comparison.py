@@ -1,0 +1,138 @@
+"""`cross_validate`: the held-out error of several formulas, on the same rows and folds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gamlite.data.source import snapshot_of
+from gamlite.data.table import Table
+from gamlite.errors import DataError, FormulaError, check_choice
+from gamlite.families.base import Family
+from gamlite.fit import Fit
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.formula.syntax import quote
+from gamlite.paths.folds import pooled_error, read_folds, within_one_se
+from gamlite.progress import progress
+from gamlite.regression import gam
+from gamlite.request import read_request
+from gamlite.results.model import Model
+from gamlite.runtime import computation, muted, warn
+from gamlite.settings import check_memory
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Comparison(pd.DataFrame):
+    """A frame with a row for each formula: `df`, `cv_error` and `cv_se`. `fits` has each one's fit to all the rows."""
+
+    _metadata = ["fits"]  # noqa: RUF012
+    fits: dict[str, Fit]
+
+    def best(self, by: str = "cv") -> Fit:
+        """The fit of `best_index(by)`."""
+        return self.fits[self.best_index(by)]
+
+    def best_index(self, by: str = "cv") -> str:
+        """The formula of least error; or by "cv_1se", that of fewest df within one standard error of it."""
+        check_choice("by", by, ("cv", "cv_1se"))
+        return self["cv_error"].idxmin() if by == "cv" else self["df"][within_one_se(self)].idxmin()
+
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """The error of each formula, with its standard error, and the two choices marked."""
+        from gamlite.plots.paths import plot_comparison
+
+        chosen = {rule: self.best_index(rule) for rule in ("cv", "cv_1se")}
+        return plot_comparison(self, chosen, self.best().family, ax)
+
+
+def cross_validate(
+    formulas: str | Iterable[str],
+    data: Any,
+    *,
+    cv: Any = 10,
+    seed: int = 0,
+    weights: Any = None,
+    env: Scope | None = None,
+    **fit_arguments: Any,
+) -> Comparison:
+    """Compare formulas by their mean held-out deviance, on the rows that are complete for all of them.
+
+    Knots, breaks and levels are learned once. Coefficients and smoothness are estimated again in each fold.
+
+    Args:
+        formulas: Formulas with one response, as `gam` takes them.
+        cv: A number of folds, a fold label for each row, or a scikit-learn splitter.
+        seed: Draws the folds.
+        fit_arguments: For `gam`, such as `family="binomial"`.
+    """
+    scope, texts = caller_scope(env), [formulas] if isinstance(formulas, str) else list(formulas)
+    if cv is None:
+        raise ValueError("cross_validate needs folds: give cv a number of them, their labels, or a splitter.")
+    with computation():
+        fits = _common_fits(texts, data, weights, scope, fit_arguments)
+        models = [fit._model for fit in fits.values()]
+        source, response = models[0].source, models[0].response
+        folds = read_folds(cv, seed, data, weights, source, response)
+        check_memory(2 * source.census.n * len(source.census.types), "Cross-validation of these rows", "Use a sample")
+        # Deviances compare only at one theta. The largest is that of the model that leaves least unexplained.
+        family = max((model.family for model in models), key=lambda family: getattr(family, "theta", 0))
+        table, deviances, totals = source.sample(source.census.n), np.zeros((folds.count, len(models))), []
+        for fold in progress(range(folds.count), "cross_validate", unit="fold"):
+            training, test = (table[rows] for rows in folds.split(fold, folds.cells))
+            deviances[fold] = [_held_out(model, training, test, family) for model in models]
+            totals.append(response.observe(test).full_weights().sum())
+        error, se = pooled_error(deviances, np.array(totals))
+    columns = {"df": [model.predictor.used_df for model in models], "cv_error": error, "cv_se": se}
+    comparison = Comparison(columns, pd.Index(list(fits), name="formula"))
+    comparison.fits = fits
+    return comparison
+
+
+def _common_fits(texts: list[str], data: Any, weights: Any, scope: Scope, arguments: dict[str, Any]) -> dict[str, Fit]:
+    if not texts:
+        raise FormulaError("cross_validate needs at least one formula.")
+    formulas, names = [], {}
+    for text in texts:
+        request = read_request(text, data, weights, scope)
+        formulas.append(request.formula)
+        names |= request.source.census.types
+        if texts.count(text) > 1:
+            raise FormulaError(f"{text!r} is given twice. Give each formula once.")
+        if request.formula.response != formulas[0].response:
+            raise FormulaError(f"{texts[0]!r} and {text!r} have different responses, so their errors do not compare.")
+    first, *others = map(quote, names)
+    source = read_request(f"{first} ~ {' + '.join(['1', *others])}", data, weights, {}).source
+    # Written out, a dot still stands for the data's columns.
+    return {
+        text: gam(f"{formula.response.text} ~ {formula.right_side()}", source, env=scope, **arguments)
+        for text, formula in zip(texts, formulas, strict=True)
+    }
+
+
+def _held_out(model: Model, training: Table, test: Table, family: Family) -> float:
+    """The test rows' deviance, when the model's frozen terms are fitted to the training rows."""
+    observed, text = model.response.observe(training), model.recipe.formula.text
+    weights = observed.full_weights()
+    mean = float(weights @ observed.y / weights.sum())
+    if not family.is_linear and np.ptp(observed.y[weights > 0]) == 0:
+        raise DataError(
+            "The training rows of a fold have only one outcome, so there is nothing to fit. "
+            "Pass as cv folds that share the rare outcome out, such as scikit-learn's StratifiedKFold."
+        )
+    response = replace(model.response, n=int(np.count_nonzero(weights)), mean=mean, total_weight=float(weights.sum()))
+    within = replace(model, source=snapshot_of(training, model.source.census.types), response=response)
+    fitted = within.refitted(model.additive("cross_validate()").spec)
+    # A level that the training rows lack is predicted as its aliased coefficient of zero says.
+    with muted():
+        eta = fitted.predictor.eta(test)
+    y, prior = response.observe(test)
+    deviance = float(family.working(y, eta, prior).deviance.sum())
+    if fitted.solution is not None and not fitted.solution.converged:
+        warn(f"{text!r} did not converge in some folds, so its error may be too large.")
+    if np.isnan(deviance):
+        warn(f"{text!r} predicts means outside the {family.name} family's range in some folds: its error is infinite.")
+    return np.inf if np.isnan(deviance) else deviance

@@ -1,0 +1,326 @@
+"""The functions that make a Path from a formula."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.errors import FormulaError, check_choice, listing, suggestion
+from gamlite.families import as_family
+from gamlite.families.base import Family
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.paths.components import Components
+from gamlite.paths.folds import read_folds
+from gamlite.paths.least_angle import LeastAngle
+from gamlite.paths.method import Method
+from gamlite.paths.path import Path
+from gamlite.paths.shrinkage import Shrinkage
+from gamlite.paths.subsets import Subsets
+from gamlite.paths.task import Task
+from gamlite.request import read_request
+from gamlite.runtime import computation
+from gamlite.terms.spec import Spec
+
+_FAMILIES = ("gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson")
+_DIRECTIONS = {"forward": "Forward selection", "backward": "Backward selection", "both": "Stepwise selection"}
+
+
+def best_subset(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    max_size: int | None = None,
+    unit: str = "term",
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """The least-squares subset of each size, exactly. The first four arguments are those of `lm`.
+
+    Args:
+        max_size: The most units in a model; by default all.
+        unit: "term" takes a factor or a basis whole, and an interaction only with its margins.
+            "column" takes each column by itself.
+        cv: A number of folds, a fold label for each row, a scikit-learn splitter, or None for no
+            cross-validation. The search is repeated in each fold.
+        seed: Draws the folds.
+    """
+    arguments = {"max_size": max_size, "unit": unit}
+    method = _subsets("Best subsets", "all", max_size, unit)
+    return _path(best_subset, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def stepwise(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    direction: str = "forward",
+    family: str | Family = "gaussian",
+    max_size: int | None = None,
+    unit: str = "term",
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """A subset of each size, by the steps that leave the least deviance. Most arguments are those of `best_subset`.
+
+    Args:
+        direction: "forward", "backward", or "both", which after each addition drops units for as long as that
+            gives the best model yet met at its size.
+        family: "gaussian", "binomial" or "poisson".
+    """
+    check_choice("direction", direction, _DIRECTIONS)
+    arguments = {"direction": direction, "family": _family(family), "max_size": max_size, "unit": unit}
+    method = _subsets(_DIRECTIONS[direction], direction, max_size, unit)
+    return _path(stepwise, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def elastic_net(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    l1_ratio: float = 0.5,
+    family: str | Family = "gaussian",
+    lam: Any = None,
+    standardize: bool = True,
+    unpenalized: str | Sequence[str] = (),
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Minimise `deviance / 2n + lam * (l1_ratio * |b|_1 + (1 - l1_ratio) / 2 * |b|^2)`, with a free intercept.
+
+    The first four arguments are those of `lm`, and `cv` and `seed` those of `best_subset`.
+
+    Args:
+        l1_ratio: From 0, which is ridge, to 1, which is the lasso.
+        family: "gaussian", "binomial" or "poisson".
+        lam: One penalty or several; by default glmnet's grid.
+        standardize: Whether the penalty is on columns of unit variance. Coefficients are in the data's units.
+        unpenalized: The labels of terms to leave unshrunk.
+    """
+    if isinstance(l1_ratio, bool) or not (isinstance(l1_ratio, Real) and 0 <= l1_ratio <= 1):
+        raise ValueError(f"l1_ratio={l1_ratio!r} must lie between 0 (ridge) and 1 (lasso).")
+    method, arguments = _shrinkage(f"Elastic net (l1_ratio = {l1_ratio:g})", l1_ratio, family, lam, standardize, unpenalized)
+    arguments["l1_ratio"] = float(l1_ratio)
+    return _path(elastic_net, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def lasso(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    family: str | Family = "gaussian",
+    lam: Any = None,
+    standardize: bool = True,
+    unpenalized: str | Sequence[str] = (),
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Minimise `deviance / 2n + lam * |b|_1`. The arguments are those of `elastic_net`."""
+    method, arguments = _shrinkage("Lasso", 1, family, lam, standardize, unpenalized)
+    return _path(lasso, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def ridge(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    family: str | Family = "gaussian",
+    lam: Any = None,
+    standardize: bool = True,
+    unpenalized: str | Sequence[str] = (),
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Minimise `deviance / 2n + lam / 2 * |b|^2`. The arguments are those of `elastic_net`."""
+    method, arguments = _shrinkage("Ridge regression", 0, family, lam, standardize, unpenalized)
+    return _path(ridge, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def lars(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    lasso: bool = False,
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Least angle regression, by step. The first four arguments are those of `lm`; `cv` and `seed`, `best_subset`'s.
+
+    Args:
+        lasso: Whether a column leaves when its coefficient reaches zero. The steps are then the corners of the
+            lasso's path, at the table's `lam`.
+    """
+    check_choice("lasso", lasso, (False, True))
+    method = LeastAngle("Least angle regression" + " (lasso)" * lasso, lasso)
+    return _path(lars, lambda _: method, {"lasso": lasso}, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def pcr(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    max_components: int | None = None,
+    standardize: bool = True,
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Regression on the columns' first principal components. The path has `scores` and `loadings`.
+
+    The first four arguments are those of `lm`, and `cv` and `seed` those of `best_subset`.
+
+    Args:
+        max_components: By default, as many as the columns' rank.
+        standardize: Whether columns are scaled to unit variance first.
+    """
+    method, arguments = _components("Principal components regression", False, max_components, standardize)
+    return _path(pcr, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+def pls(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    max_components: int | None = None,
+    standardize: bool = True,
+    cv: Any = 10,
+    seed: int = 0,
+) -> Path:
+    """Partial least squares: regression on directions that covary with the response. The arguments are `pcr`'s."""
+    method, arguments = _components("Partial least squares", True, max_components, standardize)
+    return _path(pls, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+
+
+MethodMaker = Callable[[Spec], Method]
+
+
+def _path(
+    function: Callable[..., Path],
+    make: MethodMaker,
+    arguments: dict[str, Any],
+    formula: str,
+    data: Any,
+    weights: Any,
+    scope: Scope,
+    cv: Any,
+    seed: int,
+) -> Path:
+    family = arguments.get("family", as_family("gaussian"))
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        request.refuse_smooths(function)
+        response, spec = request.response(family), request.learner().spec(request.formula)
+        method, folds = make(spec), read_folds(cv, seed, data, weights, request.source, response)
+        if isinstance(method, Subsets):
+            method.check_effort(response.n, family.is_linear, folds.count + 1)
+        task = Task(request.recipe(function, **arguments, cv=None), request.source, response, family, spec, method)
+        return Path(task, task.run(folds), tuple(notes))
+
+
+def _family(family: Any) -> Family:
+    chosen = as_family(family)
+    if chosen.name not in _FAMILIES or not chosen.is_canonical:
+        raise ValueError(
+            f"Paths take the gaussian, binomial and poisson families with their usual links, not {chosen.name} "
+            f"with the {chosen.link} link. To compare such models, use cross_validate()."
+        )
+    return chosen
+
+
+def _check_count(name: str, value: Any) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0):
+        raise ValueError(f"{name}={value!r} must be a whole number, zero or more.")
+
+
+def _subsets(title: str, direction: str, max_size: int | None, unit: str) -> MethodMaker:
+    check_choice("unit", unit, ("term", "column"))
+    _check_count("max_size", max_size)
+
+    def make(spec: Spec) -> Method:
+        widths = [len(term.names) for term in spec.terms]
+        edges = np.cumsum([0, *widths]) if unit == "term" else np.arange(sum(widths) + 1)
+        margins = np.array(_margins(spec) if unit == "term" else [], np.intp).reshape(-1, 2)
+        most = len(edges) - 1 if max_size is None else min(int(max_size), len(edges) - 1)
+        return Subsets(f"{title} of {unit}s", direction, most, edges, margins)
+
+    return make
+
+
+def _margins(spec: Spec) -> list[tuple[int, int]]:
+    """The place of each interaction, with that of each term inside it."""
+    places = {frozenset(term.factors): place for place, term in enumerate(spec.terms)}
+    return [
+        (place, places[frozenset(part)])
+        for place, term in enumerate(spec.terms)
+        for size in range(1, len(term.factors))
+        for part in combinations(term.factors, size)
+        if frozenset(part) in places
+    ]
+
+
+def _shrinkage(
+    title: str, l1_ratio: float, family: Any, lam: Any, standardize: bool, unpenalized: str | Sequence[str]
+) -> tuple[MethodMaker, dict[str, Any]]:
+    check_choice("standardize", standardize, (False, True))
+    labels = (unpenalized,) if isinstance(unpenalized, str) else tuple(unpenalized)
+    lams = None if lam is None else _lams(lam)
+
+    def make(spec: Spec) -> Method:
+        return Shrinkage(title, float(l1_ratio), lams, standardize, _free_columns(spec, labels))
+
+    return make, {"family": _family(family), "lam": lams, "standardize": standardize, "unpenalized": labels}
+
+
+def _lams(lam: Any) -> Array:
+    lams = np.atleast_1d(lam)
+    if lams.ndim != 1 or not len(lams) or lams.dtype.kind not in "fiu" or not ((lams >= 0) & (lams < np.inf)).all():
+        raise ValueError(f"lam={lam!r:.60} must be a finite number, zero or more, or a list of them.")
+    return np.unique(lams.astype(float))[::-1].copy()
+
+
+def _free_columns(spec: Spec, labels: tuple[str, ...]) -> Array:
+    is_free = np.zeros(spec.layout.size, bool)
+    if labels:
+        terms = {term.label: term for term in spec.terms}
+        respelt = {_spelling(label): term for label, term in terms.items()}
+        for label in labels:
+            if (term := terms.get(label) or respelt.get(_spelling(label))) is None:
+                raise FormulaError(
+                    f"unpenalized names {label!r}, which is not a term.{suggestion(label, terms)} "
+                    f"The terms are {listing(terms, 12)}."
+                )
+            is_free[spec.layout.coefficients[term]] = True
+        if is_free[spec.intercept :].all():
+            raise FormulaError("unpenalized names every term, which leaves nothing to shrink. Use lm() or glm().")
+    return is_free[spec.intercept :]
+
+
+def _spelling(label: object) -> tuple[str, ...]:
+    """The same whatever the spaces, and the order of an interaction."""
+    return tuple(sorted(str(label).replace(" ", "").split(":")))
+
+
+def _components(
+    title: str, is_supervised: bool, most: int | None, standardize: bool
+) -> tuple[MethodMaker, dict[str, Any]]:
+    check_choice("standardize", standardize, (False, True))
+    _check_count("max_components", most)
+    method = Components(title, is_supervised, None if most is None else int(most), standardize)
+    return lambda _: method, {"max_components": most, "standardize": standardize}

@@ -1,0 +1,92 @@
+"""The Fit at one step of a path."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.engine.problem import Problem
+from gamlite.engine.solve import solve
+from gamlite.fit import Fit
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.paths.predictor import ShrunkenPredictor
+from gamlite.paths.subsets import Subsets
+from gamlite.paths.task import Findings, Task
+from gamlite.regression import glm, lm
+from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.render import number
+from gamlite.runtime import total
+from gamlite.terms.base import Term
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StepFit(Fit):
+    """A fit that no formula alone describes: it is a formula, a method, and a place on the path."""
+
+    _index: float
+
+    def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> Fit:
+        """Run the method again on the new formula, and give the fit at the same lam, size or step."""
+        scope = {**caller_scope(None), **self._model.recipe.env} if env is None else env
+        path: Any = super().update(formula, data, weights=weights, env=scope)
+        return path.at(self._index)
+
+
+def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier: tuple[str, ...]) -> Fit:
+    """`notes` gathers the warnings of this call, and `earlier` has the path's."""
+    index, method = findings.trace.index[step].item(), task.method
+    title = f"{method.title}, {method.index_name} = {number(index)}"
+    arguments = {**task.recipe.arguments, **({"lam": [index]} if method.index_name == "lam" else {})}
+    task = replace(task, recipe=replace(task.recipe, arguments=arguments))
+    if isinstance(method, Subsets):
+        is_chosen = np.repeat(findings.trace.details["members"][step], np.diff(method.edges))
+        fit = _subset_fit(task, title, np.append(np.ones(int(task.spec.intercept), bool), is_chosen), index)
+        return replace(fit, _model=replace(fit._model, notes=(*earlier, *notes)))
+
+    spec = task.spec
+    sums = total(task.source.map(lambda table: spec.rows(table).transpose_times(np.ones(table.n)), spec.chunk_rows))
+    shares = np.append(np.ones(int(spec.intercept)), findings.trace.shares[step])
+    predictor = ShrunkenPredictor(spec, findings.coefficients[step], shares, sums / sums[0])
+    remarks = ["The estimates are shrunken, so they have no standard errors or p-values."]
+    if not method.has_true_df:
+        remarks.append("Each component is counted as one degree of freedom, which is too few: AIC flatters this fit.")
+    deviance, converged = float(findings.columns["deviance"][step]), findings.trace.converged
+    return StepFit(
+        task.model(title, predictor, deviance, converged=converged, notes=(*earlier, *notes), remarks=tuple(remarks)), index
+    )
+
+
+def _subset_fit(task: Task, title: str, is_chosen: Array, size: int) -> Fit:
+    """An ordinary fit of the chosen columns. Where they are whole terms, it has their formula."""
+    places = task.spec.layout.coefficients
+    kept = [term for term in task.spec.terms if is_chosen[places[term]].any()]
+    spec = replace(task.spec, terms=tuple(_narrowed(term, is_chosen[places[term]]) for term in kept))
+    solution = solve(Problem.prepare(spec, task.response, task.family, task.source))
+    remarks = ("These terms were selected on the same data. The p-values and intervals ignore the search.",)
+    model = task.model(
+        title,
+        SolvedPredictor(solution),
+        solution.deviance,
+        converged=solution.converged,
+        remarks=remarks,
+    )
+    if task.recipe.arguments["unit"] == "column" and not _reads_as_formula(kept, spec.terms):
+        return StepFit(model, size)
+    formula = replace(task.recipe.formula, terms=tuple(term.factors for term in kept))
+    formula = replace(formula, text=f"{formula.response.text} ~ {formula.right_side()}")
+    function, arguments = (lm, {}) if task.family.is_linear else (glm, {"family": task.family})
+    return Fit(replace(model, recipe=replace(task.recipe, function=function, formula=formula, arguments=arguments)))
+
+
+def _reads_as_formula(whole: list[Term], narrowed: tuple[Term, ...]) -> bool:
+    """An interaction of factors would be coded otherwise without its margins."""
+    return whole == list(narrowed) and all(len(term.factors) == 1 or term.size == 1 for term in whole)
+
+
+def _narrowed(term: Term, is_chosen: Array) -> Term:
+    if is_chosen.all():
+        return term
+    transform = np.eye(term.size) if term.transform is None else term.transform
+    names = tuple(name for name, chosen in zip(term.names, is_chosen, strict=True) if chosen)
+    return replace(term, transform=transform[:, is_chosen], names=names)

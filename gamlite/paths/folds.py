@@ -1,0 +1,138 @@
+"""Folds for cross-validation, and the error and its standard error over them (as glmnet defines both)."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.frames import read_rows
+from gamlite.data.source import Source
+from gamlite.errors import DataError
+from gamlite.settings import check_memory
+from gamlite.terms.response import Response
+
+_TRAINS, _TESTS = 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Each fitted row lies in a cell, and each fold trains on some cells and tests on others.
+
+    Without `roles`, fold k tests on cell k and trains on the rest. A splitter's folds may overlap or leave
+    rows out, and then `roles` has each cell's part in each fold.
+    """
+
+    cells: Array
+    cell_count: int
+    count: int
+    roles: Array | None = None
+
+    def split(self, fold: int, cells: Array) -> tuple[Array, Array]:
+        """The positions, among rows in these cells, of the fold's training rows and of its test rows."""
+        if self.roles is None:
+            return np.flatnonzero(cells != fold), np.flatnonzero(cells == fold)
+        roles = self.roles[fold, cells]
+        return np.flatnonzero(roles == _TRAINS), np.flatnonzero(roles == _TESTS)
+
+
+def no_folds(n: int) -> Folds:
+    return Folds(np.zeros(n, np.uint8), 1, 0)
+
+
+def read_folds(cv: Any, seed: int, data: Any, weights: Any, source: Source, response: Response) -> Folds:
+    """`data` and `weights` are the user's: labels may be given for the rows that were left out, too."""
+    n = source.census.n
+    is_count = isinstance(cv, Integral) and not isinstance(cv, bool)
+    if not isinstance(seed, Integral) or isinstance(seed, bool) or int(seed) < 0:
+        raise ValueError(f"seed={seed!r} must be a whole number, zero or more.")
+    if seed and not is_count:
+        raise ValueError("seed draws the folds, so it has no effect unless cv is a number of folds.")
+    if cv is None:
+        return no_folds(n)
+    if n < 3:
+        raise DataError(f"Cross-validation needs at least 3 rows, and there are {n}.")
+    if is_count:
+        return _drawn(int(cv), int(seed), n)
+    if hasattr(cv, "get_n_splits"):
+        return _from_splitter(cv, source, response)
+    if np.ndim(cv) != 1:
+        raise ValueError(
+            "cv must be a number of folds, a fold label for each row (such as data['site']), "
+            f"a scikit-learn splitter, or None, not {cv!r:.40}."
+        )
+    cells, labels = pd.factorize(_fitted_labels(cv, data, weights, source))
+    if cells.min() < 0:
+        raise DataError(f"cv has no fold label for row {source.index()[cells.argmin()]}. Give every row one.")
+    if len(labels) < 2:
+        raise DataError("cv puts all the fitted rows in one fold. Give at least two different labels.")
+    return Folds(cells, len(labels), len(labels))
+
+
+def _drawn(count: int, seed: int, n: int) -> Folds:
+    if count < 2:
+        raise ValueError(f"cv={count} is too few folds. Give at least 2, or cv=None for no cross-validation.")
+    count = min(count, n)
+    cells = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), -(-n // count))[:n]
+    np.random.default_rng(seed).shuffle(cells)
+    return Folds(cells, count, count)
+
+
+def _fitted_labels(cv: Any, data: Any, weights: Any, source: Source) -> Array:
+    """A Series is matched by its index, and anything else by position."""
+    census, is_pandas = source.census, isinstance(data, pd.DataFrame)
+    if is_pandas and isinstance(cv, pd.Series) and not cv.index.equals(data.index):
+        if not (cv.index.is_unique and data.index.is_unique):
+            raise DataError("cv's index differs from the data's, and has repeats. Pass an array in the rows' order.")
+        return cv.reindex(source.index()).to_numpy()
+    labels, given = pd.Series(cv).to_numpy(), census.n + census.incomplete + census.weightless
+    if len(labels) == census.n:
+        return labels
+    if len(labels) != given:
+        raise DataError(f"cv has {len(labels):,} fold labels, but the data has {given:,} rows.")
+    # Only a pandas frame has labels of its own. Other rows are labelled by their positions.
+    return labels[read_rows(data, list(census.types), weights).kept if is_pandas else source.index()]
+
+
+def _from_splitter(splitter: Any, source: Source, response: Response) -> Folds:
+    y = np.concatenate(list(source.map(lambda table: response.observe(table).y)))
+    roles: list[Array] = []
+    try:
+        for training, test in splitter.split(np.zeros((len(y), 1)), y):
+            check_memory((len(roles) + 1) * len(y) / 2, "These folds", "Pass a number of folds as cv")
+            role = np.zeros(len(y), np.int8)
+            role[training], role[test] = _TRAINS, _TESTS
+            counts = np.bincount(role, minlength=3)
+            if not 0 < counts[_TRAINS] == len(training) or not 0 < counts[_TESTS] == len(test):
+                raise ValueError("a fold is empty, or uses a row twice")
+            roles.append(role)
+    except ValueError as error:
+        raise DataError(
+            f"{type(splitter).__name__} cannot split these rows: {str(error).rstrip('.')}. "
+            "To keep groups together, pass their labels as cv."
+        ) from error
+    if not roles:
+        raise DataError(f"{type(splitter).__name__} gives no folds.")
+    cells = np.zeros(len(y), np.intp)
+    for role in roles:
+        cells = pd.factorize(3 * cells + role)[0]
+    first_rows = np.unique(cells, return_index=True)[1]
+    return Folds(cells, len(first_rows), len(roles), np.array([role[first_rows] for role in roles]))
+
+
+def pooled_error(deviances: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean held-out deviance and its standard error, from each fold's deviances and total weight."""
+    shares, means = weights / weights.sum(), deviances / weights[:, None]
+    error = shares @ means
+    # Relative to the error, so that squares of squares cannot overflow.
+    spread = shares @ np.where(error > 0, means / error - 1, 0) ** 2
+    return error, error * np.sqrt(spread / (len(weights) - 1))
+
+
+def within_one_se(table: pd.DataFrame) -> Array:
+    """Which models have an error within one standard error of the least."""
+    errors = table["cv_error"].to_numpy()
+    best = np.nanargmin(errors)
+    return errors <= errors[best] + np.nan_to_num(table["cv_se"].iloc[best])

@@ -1,0 +1,86 @@
+"""Logistic and Poisson losses, for many coefficient vectors at once.
+
+With a canonical link, half the deviance is Σ w (b(η) - yη) plus a constant, where b' is the mean. These paths
+evaluate it thousands of times, so it is written here in that short form; reported deviances are the family's.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.errors import DataError
+from gamlite.families.binomial import Binomial
+from gamlite.paths.rows import Sample
+
+_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """`x` starts with the intercept's column, which is zero if there is none. The weights sum to 1."""
+
+    sample: Sample
+    x: Array
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Likelihood":
+        if not np.isfinite(sample.family.functions.link(sample.weights @ sample.y)) or (
+            isinstance(sample.family, Binomial) and not sample.weights @ (1 - sample.y)
+        ):
+            raise DataError(
+                "The training rows of a fold have only one outcome, so there is nothing to fit. "
+                "Pass as cv folds that share the rare outcome out, such as scikit-learn's StratifiedKFold, or None."
+            )
+        return cls(sample, np.vstack([np.full(len(sample.y), float(sample.intercept)), sample.x]))
+
+    @cached_property
+    def offset(self) -> Array:
+        return np.zeros(len(self.sample.y)) + self.sample.offset
+
+    def start(self) -> Array:
+        """Coefficients near those of the intercept alone."""
+        sample, start = self.sample, np.zeros(len(self.x))
+        if sample.intercept:
+            top = self.offset.max()
+            is_binomial = isinstance(sample.family, Binomial)
+            shift = sample.weights @ self.offset if is_binomial else top + np.log(sample.weights @ np.exp(self.offset - top))
+            start[0] = sample.family.functions.link(sample.weights @ sample.y) - shift
+        return start
+
+    def cumulant(self, eta: Array) -> tuple[Array, Array]:
+        """b(η) and the mean."""
+        if not isinstance(self.sample.family, Binomial):
+            mean = np.exp(eta)
+            return mean, mean
+        cumulant = np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0)
+        return cumulant, np.exp(eta - cumulant)
+
+    def evaluate(self, x: Array, coefficients: Array) -> tuple[Array, Array, Array]:
+        """For each row of coefficients on the columns x: the loss, the score, and the weighted residuals."""
+        y, weights = self.sample.y, self.sample.weights
+        losses, scores = np.zeros(len(coefficients)), np.zeros(coefficients.shape)
+        residuals = np.empty((len(coefficients), len(y)))
+        # Blocks stay in cache from one product to the next.
+        for first in range(0, len(y), _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            eta = coefficients @ x[:, rows] + self.offset[rows]
+            cumulant, mean = self.cumulant(eta)
+            losses += (cumulant - y[rows] * eta) @ weights[rows]
+            np.multiply(y[rows] - mean, weights[rows], out=residuals[:, rows])
+            scores += residuals[:, rows] @ x[:, rows].T
+        return losses, scores, residuals
+
+    def working_weights(self, x: Array, coefficients: Array) -> Array:
+        return self.sample.family.working(self.sample.y, coefficients @ x + self.offset, self.sample.weights).weight
+
+    def half_deviance(self, x: Array, coefficients: Array) -> float:
+        sample = self.sample
+        return float(sample.family.working(sample.y, coefficients @ x + self.offset, sample.weights).deviance.sum() / 2)
+
+    @cached_property
+    def noise(self) -> float:
+        """The rounding error of a loss."""
+        y = self.sample.y
+        return float(1e-14 * self.sample.weights @ (1 + y * (1 + np.abs(np.log(y + 1e-300)))))

@@ -1,0 +1,135 @@
+"""Penalised logistic and Poisson paths, by proximal Newton steps (Lee, Sun and Saunders 2014).
+
+Each step minimises the penalty plus a quadratic model of the loss, exactly. The model's gradient is always
+exact, so the answer is too; its Hessian is kept for as long as steps shrink quickly. Several lam are iterated
+side by side, because a product with a few vectors costs little more than with one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.paths.active_set import ActiveSet
+from gamlite.paths.likelihood import Likelihood
+from gamlite.paths.rows import compressed
+from gamlite.paths.watch import Tick
+
+# A step has converged when its squared length, by the Hessian, is this share of the null deviance.
+_TOLERANCE = 1e-12
+# The Hessian is renewed when a squared step exceeds this share of the one before.
+_SLOW = 0.03
+_MOST_STEPS = 100
+_WINDOW = 8
+
+
+@dataclass(eq=False)
+class Iterate:
+    """The search at one lam. `score` is current for the working columns only."""
+
+    l1: Array
+    l2: Array
+    coefficients: Array
+    loss: float
+    score: Array
+    residuals: Array
+    move: float = np.inf
+    is_done: bool = False
+
+    def objective(self, loss: float, coefficients: Array) -> float:
+        return loss + self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2 / 2
+
+
+class Newton:
+    """Follows falling penalties. `last` is the latest solution, with its score for every column."""
+
+    def __init__(self, likelihood: Likelihood, tick: Tick) -> None:
+        self.likelihood, self.tick, self.converged = likelihood, tick, True
+        x, start = likelihood.x, likelihood.start()
+        (loss,), (score,), (residuals,) = likelihood.evaluate(x, start[None])
+        self.last = Iterate(start, start, start, loss, score, residuals)
+        half_deviance = likelihood.half_deviance(x[:1], start[:1])
+        self.saturated, self.tolerance = loss - half_deviance, _TOLERANCE * half_deviance + 1e-10 * likelihood.noise
+        self._is_working = np.zeros(len(x), bool)
+
+    def follow(self, l1: Array, l2: Array, lams: Array) -> Iterator[Array]:
+        """The solution for each lam times these penalties."""
+        window: list[Iterate] = []
+        width = _WINDOW if self.likelihood.x.shape[1] > 4 * len(l1) else 2
+        begun = finished = steps = 0
+        is_stale = True
+        while finished < len(lams):
+            self.tick(finished / len(lams))
+            for lam in lams[begun : finished + width]:
+                before = window[-1] if window else self.last
+                window.append(Iterate(lam * l1, lam * l2, before.coefficients, before.loss, before.score, before.residuals))
+            begun = finished + len(window)
+            if is_stale:
+                self._renew(window)
+            is_stale = self._step(window)
+            if (steps := steps + 1) == _MOST_STEPS:
+                window[0].is_done, self.converged = True, False
+            done = window[: next((i for i, one in enumerate(window) if not one.is_done), len(window))]
+            self._complete_scores(done)
+            for one in done:
+                if steps < _MOST_STEPS and (np.abs(one.score) > one.l1)[~self._is_working].any():
+                    is_stale = True
+                    break
+                self.last, finished, steps = window.pop(0), finished + 1, 0
+                yield one.coefficients
+            begun = finished + len(window)
+
+    def _complete_scores(self, iterates: list[Iterate]) -> None:
+        if iterates and not self._is_working.all():
+            scores = np.array([one.residuals for one in iterates]) @ self.likelihood.x.T
+            for one, score in zip(iterates, scores, strict=True):
+                one.score = score
+
+    def _renew(self, window: list[Iterate]) -> None:
+        """Take in the columns that may enter soon, and the Hessian at the first iterate."""
+        x, first = self.likelihood.x, window[0]
+        self._complete_scores(window)
+        self._is_working |= (np.abs(first.score) >= 0.8 * window[-1].l1) | (first.coefficients != 0)
+        self._is_working |= self._is_working.mean() > 0.7
+        self._columns = np.flatnonzero(self._is_working)
+        self._x = x if self._is_working.all() else x[self._columns]
+        start = first.coefficients[self._columns]
+        self._model = ActiveSet(compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start))), start)
+        for one in window:
+            one.move, one.is_done = np.inf, False
+
+    def _step(self, window: list[Iterate]) -> bool:
+        """One step for each iterate that is not done. Gives whether the Hessian should be renewed."""
+        columns, model, first = self._columns, self._model, window[0]
+        moving, proposals, is_stale = [], [], False
+        for one in (one for one in window if not one.is_done):
+            fitted = one.coefficients[columns] @ model.x
+            proposal = np.zeros(len(one.coefficients))
+            proposal[columns] = model.solve(fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything)
+            move = model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2
+            if move <= self.tolerance:
+                one.coefficients, one.is_done = proposal, True
+                continue
+            is_stale |= one is first and move > _SLOW * one.move
+            one.move = move
+            moving.append(one)
+            proposals.append(proposal)
+        self.converged &= model.converged
+        if not moving:
+            return False
+
+        results = self.likelihood.evaluate(self._x, np.array(proposals)[:, columns])
+        for one, proposal, loss, score, residuals in zip(moving, proposals, *results, strict=True):
+            ceiling = one.objective(one.loss, one.coefficients) + self.likelihood.noise
+            if one is not first and not one.objective(loss, proposal) <= ceiling:
+                del window[window.index(one) :]
+                break
+            for _ in range(60):
+                if one.objective(loss, proposal) <= ceiling:
+                    one.coefficients, one.loss, one.residuals, one.score = proposal, loss, residuals, one.score.copy()
+                    one.score[columns] = score
+                    break
+                proposal, is_stale = (proposal + one.coefficients) / 2, True
+                (loss,), (score,), (residuals,) = self.likelihood.evaluate(self._x, proposal[None, columns])
+        return is_stale

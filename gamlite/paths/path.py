@@ -1,0 +1,178 @@
+"""`Path`, the result of selection, shrinkage and derived directions."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gamlite.errors import check_choice, counted, listing
+from gamlite.fit import Fit
+from gamlite.paths.fits import fit_at
+from gamlite.paths.folds import no_folds, within_one_se
+from gamlite.paths.predictor import ShrunkenPredictor
+from gamlite.paths.shrinkage import Shrinkage
+from gamlite.paths.subsets import Subsets
+from gamlite.paths.task import Findings, Task
+from gamlite.results.model import Model
+from gamlite.results.predictions import on_rows
+from gamlite.results.render import Report, Section, number
+from gamlite.results.summary import heading_lines
+from gamlite.runtime import computation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Each way to choose a step, and the column of the table that it reads.
+RULES = {"cv": "cv_error", "cv_1se": "cv_error", "cp": "cp", "aic": "aic", "bic": "bic", "rsquared_adj": "rsquared_adj"}
+_SUMMARY_ROWS = 21
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """A sequence of models, from the simplest on: by size, by falling `lam`, by step or by components.
+
+    It is immutable and picklable. `at` and `best` give a `Fit`.
+    """
+
+    _task: Task
+    _findings: Findings
+    _notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        recipe, steps = self._task.recipe, counted(len(self._index), "step")
+        return f"<Path by {recipe.function.__name__}: {recipe.formula.text}; {steps}, {self._task.response.n:,} rows>"
+
+    @property
+    def _index(self) -> pd.Index:
+        return pd.Index(self._findings.trace.index, name=self._task.method.index_name, copy=True)
+
+    @property
+    def coefs(self) -> pd.DataFrame:
+        """A row for each step and a column for each coefficient, in the data's units."""
+        return pd.DataFrame(self._findings.coefficients, self._index, self._task.spec.names, copy=True)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By step: `df`, `deviance`, and where they apply `cp, aic, bic, rsquared_adj, x_variance, cv_error, cv_se`."""
+        return pd.DataFrame(self._findings.columns, self._index, copy=True)
+
+    def at(self, index: float) -> Fit:
+        """The fit at this size, lam, step or number of components. A lam off the grid is fitted afresh."""
+        task, name, steps = self._task, self._task.method.index_name, self._findings.trace.index
+        if isinstance(index, bool) or not isinstance(index, Real) or not 0 <= float(index) < np.inf:
+            raise ValueError(f"{name}={index!r} must be a finite number, zero or more.")
+        with computation() as notes:
+            if len(found := np.flatnonzero(np.abs(steps - index) <= 1e-12 * steps)):
+                return fit_at(task, self._findings, found[0], notes, self._notes)
+            if not isinstance(task.method, Shrinkage):
+                raise ValueError(f"{name}={index!r} is not on this path, which runs from 0 to {steps[-1]}.")
+            task = replace(task, method=replace(task.method, lams=np.array([float(index)])))
+            return fit_at(task, task.run(no_folds(task.source.census.n)), 0, notes, ())
+
+    def best(self, by: str = "cv") -> Fit:
+        """The fit at `best_index(by)`."""
+        return self.at(self.best_index(by))
+
+    def best_index(self, by: str = "cv") -> float:
+        """The size, lam, step or number of components that a rule chooses. A tie goes to the simpler model.
+
+        Args:
+            by: "cv" for the least cross-validated error; "cv_1se" for the simplest model within one standard
+                error of that; or "cp", "aic", "bic" or "rsquared_adj".
+        """
+        check_choice("by", by, RULES)
+        if by not in (rules := self._rules()):
+            reason = "it was made with cv=None" if by.startswith("cv") else "that does not apply to these fits"
+            others = f" Choose by {listing(map(repr, rules))}." if rules else " Cross-validate it, or use at()."
+            raise ValueError(f"This path has no {RULES[by]}: {reason}.{others}")
+        values = self._findings.columns[RULES[by]] * (-1 if by == "rsquared_adj" else 1)
+        step = within_one_se(self.table).argmax() if by == "cv_1se" else np.nanargmin(values)
+        return self._findings.trace.index[step].item()
+
+    def _rules(self) -> list[str]:
+        columns = self._findings.columns
+        return [rule for rule, name in RULES.items() if name in columns and not np.isnan(columns[name]).all()]
+
+    @property
+    def selected(self) -> pd.Series:
+        """At each step, the terms in the model; or for a search by column, the columns."""
+        spec, method, trace = self._task.spec, self._task.method, self._findings.trace
+        names, is_in = [term.label for term in spec.terms], trace.details.get("members")
+        if is_in is None:
+            starts = [own.start for own in spec.layout.coefficients.values()]
+            is_in = np.logical_or.reduceat(self._findings.coefficients != 0, np.array(starts, int), axis=1)
+        elif isinstance(method, Subsets) and method.count != len(names):
+            names = spec.names[spec.intercept :]
+        return pd.Series([tuple(names[i] for i in np.flatnonzero(row)) for row in is_in], self._index, name="selected")
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """For `pcr` and `pls`: how each centred, scaled column leans on each component."""
+        loadings, spec = self._component_detail("loadings"), self._task.spec
+        return pd.DataFrame(loadings.T, spec.names[spec.intercept :], self._index[1:], copy=True)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """For `pcr` and `pls`: the components' values in the fitted rows."""
+        return self.transform()
+
+    @computation()
+    def transform(self, new: Any = None) -> pd.DataFrame:
+        """For `pcr` and `pls`: the components' values in the rows of `new`."""
+        projection, spec, centres = self._component_detail("projection"), self._task.spec, self._findings.centres
+
+        def scores(table: Any) -> Any:
+            return projection @ (spec.matrix(table)[:, spec.intercept :] - centres).T
+
+        return on_rows(self._outline(), new, scores, list(self._index[1:])).set_axis(self._index[1:], axis=1)
+
+    def _component_detail(self, name: str) -> Any:
+        if name not in self._findings.trace.details:
+            raise ValueError(f"A path by {self._task.recipe.function.__name__}() has no components: use pcr() or pls().")
+        return self._findings.trace.details[name]
+
+    def _outline(self) -> Model:
+        """A model for what needs only the terms and the rows."""
+        return self._task.model("", ShrunkenPredictor(self._task.spec, *np.empty((3, 0))), np.nan)
+
+    @computation()
+    def summary(self) -> Report:
+        """The table, thinned if it is long, and the step that each rule chooses. It renders in notebooks."""
+        method, table, folds = self._task.method, self.table, self._findings.folds
+        chosen = {rule: self.best_index(rule) for rule in self._rules()}
+        spaced = table.index[:: -(-len(table) // _SUMMARY_ROWS)]
+        shown = table[table.index.isin([*spaced, table.index[-1], *chosen.values()])]
+        heading = heading_lines(self._outline()) + [f"Folds:   {folds}"] * bool(folds)
+        part = f" ({len(shown)} of {len(table)} steps)" if len(shown) < len(table) else ""
+        selected, lines = self.selected, []
+        for rule, index in chosen.items():
+            terms = selected[index]
+            is_sparse = len(terms) < max(map(len, selected)) or isinstance(method, Subsets)
+            lines.append(
+                f"{rule + ':':14}{method.index_name} = {number(index)}"
+                + f", with {listing(terms, 8) or 'no terms'}" * is_sparse
+            )
+        sections = [
+            Section(method.title, heading),
+            Section(f"By {method.index_name}{part}:", table=shown.rename(index=number)),
+            *([Section("Best by:", lines)] if lines else []),
+        ]
+        notes = list(self._notes)
+        if isinstance(method, Shrinkage) and len(table) > 1 and chosen.get("cv") == table.index[-1] > 0:
+            notes.append("The error is least at the smallest lam. A smaller one may do better: pass lam=.")
+        return Report(sections + [Section("Notes:", [f"- {note}" for note in notes])] * bool(notes))
+
+    @computation()
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """The standardised coefficients along the path, and beside them the cross-validation curve, or else BIC.
+
+        Args:
+            ax: Matplotlib axes to draw on, one for each panel.
+        """
+        from gamlite.plots.paths import plot_path
+
+        rules = [rule for rule in self._rules() if rule.startswith("cv")] or [r for r in self._rules() if r == "bic"]
+        slopes = self.coefs.iloc[:, self._task.spec.intercept :] * self._findings.scales
+        return plot_path(slopes, self.table, {rule: self.best_index(rule) for rule in rules}, self._task.family, ax)

@@ -1,0 +1,60 @@
+"""The predictor of a shrunken fit: coefficients, and no claim about their variances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.results.predictor import TermPredictor
+from gamlite.terms.spec import INTERCEPT, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class ShrunkenPredictor(TermPredictor):
+    """`shares` has each coefficient's degrees of freedom."""
+
+    has_variances = False
+    terms: Spec
+    estimates: Array
+    shares: Array
+    column_means: Array
+
+    @property
+    def spec(self) -> Spec:
+        return self.terms
+
+    @property
+    def coefficients(self) -> Array:
+        return self.estimates
+
+    @property
+    def raw_means(self) -> Array:
+        return self.column_means
+
+    @cached_property
+    def edf(self) -> dict[str, float]:
+        edf = {INTERCEPT: 1.0} if self.spec.intercept else {}
+        return edf | {term.label: float(self.shares[own].sum()) for term, own in self.spec.layout.coefficients.items()}
+
+    def eta(self, table: Table) -> Array:
+        spec, offset = self.spec, self.spec.offset(table)
+        eta = np.full(table.n, self.estimates[0] if spec.intercept else 0.0)
+        for term, columns in spec.layout.coefficients.items():
+            if (own := self.estimates[columns]).any():
+                eta += term.rows(table).times(own if term.transform is None else term.transform @ own)
+        return eta if offset is None else eta + offset
+
+    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+        return rows @ self.estimates[columns], np.full((len(rows), 1), np.nan)
+
+    def covariance(self) -> NoReturn:
+        raise ValueError(
+            "A shrunken fit claims no standard errors, intervals, leverages or p-values: its estimates are biased "
+            "by design. Judge it by cross-validation, or fit the terms with lm() or glm()."
+        )
+
+    def eta_and_variance(self, table: Table) -> NoReturn:
+        self.covariance()

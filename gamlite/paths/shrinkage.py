@@ -1,0 +1,251 @@
+"""Ridge, lasso and elastic net: minimise deviance / 2n + lam (a |b|₁ + (1 - a) |b|² / 2).
+
+The grid of lam and its early stop follow Friedman, Hastie and Tibshirani (2010), and the screening of columns
+the strong rule of Tibshirani and others (2012), after which every column's optimality is checked.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import svd
+
+from gamlite.arrays import Array
+from gamlite.families.binomial import Binomial
+from gamlite.linalg import right_singular, row_squares
+from gamlite.paths.active_set import ActiveSet
+from gamlite.paths.kernels import ALIASED
+from gamlite.paths.likelihood import Likelihood
+from gamlite.paths.method import Method, Trace
+from gamlite.paths.newton import Newton
+from gamlite.paths.rows import Sample, compressed
+from gamlite.paths.triangle import Triangle
+from gamlite.paths.watch import Tick
+from gamlite.runtime import warn
+
+_GRID_SIZE = 100
+_LEAST_STEPS = 5
+_LEAST_L1_RATIO = 1e-3
+# Given lams are approached by steps no longer than this, as each solution starts the next.
+_WIDEST_STEP = 0.6
+# A linear predictor beyond this comes from data that a logistic model separates.
+_SEPARATED = 23
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage(Method):
+    """`lams` is None for the default grid. `is_free` marks the unpenalised columns."""
+
+    index_name = "lam"
+    by_sd = True
+    l1_ratio: float
+    lams: Array | None
+    standardize: bool
+    is_free: Array
+
+    def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
+        factors = np.where(self.is_free, 0.0, 1.0 if self.standardize else 1 / sample.scales)
+        kind = _Likelihood if not sample.family.is_linear else _Squares if self.l1_ratio else _Ridge
+        solver = kind(sample, factors, self.l1_ratio, tick)
+        given = self.lams if whole is None else whole.index
+        lams = self._grid(sample, solver) if given is None else given
+        route = lams if not self.l1_ratio else _bridged(lams, solver.pull / self.l1_ratio)
+        steps, shares, explained = [], [], []
+        for lam, is_wanted, step in zip(route, np.isin(route, lams), solver.follow(route), strict=True):
+            if not is_wanted:
+                continue
+            steps.append(step)
+            if whole is None:
+                shares.append(solver.shares(lam, step))
+            if given is None and self.l1_ratio:
+                explained.append(1 - solver.deviance() / solver.null_deviance)
+                if _has_levelled_off(sample, explained):
+                    break
+        coefficients = np.array(steps)
+        columns = {"nonzero": np.count_nonzero(coefficients[:, 1:], axis=1)} if self.l1_ratio else {}
+        return Trace(lams[: len(steps)], coefficients, np.array(shares), columns, converged=solver.converged)
+
+    def _grid(self, sample: Sample, solver: "_Solver") -> Array:
+        """glmnet's grid. It divides a Gaussian ridge penalty by sd(y), so here the grid allows for y's units."""
+        if not solver.pull:
+            return np.zeros(1)
+        top = solver.pull / max(self.l1_ratio, _LEAST_L1_RATIO)
+        fall, size = 1e-2 if sample.n < len(sample.x) else 1e-4, _GRID_SIZE
+        if sample.family.is_linear and not self.l1_ratio:
+            top /= np.sqrt(solver.null_deviance)
+        elif sample.family.is_linear and self.l1_ratio < 1:
+            # Go on until the ridge part is as light as it would be for a response of unit variance.
+            excess = max(np.sqrt(solver.null_deviance) * min(1, 100 * (1 - self.l1_ratio)), 1)
+            size += int((_GRID_SIZE - 1) * np.log(excess) / -np.log(fall))
+        return top * fall ** (np.arange(size) / (_GRID_SIZE - 1))
+
+
+def _bridged(lams: Array, top: float) -> Array:
+    route = [top]
+    for lam in lams:
+        while max(lam, 1e-5 * top) < _WIDEST_STEP * route[-1]:
+            route.append(_WIDEST_STEP * route[-1])
+        route.append(lam)
+    return np.array(route[1:])
+
+
+def _has_levelled_off(sample: Sample, explained: list[float]) -> bool:
+    """glmnet's early stop, by the share of the deviance that each step explains."""
+    if len(explained) < _LEAST_STEPS:
+        return False
+    if sample.family.is_linear:
+        is_level = explained[-1] - explained[-2] < 1e-5 * explained[-1]
+    elif isinstance(sample.family, Binomial):
+        is_level = explained[-1] - explained[-2] < 1e-5
+    else:
+        is_level = explained[-1] - explained[-_LEAST_STEPS] < 1e-4 * explained[-1]
+    return is_level or explained[-1] > 0.999
+
+
+class _Solver(ABC):
+    """`factors` turn the sample's coefficients into those that are penalised. Deviances are per unit of weight.
+
+    `pull` is the least l1 penalty that keeps every penalised coefficient at zero.
+    """
+
+    pull: float
+    null_deviance: float
+
+    def __init__(self, sample: Sample, factors: Array, l1_ratio: float, tick: Tick) -> None:
+        self.sample, self.factors, self.tick = sample, factors, tick
+        self.l1, self.l2 = l1_ratio * factors, (1 - l1_ratio) * factors**2
+        self.converged = True
+        self.start()
+
+    @abstractmethod
+    def start(self) -> None:
+        """Fit the unpenalised columns."""
+
+    @abstractmethod
+    def follow(self, lams: Array) -> Iterator[Array]:
+        """The intercept and coefficients for each lam in turn."""
+
+    def deviance(self) -> float:
+        """That of the latest solution."""
+        raise NotImplementedError
+
+    def weighted(self, step: Array, active: Array) -> Array:
+        """The active columns, centred, and times the roots of the working weights."""
+        return self.sample.x[active]
+
+    def shares(self, lam: float, step: Array) -> Array:
+        """The diagonal of (X'WX + L)⁻¹X'WX over the active columns (Zou, Hastie and Tibshirani 2007)."""
+        shares, active = (step[1:] != 0).astype(float), np.flatnonzero(step[1:])
+        if lam and (ridge := lam * self.l2[active]).any():
+            x, is_shrunk = compressed(self.weighted(step, active)), ridge > 0
+            rest = Triangle(x, np.zeros(x.shape[1])).add(np.flatnonzero(~is_shrunk))
+            z = rest.matrix[:-1][is_shrunk, rest.rank :] / np.sqrt(ridge[is_shrunk, None])
+            shares[active[is_shrunk]] = np.einsum("ij,ji->i", z, np.linalg.solve(z.T @ z + np.eye(z.shape[1]), z.T))
+        return shares
+
+    def _find_pull(self, gradient: Array, noise: float) -> None:
+        is_pulled = (self.factors > 0) & (np.abs(gradient) > noise)
+        self.pull = float(np.max(np.abs(gradient[is_pulled]) / self.factors[is_pulled], initial=0))
+
+
+class _Squares(_Solver):
+    def start(self) -> None:
+        x, y = self.sample.x, self.sample.y
+        self._set, self._nothing = ActiveSet(x), np.zeros(len(x))
+        self._set.solve(y, self._nothing, self._nothing, self._nothing, np.flatnonzero(self.factors == 0))
+        self._gradient, self.null_deviance = x @ self._set.residual, float(y @ y)
+        self._find_pull(self._gradient, ALIASED * np.sqrt(self.null_deviance))
+
+    def follow(self, lams: Array) -> Iterator[Array]:
+        solver, (size, rows) = self._set, self.sample.x.shape
+        # Single precision halves the cost of checking a wide matrix, and its error is allowed for.
+        rough = self.sample.x.astype(np.float32) if size > 2 * rows else None
+        margins = (rows + 3) * np.finfo(np.float32).eps * solver.lengths
+        bounds, before = np.abs(self._gradient), np.inf
+        for done, lam in enumerate(lams):
+            l1, l2 = lam * self.l1, lam * self.l2
+            is_candidate = (bounds >= max(2 * lam - before, lam / 2) * self.l1) | (rough is None)
+            while True:
+                self.tick(done / len(lams))
+                step = solver.solve(self.sample.y, self._nothing, l1, l2, np.flatnonzero(is_candidate))
+                if rough is None or not (length := np.linalg.norm(solver.residual)):
+                    break
+                bounds = (np.abs(rough @ (solver.residual / length).astype(np.float32)) + margins) * length
+                if not (missed := (bounds > l1) & ~is_candidate).any():
+                    break
+                is_candidate |= missed
+            before, self.converged = lam, solver.converged
+            yield np.append(0.0, step)
+
+    def deviance(self) -> float:
+        return float(self._set.residual @ self._set.residual)
+
+
+class _Ridge(_Solver):
+    """Least squares with a quadratic penalty alone: every lam from one singular value decomposition."""
+
+    def start(self) -> None:
+        y, self._is_shrunk = self.sample.y, self.factors > 0
+        self._free = Triangle(self.sample.x, y).add(np.flatnonzero(~self._is_shrunk))
+        rest = self._free.matrix[:, self._free.rank :]
+        self.null_deviance = float(y @ y)
+        self._find_pull(rest[:-1] @ rest[-1], ALIASED * np.sqrt(self.null_deviance))
+        self._vectors, self._values, left = principal_axes(rest[:-1][self._is_shrunk], 1 / self.factors[self._is_shrunk])
+        self._along = left @ rest[-1]
+
+    def follow(self, lams: Array) -> Iterator[Array]:
+        free, steps = self._free, np.zeros((len(lams), len(self.factors)))
+        turned = self._along * self._values / (self._values**2 + lams[:, None])
+        steps[:, self._is_shrunk] = turned @ self._vectors.T / self.factors[self._is_shrunk]
+        steps[:, free.pivots] = free.solve((free.matrix[-1, : free.rank] - steps @ free.matrix[:-1, : free.rank]).T).T
+        return (np.append(0.0, step) for step in steps)
+
+    def shares(self, lam: float, step: Array) -> Array:
+        shares = np.zeros(len(self.factors))
+        shares[self._free.pivots] = 1
+        shares[self._is_shrunk] = row_squares(self._vectors * (self._values / np.sqrt(self._values**2 + lam)))
+        return shares
+
+
+def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD of columns of length 1 or so, each times its scale. The scales do not affect the rank."""
+    vectors, values, left = svd(x, full_matrices=False, check_finite=False)
+    rank = np.count_nonzero(values > ALIASED * max(values.max(initial=0), 1))
+    vectors, values, left = vectors[:, :rank] * x.any(axis=1)[:, None], values[:rank], left[:rank]
+    if not rank or (scales == scales[0]).all():
+        return vectors, values * scales[:1], left
+    turned, values = right_singular((vectors * values * scales[:, None]).T)[::-1]
+    return turned, values, (turned.T / values[:, None] * scales) @ x
+
+
+class _Likelihood(_Solver):
+    def start(self) -> None:
+        self._likelihood = Likelihood.of(self.sample)
+        self._newton = newton = Newton(self._likelihood, lambda share: self.tick(0))
+        self.null_deviance = np.nan
+        for is_free in (np.zeros(len(self.factors), bool), self.factors == 0)[: 1 + (self.factors == 0).any()]:
+            barrier = np.append(0.0, np.where(is_free, 0, 1e300))
+            (step,) = newton.follow(barrier, np.zeros(len(barrier)), np.ones(1))
+            self.null_deviance = np.fmax(self.null_deviance, self.deviance())
+        self._check_separation(step, "the unpenalised terms")
+        self._find_pull(self._likelihood.evaluate(self._likelihood.x, step[None])[1][0, 1:], 100 * self._likelihood.noise)
+
+    def follow(self, lams: Array) -> Iterator[Array]:
+        self._newton.tick = self.tick
+        for lam, step in zip(lams, self._newton.follow(np.append(0.0, self.l1), np.append(0.0, self.l2), lams), strict=True):
+            if not lam:
+                self._check_separation(step, "the terms, at lam=0,")
+            self.converged &= self._newton.converged
+            yield step
+
+    def deviance(self) -> float:
+        return 2 * (self._newton.last.loss - self._newton.saturated)
+
+    def weighted(self, step: Array, active: Array) -> Array:
+        weights, x = self._likelihood.working_weights(self._likelihood.x, step), self.sample.x[active]
+        return (x - self.sample.intercept * (x @ weights / weights.sum())[:, None]) * np.sqrt(weights)
+
+    def _check_separation(self, step: Array, what: str) -> None:
+        if np.abs(step[1:] @ self.sample.x).max() > _SEPARATED:
+            warn(f"On all the rows or in a fold, {what} seem to separate the outcomes: their estimates run to infinity.")
