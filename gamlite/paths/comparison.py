@@ -95,16 +95,16 @@ def cross_validate(
 def _common_fits(texts: list[str], data: Any, weights: Any, scope: Scope, arguments: dict[str, Any]) -> dict[str, Fit]:
     if not texts:
         raise FormulaError("cross_validate needs at least one formula.")
-    formulas, names = [], {}
+    formulas, names = [], list[str]()
     for text in texts:
         request = read_request(text, data, weights, scope)
         formulas.append(request.formula)
-        names |= request.source.census.types
+        names += request.source.census.types
         if texts.count(text) > 1:
             raise FormulaError(f"{text!r} is given twice. Give each formula once.")
         if request.formula.response != formulas[0].response:
             raise FormulaError(f"{texts[0]!r} and {text!r} have different responses, so their errors do not compare.")
-    first, *others = map(quote, names)
+    first, *others = map(quote, dict.fromkeys(names))
     source = read_request(f"{first} ~ {' + '.join(['1', *others])}", data, weights, {}).source
     # Written out, a dot still stands for the data's columns.
     return {

@@ -107,7 +107,9 @@ def elastic_net(
     """
     if isinstance(l1_ratio, bool) or not (isinstance(l1_ratio, Real) and 0 <= l1_ratio <= 1):
         raise ValueError(f"l1_ratio={l1_ratio!r} must lie between 0 (ridge) and 1 (lasso).")
-    method, arguments = _shrinkage(f"Elastic net (l1_ratio = {l1_ratio:g})", l1_ratio, family, lam, standardize, unpenalized)
+    method, arguments = _shrinkage(
+        f"Elastic net (l1_ratio = {l1_ratio:g})", l1_ratio, family, lam, standardize, unpenalized
+    )
     arguments["l1_ratio"] = float(l1_ratio)
     return _path(elastic_net, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 

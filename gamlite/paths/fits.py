@@ -53,7 +53,8 @@ def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier:
         remarks.append("Each component is counted as one degree of freedom, which is too few: AIC flatters this fit.")
     deviance, converged = float(findings.columns["deviance"][step]), findings.trace.converged
     return StepFit(
-        task.model(title, predictor, deviance, converged=converged, notes=(*earlier, *notes), remarks=tuple(remarks)), index
+        task.model(title, predictor, deviance, converged=converged, notes=(*earlier, *notes), remarks=tuple(remarks)),
+        index,
     )
 
 

@@ -63,7 +63,9 @@ class LeastAngle(Method):
             shares.append(np.isin(np.arange(size), active).astype(float))
             lams.append(lam)
         columns = {"lam": np.array(lams)}
-        return Trace(np.arange(len(steps)), after_zero(np.array(steps)), np.array(shares), columns, converged=lam <= noise)
+        return Trace(
+            np.arange(len(steps)), after_zero(np.array(steps)), np.array(shares), columns, converged=lam <= noise
+        )
 
     def _admit(self, triangle: Triangle, entering: Array, signs: Array) -> Array:
         """The equiangular direction. Of columns that tie, the lasso takes only those that move with their sign."""

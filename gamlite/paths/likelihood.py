@@ -45,7 +45,11 @@ class Likelihood:
         if sample.intercept:
             top = self.offset.max()
             is_binomial = isinstance(sample.family, Binomial)
-            shift = sample.weights @ self.offset if is_binomial else top + np.log(sample.weights @ np.exp(self.offset - top))
+            shift = (
+                sample.weights @ self.offset
+                if is_binomial
+                else top + np.log(sample.weights @ np.exp(self.offset - top))
+            )
             start[0] = sample.family.functions.link(sample.weights @ sample.y) - shift
         return start
 

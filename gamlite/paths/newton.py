@@ -63,7 +63,9 @@ class Newton:
             self.tick(finished / len(lams))
             for lam in lams[begun : finished + width]:
                 before = window[-1] if window else self.last
-                window.append(Iterate(lam * l1, lam * l2, before.coefficients, before.loss, before.score, before.residuals))
+                window.append(
+                    Iterate(lam * l1, lam * l2, before.coefficients, before.loss, before.score, before.residuals)
+                )
             begun = finished + len(window)
             if is_stale:
                 self._renew(window)
@@ -106,8 +108,10 @@ class Newton:
         for one in (one for one in window if not one.is_done):
             fitted = one.coefficients[columns] @ model.x
             proposal = np.zeros(len(one.coefficients))
-            proposal[columns] = model.solve(fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything)
-            move = model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2
+            proposal[columns] = model.solve(
+                fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything
+            )
+            move = float(model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2)
             if move <= self.tolerance:
                 one.coefficients, one.is_done = proposal, True
                 continue

@@ -130,7 +130,9 @@ class Path:
 
     def _component_detail(self, name: str) -> Any:
         if name not in self._findings.trace.details:
-            raise ValueError(f"A path by {self._task.recipe.function.__name__}() has no components: use pcr() or pls().")
+            raise ValueError(
+                f"A path by {self._task.recipe.function.__name__}() has no components: use pcr() or pls()."
+            )
         return self._findings.trace.details[name]
 
     def _outline(self) -> Model:

@@ -89,7 +89,7 @@ class Rows:
             return Sample(self.family, self.intercept, n, x, matrix[-1, picks], centres, scales, 0, weights, offset)
         if len(picks) > len(matrix):
             matrix, picks = compressed(matrix.take(picks, axis=1)), np.arange(len(matrix))
-        root = np.linalg.norm(matrix[0, picks])
+        root = float(np.linalg.norm(matrix[0, picks]))
         constant, y = matrix[0, picks] / root, matrix[-1, picks] / root
         x, centres, scales = self._standardised(matrix, picks, constant, np.ones(len(picks)), by_sd, root)
         level = float(y @ constant) * self.intercept

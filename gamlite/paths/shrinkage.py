@@ -191,7 +191,9 @@ class _Ridge(_Solver):
         rest = self._free.matrix[:, self._free.rank :]
         self.null_deviance = float(y @ y)
         self._find_pull(rest[:-1] @ rest[-1], ALIASED * np.sqrt(self.null_deviance))
-        self._vectors, self._values, left = principal_axes(rest[:-1][self._is_shrunk], 1 / self.factors[self._is_shrunk])
+        self._vectors, self._values, left = principal_axes(
+            rest[:-1][self._is_shrunk], 1 / self.factors[self._is_shrunk]
+        )
         self._along = left @ rest[-1]
 
     def follow(self, lams: Array) -> Iterator[Array]:
@@ -212,7 +214,7 @@ def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The thin SVD of columns of length 1 or so, each times its scale. The scales do not affect the rank."""
     vectors, values, left = svd(x, full_matrices=False, check_finite=False)
     rank = np.count_nonzero(values > ALIASED * max(values.max(initial=0), 1))
-    vectors, values, left = vectors[:, :rank] * x.any(axis=1)[:, None], values[:rank], left[:rank]
+    vectors, values, left = vectors[:, :rank] * x.any(axis=1, keepdims=True), values[:rank], left[:rank]
     if not rank or (scales == scales[0]).all():
         return vectors, values * scales[:1], left
     turned, values = right_singular((vectors * values * scales[:, None]).T)[::-1]
@@ -229,11 +231,15 @@ class _Likelihood(_Solver):
             (step,) = newton.follow(barrier, np.zeros(len(barrier)), np.ones(1))
             self.null_deviance = np.fmax(self.null_deviance, self.deviance())
         self._check_separation(step, "the unpenalised terms")
-        self._find_pull(self._likelihood.evaluate(self._likelihood.x, step[None])[1][0, 1:], 100 * self._likelihood.noise)
+        self._find_pull(
+            self._likelihood.evaluate(self._likelihood.x, step[None])[1][0, 1:], 100 * self._likelihood.noise
+        )
 
     def follow(self, lams: Array) -> Iterator[Array]:
         self._newton.tick = self.tick
-        for lam, step in zip(lams, self._newton.follow(np.append(0.0, self.l1), np.append(0.0, self.l2), lams), strict=True):
+        for lam, step in zip(
+            lams, self._newton.follow(np.append(0.0, self.l1), np.append(0.0, self.l2), lams), strict=True
+        ):
             if not lam:
                 self._check_separation(step, "the terms, at lam=0,")
             self.converged &= self._newton.converged
@@ -248,4 +254,6 @@ class _Likelihood(_Solver):
 
     def _check_separation(self, step: Array, what: str) -> None:
         if np.abs(step[1:] @ self.sample.x).max() > _SEPARATED:
-            warn(f"On all the rows or in a fold, {what} seem to separate the outcomes: their estimates run to infinity.")
+            warn(
+                f"On all the rows or in a fold, {what} seem to separate the outcomes: their estimates run to infinity."
+            )

@@ -139,7 +139,10 @@ class LikelihoodFitter(Fitter):
                 break
             if deviance - decrement > ceiling and model.rank == len(x):
                 means = sample.y + (weights * (step @ x) - residuals) / np.maximum(sample.weights, 1e-300)
-                if family.allows(means).all() and deviance - family.working(means, eta, sample.weights).deviance.sum() > ceiling:
+                if (
+                    family.allows(means).all()
+                    and deviance - family.working(means, eta, sample.weights).deviance.sum() > ceiling
+                ):
                     return None
             for _ in range(60):
                 if (trial := evaluate(coefficients + step))[0] <= deviance + likelihood.noise:

@@ -56,7 +56,9 @@ class Subsets(Method):
                     f"{'' if columns + 1 < n else ' with so few rows'}: the time grows exponentially. "
                     f"{remedy} stepwise() or lasso(); or raise gl.options(max_subset=)."
                 )
-            check_memory(most * (columns + 1) * (rows + 2) * settings().threads, "This search", "Give a smaller max_size")
+            check_memory(
+                most * (columns + 1) * (rows + 2) * settings().threads, "This search", "Give a smaller max_size"
+            )
             return
         steps = count if self.direction == "backward" else most
         step = columns * rows if is_linear else count * n * (200 + columns * steps / max(count, 1))
@@ -114,7 +116,10 @@ class _Search:
     def exhaust(self) -> None:
         """Forward selection's subsets are the first records to beat."""
         method, sizes = self.method, range(len(self.best))
-        records, members = np.array([self.best[size].deviance for size in sizes]), np.zeros((len(sizes), method.count), bool)
+        records, members = (
+            np.array([self.best[size].deviance for size in sizes]),
+            np.zeros((len(sizes), method.count), bool),
+        )
         search_all(self.sample.x, self.sample.y, method.edges, method.margins, records, members, self.tick)
         for size in np.flatnonzero(members.any(axis=1)).tolist():
             self.best[size] = self.fitter.fit(tuple(np.flatnonzero(members[size]).tolist()))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
+from gamlite.data.table import Table
 from gamlite.families.base import Family
 from gamlite.paths.folds import Folds, pooled_error
 from gamlite.paths.method import Method, Trace
@@ -102,8 +103,12 @@ class Task:
         """-2 times the log-likelihood. It differs from the deviance, or from n log RSS, by a constant."""
         n = self.response.n
         if self.family.is_linear:
-            logs = total(self.source.map(lambda t: np.log(t.weights).sum())) if self.recipe.weights else 0
+            logs = total(self.source.map(_log_weights)) if self.recipe.weights else 0
             return n * (np.log(2 * np.pi * deviance / n) + 1) - logs
         level = np.array([self.family.functions.link(self.response.mean)])
         null = self.model("", ShrunkenPredictor(Spec(()), level, np.ones(1), np.ones(1)), 1.0)
         return deviance - null.null_deviance - 2 * null.log_likelihood
+
+
+def _log_weights(table: Table) -> float:
+    return 0.0 if table.weights is None else float(np.log(table.weights).sum())

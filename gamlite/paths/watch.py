@@ -35,7 +35,7 @@ def watched(work: Callable[[list[Tick]], Result], parts: int, description: str) 
 
     with ThreadPoolExecutor(1) as pool:
         try:
-            future = pool.submit(copy_context().run, work, [partial(tick, part) for part in range(parts)])
+            future = pool.submit(copy_context().run, partial(work, [partial(tick, part) for part in range(parts)]))
             for _ in progress(percents(future), description, 100, "%"):
                 pass
             return future.result()

@@ -1,7 +1,7 @@
 """Coefficient paths, and curves of cross-validated error."""
 
 from collections.abc import Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ _MARKS = {
 _MOST_LINES = 500
 
 
-def plot_path(slopes: pd.DataFrame, table: pd.DataFrame, chosen: Mapping[str, float], family: Family, ax: Any) -> Figure:
+def plot_path(
+    slopes: pd.DataFrame, table: pd.DataFrame, chosen: Mapping[str, float], family: Family, ax: Any
+) -> Figure:
     """`slopes` are the standardised coefficients, and `chosen` has the step that each rule picks."""
     figure, axes = panels(1 + bool(chosen), ax, size=(5.2, 3.9))
     name, x = str(table.index.name), table.index.to_numpy(float)
@@ -119,9 +121,15 @@ def plot_comparison(table: pd.DataFrame, chosen: Mapping[str, str], family: Fami
 def _differences(formulas: list[str]) -> tuple[str, list[str]]:
     """Where formulas differ in one number, their pattern and the numbers; and else their right sides."""
     digits = "0123456789."
-    head = commonprefix(formulas).rstrip(digits)
-    tail = commonprefix([formula[len(head) :][::-1] for formula in formulas])[::-1].lstrip(digits)
+    head = _shared_start(formulas).rstrip(digits)
+    tail = _shared_start([formula[len(head) :][::-1] for formula in formulas])[::-1].lstrip(digits)
     middles = [formula[len(head) : len(formula) - len(tail)] for formula in formulas]
     if all(middle and not middle.strip(digits) for middle in middles):
         return f"{head}□{tail}", middles
     return f"{formulas[0].partition('~')[0].strip()} ~", [formula.partition("~")[2].strip() for formula in formulas]
+
+
+def _shared_start(texts: list[str]) -> str:
+    return "".join(
+        letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    )
