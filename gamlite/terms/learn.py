@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from types import MethodType
 
-from gamlite.data.source import CHUNK_ROWS, Source
+from gamlite.data.source import CHUNK_ROWS, Snapshot, Source
 from gamlite.errors import FormulaError
 from gamlite.formula.algebra import Formula, Product, term_label
 from gamlite.formula.freeze import Freezer
@@ -79,7 +79,8 @@ class Learner:
             return plain(freezer.variable(node))
 
         # Sorting a long column for its knots is worth a thread.
-        calls: list[Node] = [node for node in nodes if isinstance(node, Call) and self.source.census.n > CHUNK_ROWS]
+        is_long = isinstance(self.source, Snapshot) and self.source.census.n > CHUNK_ROWS
+        calls: list[Node] = [node for node in nodes if isinstance(node, Call) and is_long]
         learned = dict(zip(calls, ordered_map(learn, calls), strict=True))
         learned |= {node: learn(node) for node in nodes if node not in learned}
         terms = _distinctly_named(_terms(formula, learned), formula.intercept)

@@ -16,7 +16,7 @@ from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.design.blocks import product
 from gamlite.design.rows import DesignRows
-from gamlite.formula.syntax import Name
+from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
 from gamlite.linalg import complement, right_singular
 from gamlite.runtime import total
@@ -60,7 +60,7 @@ def raw_sums(bases: tuple[Basis, ...], source: Source) -> Array:
         rows = DesignRows.join([product([basis.block(table) for basis in bases])], table.n)
         return rows.transpose_times(np.ones(table.n))
 
-    return total(source.map(sums))
+    return total(source.narrowed(names_in(*(node for basis in bases for node in basis.inputs))).map(sums))
 
 
 def centred_margin(margin: Penalised, source: Source) -> Penalised:
