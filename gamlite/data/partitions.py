@@ -22,7 +22,6 @@ from dask.callbacks import Callback
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from dask.optimization import cull
 
-from gamlite.data.frames import column_names
 from gamlite.data.parquet import SUFFIXES, check_agreement, list_files, read_footer
 from gamlite.data.source import Source
 from gamlite.data.store import Result, Store, Work
@@ -53,7 +52,7 @@ class DaskStore(Store):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return column_names(self.frame)
+        return tuple(map(str, self.frame.columns))
 
     def select(self, names: Sequence[str]) -> "DaskStore":
         headers = dict(zip(self.names, self.frame.columns, strict=True))
