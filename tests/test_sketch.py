@@ -62,6 +62,16 @@ def test_many_distinct_values_are_a_fair_sample_whatever_the_split(rng, kind):
     assert np.abs(gaps).max() < 1.95 / np.sqrt(sketch.MOST_DISTINCT)
 
 
+@pytest.mark.parametrize("side", [30, 400])
+def test_distinct_points_depend_on_no_split_or_order(rng, side):
+    grid = np.indices((side, side), float).reshape(2, -1)
+    repeated = rng.permutation(np.tile(grid, 2), axis=1)
+    found, again = (total(map(sketch.PointSketch.of, np.array_split(p, 5, axis=1))).points for p in (grid, repeated))
+    assert_array_equal(found, again)
+    assert np.unique(found, axis=1).shape == (2, min(side**2, sketch.MOST_DISTINCT))
+    assert np.abs(found.mean(axis=1) - grid.mean()).max() < 0.005 * side
+
+
 @pytest.mark.parametrize(
     ("orders", "expected"),
     [

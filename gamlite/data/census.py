@@ -113,7 +113,8 @@ def _tally_column(name: str, place: str, type_: ColumnType, values: Column, is_s
 
 def read_at(place: str, frame: pd.DataFrame, names: Sequence[str], weights: str | None) -> Rows:
     with naming(place):
-        return read_rows(frame, names, weights)
+        # With types expected, even none, the frame is not taken for a whole table that may end in totals.
+        return read_rows(frame, names, weights, expected={})
 
 
 def checksums(table: Table) -> Array:

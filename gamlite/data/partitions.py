@@ -30,7 +30,7 @@ from gamlite.progress import progress, progress_bar
 from gamlite.runtime import computing, warn
 
 # Results are merged on the workers, a few at a time, until no more than this many are left.
-_MOST_RESULTS = 32
+_MOST_RESULTS = 16
 _MERGED_AT_ONCE = 4
 _DESCRIPTION = "Reading partitions"
 

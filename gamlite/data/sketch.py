@@ -37,6 +37,11 @@ def _run_starts(ordered: Array) -> Array:
     return np.flatnonzero(is_new)
 
 
+def _compact(counts: Array) -> Array:
+    """Most are 1, and they travel between machines."""
+    return counts.astype(np.min_scalar_type(-1 - int(counts.max(initial=0))))
+
+
 @dataclass(frozen=True, eq=False)
 class Sketch:
     """The least hashes in order, and the rows of each; with the number of all the rows, and their range."""
@@ -53,7 +58,7 @@ class Sketch:
         hashes = np.sort(_scrambled((values + 0.0).view(np.uint64), _MULTIPLIER))
         starts = np.append(_run_starts(hashes), len(hashes))[: MOST_DISTINCT + 1]
         low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(hashes[starts[:-1]], np.diff(starts), len(values), low, high)
+        return cls(hashes[starts[:-1]], _compact(np.diff(starts)), len(values), low, high)
 
     def __add__(self, other: "Sketch") -> "Sketch":
         is_full = len(self.hashes) == MOST_DISTINCT
@@ -64,7 +69,7 @@ class Sketch:
         starts = _run_starts(hashes)
         return Sketch(
             hashes[starts[:MOST_DISTINCT]],
-            np.add.reduceat(counts, starts)[:MOST_DISTINCT],
+            _compact(np.add.reduceat(counts, starts, dtype=np.int64)[:MOST_DISTINCT]),
             self.n + other.n,
             min(self.low, other.low),
             max(self.high, other.high),
@@ -80,6 +85,30 @@ class Sketch:
     def distinct(self) -> Array:
         """In order, and always with the least and the greatest."""
         return np.union1d(self.values(), [self.low, self.high])
+
+
+@dataclass(frozen=True, eq=False)
+class PointSketch:
+    """The distinct points whose hashes are least, as columns."""
+
+    hashes: Array
+    points: Array
+
+    @classmethod
+    def of(cls, points: Array) -> "PointSketch":
+        hashes = np.zeros(points.shape[1], np.uint64)
+        for coordinate in points + 0.0:
+            hashes = _scrambled(hashes ^ coordinate.view(np.uint64), _MULTIPLIER)
+        return cls._least(hashes, points)
+
+    def __add__(self, other: "PointSketch") -> "PointSketch":
+        return self._least(np.concatenate([self.hashes, other.hashes]), np.hstack([self.points, other.points]))
+
+    @classmethod
+    def _least(cls, hashes: Array, points: Array) -> "PointSketch":
+        order = hashes.argsort(kind="stable")
+        kept = order[_run_starts(hashes[order])[:MOST_DISTINCT]]
+        return cls(hashes[kept], points[:, kept])
 
 
 def quantiles(total: Total, probabilities: Array) -> Array:
@@ -98,7 +127,7 @@ def _at_ranks(total: Total, sketch: Sketch, ranks: Array) -> Array:
     """Count the rows between the sketch's values, and search again in only the bins that hold the ranks."""
     if sketch.is_complete:
         order = (values := sketch.values()).argsort()
-        return values[order][sketch.counts[order].cumsum().searchsorted(ranks, "right")]
+        return values[order][sketch.counts[order].cumsum(dtype=np.int64).searchsorted(ranks, "right")]
     edges = np.append(sketch.distinct(), np.inf)
     before = total(partial(_count_below, edges))
     bins, own = np.unique(before.searchsorted(ranks, "right") - 1, return_inverse=True)

@@ -1,6 +1,6 @@
 """An expression together with the fitted rows: all that a term may learn from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.levels import LevelCounts, Levels
+from gamlite.data.sketch import PointSketch
 from gamlite.data.source import Result, Source
 from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table
 from gamlite.errors import FormulaError
@@ -84,6 +85,14 @@ class Variable:
             return LevelCounts.of(column(node, table), label, most)
 
         return self._recalled("levels", lambda: total(self.rows.map(count)).levels())
+
+
+def distinct_points(xs: Sequence[Variable]) -> Array:
+    """The distinct points of several variables, as sorted columns; beyond 65,536 of them, a sample."""
+    nodes = [x.node for x in xs]
+    rows = xs[0].source.narrowed(names_in(*nodes))
+    points = total(rows.map(lambda table: PointSketch.of(np.array([numbers(node, table) for node in nodes])))).points
+    return points[:, np.lexsort(points[::-1])]
 
 
 def variable(name: str, value: Any) -> Variable:
