@@ -16,6 +16,8 @@ _MOST_STEPS = 100
 _MARGIN = 16.0
 # With more rows for each coefficient, or more coefficients, a search for other minima does not repay its cost.
 _FEW_ROWS, _FEW_COEFFICIENTS = 30, 200
+# A minimum that is lower by less than this, on the scale of a log-likelihood, is as good as a tie.
+_WORTH_MOVING = 0.2
 
 
 class Chooser:
@@ -101,7 +103,7 @@ class Chooser:
             return None
         if size > _FEW_COEFFICIENTS or self.criterion.problem.response.n > _FEW_ROWS * size:
             return None
-        best = (self.criterion.value(trial) - 0.01, trial)
+        best = (self.criterion.value(trial) - _WORTH_MOVING, trial)
         for i, (least, most) in enumerate(zip(self._least, self._most, strict=True)):
             rho = np.log(best[1].lam[self._estimated])
             for rho[i] in np.arange(least + _MARGIN - 4, most - _MARGIN + 6, 1.5):  # noqa: B020

@@ -1,7 +1,7 @@
 """One term's curve with its band, its derivatives, and the difference between two levels' curves."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from gamlite.linalg import row_squares
 from gamlite.results.model import Model
 from gamlite.results.predictions import BAND, SCALES, band, critical_value
 from gamlite.results.predictor import TermPredictor
+from gamlite.results.wariness import wary
 from gamlite.runtime import muted
 from gamlite.settings import check_memory
 from gamlite.terms.base import Term
@@ -176,14 +177,14 @@ class _Curve:
         values = np.full((len(BAND), len(points)), np.nan)
         if rows.table.n:
             estimate, variance = self._moments(rows.table, other, selection)
+            wide = replace(self, predictor=wary(self.predictor))
             if simultaneous:
-                critical = max(self._simultaneous(rows.table, other, selection, level), critical)
-            found = band(
-                estimate,
-                np.sqrt(variance * self.model.dispersion),
-                critical,
-                self.model.family if self.with_rest else None,
-            )
+                critical = max(wide._simultaneous(rows.table, other, selection, level), critical)
+            family, dispersion = self.model.family if self.with_rest else None, self.model.dispersion
+            found = band(estimate, np.sqrt(variance * dispersion), critical, family)
+            if wide.predictor is not self.predictor and not self.terms[0].is_random:
+                variance = wide._moments(rows.table, other, selection)[1]
+                found[2:] = band(estimate, np.sqrt(variance * dispersion), critical, family)[2:]
             values[:, slice(None) if rows.kept is None else rows.kept] = found
         labels = points.rename(columns=str)[list(selection.variables)]
         index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])

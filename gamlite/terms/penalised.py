@@ -28,7 +28,8 @@ class Penalised:
     """A basis with the penalty |root @ coefficients|², which the columns of `null` escape.
 
     `transform` maps coefficients to raw columns. `null` is orthonormal, and `root` has full row rank.
-    The penalty in the units of the data is this one divided by `units`.
+    The penalty in the units of the data is this one divided by `units`. A basis may give the `sums` of
+    its raw columns over the fitted rows, if it has a quicker way to them than evaluating the columns.
     """
 
     basis: Basis
@@ -36,6 +37,7 @@ class Penalised:
     root: Array
     null: Array
     units: float = 1.0
+    sums: Array | None = None
 
 
 class Spectrum(NamedTuple):

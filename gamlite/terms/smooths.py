@@ -132,7 +132,8 @@ class SmoothBuilder:
         check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
         spectrum = penalised.spectrum_of(margins)
         if centre and not isinstance(multiplier, Numeric):
-            spectrum = penalised.centred(spectrum, penalised.raw_sums(bases, self.source))
+            sums = margins[0].sums if len(margins) == 1 else None
+            spectrum = penalised.centred(spectrum, penalised.raw_sums(bases, self.source) if sums is None else sums)
         units = np.array([margin.units for margin in margins[::-1]])
         spectrum = spectrum._replace(penalties=spectrum.penalties[::-1])
         if self.select and lam is None and df is None:

@@ -4,21 +4,24 @@ f(x) = Σ δ_i η(|x - x_i|) + a polynomial of degree below m, with the penalty 
 the centres x_i. δ is confined to E's leading k eigenvectors (Wood 2003, *Thin plate regression splines*).
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import comb, factorial, gamma, pi
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import blas, null_space
 
 from gamlite.arrays import Array, kernel
 from gamlite.data.table import Table
 from gamlite.design.blocks import Block, dense_block
+from gamlite.design.bsplines import count_below
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.variable import Variable, whole
 from gamlite.linalg import cholesky
+from gamlite.runtime import total
 from gamlite.terms.base import Basis
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.splines import constant_error
@@ -26,7 +29,7 @@ from gamlite.terms.splines import constant_error
 # As in mgcv, more distinct points than this are thinned.
 MAX_CENTRES = 2000
 _POOL_ROWS = 200_000
-_DISTANCES_AT_A_TIME = 2**16
+_DISTANCES_AT_A_TIME = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +47,29 @@ class ThinPlate(Basis):
     def size(self) -> int:
         return self.weights.shape[1] + len(self.powers)
 
+    @property
+    def _order(self) -> int:
+        return int(self.powers.max()) + 1
+
+    def points(self, table: Table) -> Array:
+        return (np.array([numbers(node, table) for node in self.inputs]) - self.origin[:, None]) / self.spread
+
     def block(self, table: Table) -> Block:
-        points = (np.array([numbers(node, table) for node in self.inputs]) - self.origin[:, None]) / self.spread
+        points, radial = self.points(table), self.weights.shape[1]
         out = np.empty((self.size, table.n))
-        radial, order = self.weights.shape[1], int(self.powers.max()) + 1
-        step = max(_DISTANCES_AT_A_TIME // self.centres.shape[1], 1)
-        for start in range(0, table.n, step):
-            rows = slice(start, start + step)
-            out[:radial, rows] = (_radial(points[:, rows], self.centres, order) @ self.weights).T
+        if len(points) == 1:
+            out[:radial] = _along_line(points[0], self.centres[0], self.weights, self._order).T
+        else:
+            for rows, values in _radial(points, self.centres, self._order):
+                out[:radial, rows] = (values @ self.weights).T
         out[radial:] = _monomials(points, self.powers)
         return dense_block(out)
+
+    def sums(self, table: Table) -> Array:
+        """Of each column. Summing before weighting saves the larger part of the work."""
+        points = self.points(table)
+        radial = sum(np.ones(len(values)) @ values for _, values in _radial(points, self.centres, self._order))
+        return np.concatenate([radial @ self.weights, _monomials(points, self.powers).sum(axis=1)])
 
 
 def _monomials(points: Array, powers: Array) -> Array:
@@ -73,14 +89,41 @@ def _squared_distances(points: Array, centres: Array, out: Array) -> None:
                 row[j] += (x - line[j]) ** 2
 
 
-def _radial(points: Array, centres: Array, order: int) -> Array:
-    """η without its constant: r^(2m - d), times log r² where d is even."""
-    squares = np.empty((points.shape[1], centres.shape[1]))
-    _squared_distances(np.ascontiguousarray(points), centres, squares)
-    out = np.sqrt(squares) if len(points) % 2 else np.log(squares)
-    for _ in range((2 * order - len(points)) // 2):
-        out *= squares
+def _radial(points: Array, centres: Array, order: int) -> Iterator[tuple[slice, Array]]:
+    """η without its constant: r^(2m - d), times log r² where d is even. A few rows at a time, in one buffer."""
+    step = max(_DISTANCES_AT_A_TIME // centres.shape[1], 1)
+    buffers = np.empty((2, step, centres.shape[1]))
+    for start in range(0, points.shape[1], step):
+        some = np.ascontiguousarray(points[:, start : start + step])
+        squares, out = buffers[:, : some.shape[1]]
+        _squared_distances(some, centres, squares)
+        (np.sqrt if len(points) % 2 else np.log)(squares, out=out)
+        for _ in range((2 * order - len(points)) // 2):
+            out *= squares
+        yield slice(start, start + step), out
+
+
+def _along_line(x: Array, centres: Array, weights: Array, order: int) -> Array:
+    """Σ δ_i |x - x_i|^(2m - 1) for each column δ. Between sorted centres it is a polynomial of running sums."""
+    degree, piece = 2 * order - 1, count_below(centres, x)
+    out, sums = np.zeros((len(x), weights.shape[1])), np.zeros((len(centres) + 1, weights.shape[1]))
+    for power in range(degree + 1):
+        weights.cumsum(axis=0, out=sums[1:])
+        out *= x[:, None]
+        out += (comb(degree, power) * (2 * sums - sums[-1])).take(piece, axis=0)
+        weights = weights * -centres[:, None]
     return out
+
+
+def _radial_product(centres: Array, order: int) -> Callable[[Array], Array]:
+    """Multiplies a vector by E, without its constant."""
+    if len(centres) == 1:
+        return lambda vector: _along_line(centres[0], centres[0], vector.reshape(-1, 1), order)[:, 0]
+    matrix = np.empty((centres.shape[1],) * 2)
+    for rows, values in _radial(centres, centres, order):
+        matrix[rows] = values
+    # Memory sets the pace, and this reads only one triangle.
+    return lambda vector: blas.dsymv(1.0, matrix.T, vector)
 
 
 def _radial_constant(order: int, dimension: int) -> float:
@@ -117,20 +160,24 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     centres = np.ascontiguousarray((points - origin[:, None]) / spread)
 
     constant = _radial_constant(order, dimension)
-    values, vectors = _leading_eigen(_radial(centres, centres, order), k)
+    values, vectors = _leading_eigen(_radial_product(centres, order), centres.shape[1], k)
     allowed = null_space(_monomials(centres, powers) @ vectors)
     if allowed.shape[1] != k - len(powers):
         raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
     energy = allowed.T @ (constant * values[:, None] * allowed)
     weights = constant * vectors @ allowed
 
-    # Columns have unit mean square, as in mgcv, where `select` depends on it.
-    unscaled = ThinPlate(tuple(x.node for x in xs), origin, spread, centres, weights, powers)
-    pool = xs[0].source.sample(4 * MAX_CENTRES)
-    sizes = np.sqrt(np.square(unscaled.block(pool).values).mean(axis=1))
+    basis = ThinPlate(tuple(x.node for x in xs), origin, spread, centres, weights, powers)
+
+    # Columns have about unit mean square. The polynomials' is exact, as mgcv's `select` depends on it.
+    source = xs[0].source
+    polynomials = _monomials(basis.points(source.sample(_POOL_ROWS)), powers)
+    radial = constant * (vectors * values) @ allowed
+    sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), np.square(polynomials).mean(axis=1)]))
     root = np.pad(cholesky(energy), [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
-    return Penalised(unscaled, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension))
+    sums = total(source.map(basis.sums)) if dimension > 1 else None
+    return Penalised(basis, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension), sums)
 
 
 def _centres(xs: list[Variable]) -> Array:
@@ -149,13 +196,14 @@ def _centres(xs: list[Variable]) -> Array:
     return points[:, np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
-def _leading_eigen(matrix: Array, k: int) -> tuple[Array, Array]:
-    """The k eigenpairs of largest magnitude."""
-    if len(matrix) < max(4 * k, 100):
-        values, vectors = np.linalg.eigh(matrix)
+def _leading_eigen(times: Callable[[Array], Array], size: int, k: int) -> tuple[Array, Array]:
+    """The k eigenpairs of largest magnitude, of the symmetric matrix that `times` multiplies by."""
+    if size < max(4 * k, 40):
+        values, vectors = np.linalg.eigh(np.array([times(column) for column in np.eye(size)]))
     else:
-        from scipy.sparse.linalg import eigsh
+        from scipy.sparse.linalg import LinearOperator, eigsh
 
-        values, vectors = eigsh(matrix, k, v0=np.random.default_rng(0).normal(size=len(matrix)), tol=1e-10)
+        start = np.random.default_rng(0).normal(size=size)
+        values, vectors = eigsh(LinearOperator((size, size), times, dtype=float), k, v0=start, tol=1e-10)
     leading = np.argsort(-np.abs(values))[:k]
     return values[leading], vectors[:, leading]

@@ -1,0 +1,38 @@
+"""Bands that allow for curvature which was smoothed away.
+
+Bayesian bands cover well if the smoothing bias is small beside the variance. That fails where a gentle curve is
+estimated as a line: the band then holds lines alone (Marra and Wood 2012, *Coverage properties of confidence
+intervals for generalized additive model components*). So a band leaves each estimated smooth's gentlest curves
+nearly unpenalised. Where the data show a clear curve they are so already, and the band hardly changes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gamlite.engine.covariance import invert
+from gamlite.results.predictor import SolvedPredictor, TermPredictor
+
+# About a parabola and a cubic. With one, binary data are not covered 92 times in 100.
+_GENTLEST = 2
+# The penalty that they keep, as a share of their information, so that the band stays finite.
+_KEPT = 0.01
+
+
+def wary(predictor: TermPredictor) -> TermPredictor:
+    """The same estimates, with the covariance for their bands."""
+    if type(predictor) is not SolvedPredictor or not predictor.solution.estimates_smoothness:
+        return predictor
+    solution = predictor.solution
+    penalty, information = solution.penalty.copy(), solution.gram.diagonal()
+    for (term, smooth, _), rows in zip(solution.spec.smooths(), solution.penalties.rows, strict=True):
+        if smooth.is_estimated and not term.is_random:
+            for eigenvalues in solution.penalties.matrix[rows]:
+                curved = np.flatnonzero((eigenvalues > 0) & (information > 0))
+                gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:_GENTLEST]]
+                penalty[gentlest] = np.minimum(penalty[gentlest], _KEPT * information[gentlest])
+    try:
+        return SolvedPredictor(replace(solution, covariance=invert(solution.gram, penalty)[0]))
+    except np.linalg.LinAlgError:
+        # Separation has left no information, and the errors are vast already.
+        return predictor
