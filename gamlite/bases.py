@@ -68,10 +68,14 @@ def bs(
     boundary_knots: Any = None,
     *,
     _state: State = None,
+    **patsy_spellings: Any,
 ) -> Array:
-    """R's B-spline basis. Given `df`, the knots lie at quantiles of `x`. A missing value gives a row of NaN."""
+    """R's B-spline basis. Given `df`, the knots lie at quantiles of `x`. A missing value gives a row of NaN.
+
+    patsy's `include_intercept`, `lower_bound` and `upper_bound` work too.
+    """
     is_fixed = knots is not None and boundary_knots is not None
-    return _matrix(splines.bs, x, _state, is_fixed, df, knots, degree, intercept, boundary_knots)
+    return _matrix(splines.bs, x, _state, is_fixed, df, knots, degree, intercept, boundary_knots, **patsy_spellings)
 
 
 @stateful
@@ -106,7 +110,6 @@ def cut(
     return pd.Categorical.from_codes(codes, list(found.levels))
 
 
-# A plain `cut` is left out: formulaic would stop counting a column of that name among a formula's variables.
 register("ns", ns)
 for _alias in ("gl", "gamlite"):
-    register(_alias, SimpleNamespace(bs=bs, cut=cut, ns=ns, poly=poly))
+    register(_alias, SimpleNamespace(bs=bs, ns=ns, poly=poly))

@@ -9,7 +9,7 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
 from gamlite.data.containers import as_frame, column_names
-from gamlite.data.layout import check_last_row, no_such_column
+from gamlite.data.layout import check_last_row, no_such_column, warn_of_shifted_columns
 from gamlite.data.table import NUMBER, ColumnType, Labels, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError
@@ -39,9 +39,12 @@ def read_rows(
     """
     readings = _read_columns(frame, names, expected or {})
     rows = _usable(frame, readings, weights)
+    if expected is not None:
+        return rows
+    warn_of_shifted_columns(frame)
     # One column is enough to show a row of totals, and the first is the response.
     name = next((name for name, type_ in rows.types.items() if type_.kind == "number"), None)
-    if expected is None and name is not None and rows.table.n:
+    if name is not None and rows.table.n:
         values = np.asarray(readings[name].values)[: None if rows.kept is None else rows.kept[-1] + 1]
         check_last_row(frame, name, values if readings[name].missing is None else np.where(np.isnan(values), 0, values))
     return rows

@@ -63,6 +63,21 @@ def warn_of_stray_columns(dotted: Collection[str], weights: object) -> None:
             )
 
 
+def warn_of_shifted_columns(frame: pd.DataFrame) -> None:
+    """Where only the rows end in a separator, pandas takes the first column for the index and moves the rest left.
+
+    An index of whole numbers proves nothing, as any selection of rows has one.
+    """
+    index = frame.index
+    if index.dtype.kind not in "fO" or index.names != [None] or frame.shape[1] < 2 or len(frame) < 3:
+        return
+    if frame.iloc[:, -1].isna().all():
+        warn(
+            f"The last column, {frame.columns[-1]!r}, is empty, and the index holds values such as {index[0]}. "
+            "If the file's rows end in a separator, every column has the wrong header: read it with index_col=False."
+        )
+
+
 def check_last_row(frame: pd.DataFrame, name: str, values: Array) -> None:
     """A row of totals would pass for one more observation. `values` end at the last row in use."""
     last = float(values[-1])

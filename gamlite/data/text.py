@@ -75,7 +75,10 @@ def why_not_numbers(label: str, levels: list[Hashable]) -> str:
     words = [text for text in texts if not _is_number(text.strip())]
     dressed = [text for text in dressed if not _PLAIN_NUMBER.fullmatch(text.strip())]
     if not (words or dressed):
-        return f"{label!r} holds numbers as text or levels, such as {texts[0]!r}. Convert it with pd.to_numeric."
+        return (
+            f"{label!r} holds numbers as text or levels, such as {texts[0]!r}. Convert it with pd.to_numeric, "
+            "after dropping any row of units or notes."
+        )
     reasons = [_why_dressed(dressed)] if dressed else []
     if words:
         reasons.append(
@@ -95,6 +98,8 @@ def _why_dressed(texts: list[str]) -> str:
 
 
 def warn_of_doubtful_levels(label: str, levels: tuple[Hashable, ...]) -> None:
+    if str not in set(map(type, levels)):
+        return
     spellings = defaultdict(list)
     for level in levels:
         spellings[_folded(level)].append(level)
@@ -135,7 +140,8 @@ def respelling(unseen: Sequence[Hashable], levels: Iterable[Hashable]) -> str:
 
 
 def _folded(level: Hashable) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))
 
 
 def _first(pattern: re.Pattern[str], texts: list[str]) -> str | None:
