@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gamlite.data.frames import as_frame, column_names
+from gamlite.data.layout import warn_of_stray_columns
 from gamlite.data.outside import in_use, open_store
 from gamlite.data.source import Source, take_snapshot
 from gamlite.data.streamed import stream
@@ -13,6 +14,7 @@ from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula, parse_formula
 from gamlite.formula.scope import Scope, resolve
 from gamlite.formula.syntax import Call, Name
+from gamlite.formula.tokens import tokenize
 from gamlite.results.model import Recipe
 from gamlite.terms.learn import Learner, is_smooth
 from gamlite.terms.response import Response, learn_response
@@ -54,9 +56,12 @@ def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
         formula, used, env = _read_formula(text, store.names, scope)
         source = stream(in_use(store, used, weights), used, weights, _smoothed(formula))
     else:
-        frame = as_frame(data)
-        formula, used, env = _read_formula(text, column_names(frame), scope)
+        formula, used, env = _read_formula(text, column_names(data), scope)
+        frame = as_frame(data, [*used, weights] if isinstance(weights, str) else used)
         source = take_snapshot(frame, used, weights)
+    if "." in text:
+        written = {token.text.strip("`'\"") for token in tokenize(text)}
+        warn_of_stray_columns([name for name in used if name not in written], weights)
     return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
 
 

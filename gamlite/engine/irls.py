@@ -92,7 +92,7 @@ class Loop:
         size = model.deviance + (0.0 if family.estimates_dispersion else 0.1)
         # lam is known to a small share of its own uncertainty, and more digits of the fit would not be real.
         is_rough = self.chooser.is_estimating and not family.is_linear
-        if decrement <= self.tolerance * max(1e-13 * size, is_rough * 1e-7 * size / model.effective_rows):
+        if decrement <= self.tolerance * max(1e-13 * size, is_rough * 1e-7 * model.deviance / model.effective_rows):
             return True
         # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.
         return 0.1 * before < decrement <= 1e-9 * size + _rounding(model)

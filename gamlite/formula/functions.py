@@ -12,6 +12,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
 from gamlite.data.table import Column, Labels, as_labels
+from gamlite.data.text import warn_of_near_misses
 from gamlite.errors import DataError, FormulaError
 
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "inf": np.inf, "T": True, "F": False}
@@ -47,6 +48,7 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if _is_text(left) != _is_text(right):
             raise DataError("it compares text with a number. Convert the column, or quote the value.")
         if isinstance(left, Labels) and np.isscalar(right):
+            warn_of_near_misses(right, left.levels)
             return np.array([test(level, right) for level in left.levels], bool)[left.codes]
         return test(_plain(left), _plain(right))
 

@@ -45,7 +45,7 @@ def on_rows(
     rows = _NewRows(function, columns, predictor.variables, weights, model.source.census.types, predictor.chunk_rows)
     if (store := open_store(new)) is not None:
         return in_use(store, predictor.variables, weights).apply(rows.on_piece, rows.empty())
-    frame = as_frame(new)
+    frame = as_frame(new, [*predictor.variables, weights] if isinstance(weights, str) else predictor.variables)
     _check_size(len(frame), columns)
     return rows.on_frame(frame, ordered_map)
 

@@ -17,6 +17,7 @@ from gamlite.engine.solution import Solution
 from gamlite.linalg import square_root
 from gamlite.results.chisquared import upper_tail
 from gamlite.results.model import Model
+from gamlite.results.predictor import SolvedPredictor
 from gamlite.terms.base import Smooth, Term
 
 COLUMNS = ["edf", "ref_df", "statistic", "pvalue"]
@@ -41,7 +42,7 @@ def smooth_table(model: Model) -> pd.DataFrame:
         assert solution is not None
         own = solution.coordinates.within(columns)
         is_all_penalised = solution.penalty[own].all() and own.stop - own.start == smooth.width
-        test = _variance_test(solution, own) if is_all_penalised else _wald_test(solution, term, smooth, columns)
+        test = _variance_test(solution, own) if is_all_penalised else _wald_test(model, term, smooth, columns)
         statistics = np.array(test.statistics) / model.dispersion
         pvalue = np.mean([upper_tail(statistic, test.weights, df_resid) for statistic in statistics])
         edf = solution.smooth_edf(smooth, columns)
@@ -52,15 +53,16 @@ def smooth_table(model: Model) -> pd.DataFrame:
     return table.assign(pvalue_nonlinear=pd.Series(curvature)) if curvature else table
 
 
-def _wald_test(solution: Solution, term: Term, smooth: Smooth, columns: slice) -> Test:
+def _wald_test(model: Model, term: Term, smooth: Smooth, columns: slice) -> Test:
     """A Wald test of the curve's values, on as many directions as it has reference df."""
-    assert term.transform is not None
+    assert term.transform is not None and isinstance(model.predictor, SolvedPredictor)
+    solution, covariance = model.predictor.solution, model.predictor.working_covariance
     raw = solution.spec.layout.raw[term]
     to_user = dense(solution.coordinates.to_user[columns])
     transform = term.transform[:, smooth.start : smooth.start + smooth.width]
     sizes, axes = np.linalg.eigh(transform.T @ solution.raw_gram[raw, raw] @ transform)
     to_curve = np.sqrt(sizes.clip(0))[:, None] * axes.T @ to_user
-    variances, directions = np.linalg.eigh(to_curve @ solution.covariance.head @ to_curve.T)
+    variances, directions = np.linalg.eigh(to_curve @ covariance.head @ to_curve.T)
     usable = np.flatnonzero(variances > 1e-14 * variances[-1])[::-1]
     if not len(usable):
         return Test(np.nan, (np.nan,), np.ones(1))

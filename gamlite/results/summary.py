@@ -36,7 +36,7 @@ def summarise(model: Model) -> Summary:
     coefficients, smooths = _coefficient_table(model), smooth_table(model)
     notes = [*model.notes, *model.remarks, *basis_remarks(model)]
     if robust_kind(model) and len(smooths):
-        notes.append("The tests of smooth terms are not robust: they assume the family's variance.")
+        notes.append("Tests of nonlinearity, and of random, cyclic or select=True smooths, are not robust.")
     is_estimated = model.family.estimates_dispersion
     sections = [Section(model.title, heading_lines(model))]
     if len(coefficients):

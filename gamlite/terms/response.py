@@ -9,7 +9,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table, as_labels
-from gamlite.data.text import check_factor
+from gamlite.data.text import check_factor, check_outcomes
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.base import Family
 from gamlite.families.binomial import Binomial
@@ -85,6 +85,8 @@ def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
                 f"{listing(map(repr, counts))}." + " Write I(y == 'level') to model one of them." * (len(counts) > 2)
             )
         failure, success = counts
+        if not declared:
+            check_outcomes(label, failure, success)
         levels = (failure, success)
     return _checked(Response(label, (y.node,), levels), freezer.source, family)
 
