@@ -46,14 +46,16 @@ def panels(count: int, given: Any = None, size: tuple[float, float] = (4.0, 3.4)
 def label_axes(ax: Axes, x: object, y: object) -> None:
     ax.set_xlabel(literal(x, 50))
     ax.set_ylabel(literal(y, 50))
-    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=locator.tz))
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(given := axis.get_major_locator(), dates.AutoDateLocator):
+            axis.set_major_locator(locator := dates.AutoDateLocator(given.tz, minticks=3, maxticks=7))
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=given.tz))
 
 
 def scatter(ax: Axes, x: Any, y: Any, color: str = GREY) -> None:
     """Points that fade and shrink as they crowd."""
     count = max(len(y), 1)
-    size, alpha = np.clip(400 / count**0.6, 3, 16), np.clip(12 / count**0.5, 0.2, 0.75)
+    size, alpha = np.clip(400 / count**0.6, 3, 16), np.clip(12 / count**0.5, 0.3, 0.75)
     ax.scatter(x, y, s=size, color=color, alpha=alpha, linewidths=0, rasterized=count > 1000, zorder=1)
 
 
@@ -61,4 +63,5 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: ob
     # Passed outright, so that a level that starts with an underscore is not hidden.
     names = [literal(label, 30).replace("_", "\u200b_", 1) for label in labels]
     heading = None if title is None else literal(title, 30)
-    ax.legend(handles, names, title=heading, frameon=False, fontsize="small", title_fontsize="small")
+    box = ax.legend(handles, names, title=heading, fontsize="small", title_fontsize="small", framealpha=0.75)
+    box.get_frame().set_linewidth(0)

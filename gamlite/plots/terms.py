@@ -1,6 +1,6 @@
 """A panel for each term: a curve, points by level, a surface, or a random effect's quantiles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,19 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table, as_labels
 from gamlite.errors import check_choice
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter
-from gamlite.results.curves import Selection, axes_of, grid_of, is_discrete, partial, select
+from gamlite.results.curves import Selection, axes_of, by_level, grid_of, is_discrete, partial, select
 from gamlite.results.model import Model
 from gamlite.results.predictions import SCALES, residuals_of
+from gamlite.results.predictor import SolvedPredictor
+from gamlite.terms.base import Term
 
 MOST_PANELS = 36
 _MOST_NAMED_LEVELS = 30
 _MOST_BANDS = 8
 # A surface is left blank further than this from any row, in units of the panel's side, as in mgcv.
 _TOO_FAR = 0.1
+# On the link scale of a fit with separation, a standard error above this marks an infinite estimate.
+_INFINITE_ERROR = 50
 
 
 @dataclass(frozen=True)
@@ -37,18 +41,46 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     predictor = model.additive("plot() by term")
     check_choice("scale", style.scale, SCALES)
     if wanted is None:
-        selections = [Selection((term,), {}) for term in predictor.spec.terms]
+        selections = [_with_margins(term, predictor.spec.terms) for term in predictor.spec.terms]
     else:
         selections = [select(predictor, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+    selections = [part for selection in selections for part in _one_surface_each(model, selection)]
     if not 0 < len(selections) <= MOST_PANELS:
         raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {len(selections)}. Name them in terms=.")
     if style.residuals and style.scale == "response" and model.family.link != "identity":
         raise ValueError("Partial residuals are on the link scale.")
     figure, axes = panels(len(selections), ax)
-    sample = model.source.sample(MOST_POINTS)
+    sample, model = model.source.sample(MOST_POINTS), _centred_on_information(model)
     for selection, panel in zip(selections, axes, strict=True):
         _Panel(model, selection, style, sample, panel).draw()
     return figure
+
+
+def _with_margins(term: Term, terms: tuple[Term, ...]) -> Selection:
+    """An interaction alone depends on the coding of its factors, so it is shown with the terms that it contains."""
+    margins = [other for other in terms if set(other.factors) < set(term.factors)]
+    return Selection((term, *margins), {}) if margins else Selection.of(term)
+
+
+def _one_surface_each(model: Model, selection: Selection) -> list[Selection]:
+    """Curves by a factor share a panel, but surfaces cannot."""
+    numbers = [name for name in selection.variables if not is_discrete(model, selection.terms, name)]
+    levels = by_level(selection.terms[0]) if len(numbers) > 1 and not selection.held else {}
+    return list(levels.values()) or [selection]
+
+
+def _is_separated(model: Model) -> bool:
+    return any(note.startswith("Separation") for note in model.notes)
+
+
+def _centred_on_information(model: Model) -> Model:
+    """Separated rows would make every average infinite. They have no working weight, so average by that."""
+    if not _is_separated(model) or type(model.predictor) is not SolvedPredictor:
+        return model
+    solution = model.predictor.solution
+    means = solution.raw_means.copy()
+    means[: len(solution.raw_gram)] = solution.raw_gram[0] / solution.raw_gram[0, 0]
+    return replace(model, predictor=SolvedPredictor(replace(solution, raw_means=means)))
 
 
 @dataclass(frozen=True)
@@ -66,30 +98,37 @@ class _Panel:
         axes = axes_of(self.model, self.selection)
         factors = [name for name in axes if is_discrete(self.model, self.selection.terms, name)]
         numbers = [name for name in axes if name not in factors]
-        shown = [*numbers, *factors][:2]
-        held = {
-            name: values[0 if name in factors else len(values) // 2]
-            for name, values in axes.items()
-            if name not in shown
-        }
-        grid = grid_of({name: axes[name] for name in shown})
-        band = self._band(grid.assign(**held)).to_numpy().reshape(len(axes[shown[0]]), -1, 4)
+        shown = {name: axes.pop(name) for name in [*numbers, *factors][:2]}
+        held = {name: values[0 if name in factors else len(values) // 2] for name, values in axes.items()}
+        points = grid_of(shown).assign(**held)
         if len(numbers) > 1:
-            self._surface({name: axes[name] for name in shown}, band[..., 0])
+            self._surface(shown, self._band(points)["fit"].to_numpy())
         else:
-            groups = axes[shown[1]] if len(shown) > 1 else [None]
-            draw = self._curve if numbers else self._levels
-            handles = [draw(shown[0], axes[shown[0]], band[:, i], i, len(groups)) for i in range(len(groups))]
-            if 1 < len(groups) <= _MOST_BANDS:
-                legend(self.ax, handles, groups, shown[1])
-            self._data(shown[0], axes[shown[0]], has_levels=not numbers)
-            label_axes(self.ax, shown[0], self._label())
-        if held:
-            settings = (
-                f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
-                for name, value in held.items()
-            )
-            self.ax.set_title(literal("at " + ", ".join(settings)), loc="right", fontsize="small")
+            self._lines(shown, points, has_levels=not numbers)
+        if held := held | dict(self.selection.held):
+            settings = (f"{name} = {format(value, '.4g' * isinstance(value, float))}" for name, value in held.items())
+            self.ax.set_title(literal("at " + ", ".join(settings), 50), loc="right", fontsize="small")
+
+    def _lines(self, shown: dict[str, Any], points: pd.DataFrame, has_levels: bool) -> None:
+        """A curve or a row of points, for each level of any second variable."""
+        (name, axis), (by, groups) = [*shown.items(), ("", [None])][:2]
+        band = self._band(points).to_numpy(copy=True).reshape(len(axis), -1, 4)
+        if has_levels and _is_separated(self.model):
+            # Such a level keeps its direction, but no interval.
+            is_infinite = self._band(points, "link")["se"].to_numpy().reshape(len(axis), -1) > _INFINITE_ERROR
+            band[is_infinite, 1:] = np.nan
+        draw = self._levels if has_levels else self._curve
+        handles = [draw(axis, band[:, i], i, len(groups)) for i in range(len(groups))]
+        if self.style.scale == "link":
+            self.ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+        if not has_levels:
+            self._rug(name)
+        if self.style.residuals:
+            self._residuals(shown, has_levels)
+        if 1 < len(groups) <= _MOST_BANDS:
+            self.ax.margins(y=0.12)
+            legend(self.ax, handles, groups, by)
+        label_axes(self.ax, self._axis_label(name), self._label())
 
     def _band(self, points: pd.DataFrame | None, scale: str | None = None) -> pd.DataFrame:
         style = self.style
@@ -97,62 +136,96 @@ class _Panel:
         return partial(self.model, self.selection, points, 0, is_simultaneous, style.level, scale or style.scale)
 
     def _label(self) -> str:
-        terms = self.selection.terms
-        name = " + ".join(term.label for term in terms)
-        edf = sum(self.model.predictor.edf[term.label] for term in terms)
-        suffix = f", edf {edf:.2f}" if any(term.smooths for term in terms) else ""
+        terms, response = self.selection.terms, self.model.response.label
+        is_smooth = any(term.smooths for term in terms)
         if self.style.scale == "response":
-            is_share = "binomial" in self.model.family.name
-            name = f"P({self.model.response.label})" if is_share else self.model.response.label
-        return (name if len(name) <= 36 else name[:35] + "…") + suffix
+            event = response[2:-1] if response.startswith("I(") else response
+            name = f"P({event})" if "binomial" in self.model.family.name else response
+        elif len(terms[0].factors) > 1 and len(terms) > 1:
+            name = "effect of " + " and ".join(self.selection.variables)
+        else:
+            name = " + ".join(term.label for term in terms)
+            name = f"effect of {name}" if name in self.selection.variables else name
+        return (name if len(name) <= 32 else name[:31] + "…") + (f", edf {self._edf():.2f}" if is_smooth else "")
 
-    def _curve(self, name: str, x: Any, band: Array, group: int, groups: int) -> Any:
-        if groups <= _MOST_BANDS:
-            self.ax.fill_between(x, band[:, 2], band[:, 3], color=colour(group), alpha=0.2, linewidth=0, zorder=2)
-        return self.ax.plot(
-            x, band[:, 0], color=colour(group), linewidth=1.8 if groups <= _MOST_BANDS else 0.8, zorder=3
-        )[0]
+    def _edf(self) -> float:
+        """That of the terms, or of the one level that is shown."""
+        terms, solution = self.selection.terms, self.model.solution
+        own = [label for label, level in by_level(terms[0]).items() if level.held == self.selection.held]
+        if own and solution is not None:
+            return next(solution.smooth_edf(s, columns) for _, s, columns in solution.spec.smooths() if s.label in own)
+        return sum(self.model.predictor.edf[term.label] for term in terms)
 
-    def _levels(self, name: str, levels: Any, band: Array, group: int, groups: int) -> Any:
-        places = np.arange(len(levels)) + 0.6 * ((group + 0.5) / groups - 0.5)
-        is_few = len(levels) <= _MOST_NAMED_LEVELS
-        self.ax.vlines(places, band[:, 2], band[:, 3], color=colour(group), linewidth=1.6 if is_few else 0.5, zorder=3)
+    def _axis_label(self, name: str) -> str:
+        return f"{name} (days)" if self.model.source.census.types[name].kind == "duration" else name
+
+    def _curve(self, axis: Any, band: Array, group: int, groups: int) -> Any:
+        x, is_few = _drawable(axis), groups <= _MOST_BANDS
         if is_few:
-            names = [literal(level, 22) for level in levels]
-            is_crowded = max(map(len, names)) * len(names) > 40
-            slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-            self.ax.set_xticks(range(len(names)), names, fontsize="small" if is_crowded else None, **slant)
-        self.ax.set_xlim(-0.6, len(levels) - 0.4)
-        return self.ax.plot(places, band[:, 0], "o", color=colour(group), markersize=5 if is_few else 2, zorder=4)[0]
+            self.ax.fill_between(x, band[:, 2], band[:, 3], color=colour(group), alpha=0.2, linewidth=0, zorder=2)
+        return self.ax.plot(x, band[:, 0], color=colour(group), linewidth=1.8 if is_few else 0.8, zorder=3)[0]
+
+    def _levels(self, levels: Any, band: Array, group: int, groups: int) -> Any:
+        ax, places = self.ax, np.arange(len(levels)) + _dodge(group, groups)
+        is_few, is_infinite = len(levels) <= _MOST_NAMED_LEVELS, np.isnan(band[:, 1]) & ~np.isnan(band[:, 0])
+        # One line with gaps, which a legend knows to avoid.
+        ends = np.column_stack([band[:, 2:], np.full(len(band), np.nan)]).ravel()
+        ax.plot(places.repeat(3), ends, color=colour(group), linewidth=1.6 if is_few else 0.5, zorder=3)
+        for place, height in zip(places[is_infinite], band[is_infinite, 0], strict=True):
+            is_high = height > (0 if self.style.scale == "link" else 0.5)
+            edge, marker = (0.97, "^") if is_high else (0.03, "v")
+            ax.plot(place, edge, marker, color=colour(group), fillstyle="none", transform=ax.get_xaxis_transform())
+
+        named = range(0, len(levels), 1 if is_few else -(-len(levels) // 12))
+        names = [literal(levels[i], 22) for i in named]
+        is_crowded = (max(map(len, names)) + 2) * len(names) > 42
+        angle = 30 if len(names) < 9 else 60
+        slant: dict[str, Any] = {"rotation": angle, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+        ax.set_xticks(named, names, **(slant if is_crowded else {}))
+        ax.set_xlim(-0.6, len(levels) - 0.4)
+        heights = np.where(is_infinite, np.nan, band[:, 0])
+        return ax.plot(places, heights, "o", color=colour(group), markersize=5 if is_few else 2, zorder=4)[0]
 
     def _values(self, name: str) -> Any:
         return self.model.source.census.types[name].restore(np.asarray(self.sample.columns[name]))
 
-    def _data(self, name: str, axis: Any, has_levels: bool) -> None:
-        """The zero line, and the rows as partial residuals or as a rug."""
-        model, ax = self.model, self.ax
-        if self.style.scale == "link":
-            ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-        if not has_levels:
-            x = self._values(name)
-            if isinstance(x, np.ndarray) and (x == x.round()).all():
-                ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-            rug = pd.unique(x)
-            place = ax.get_xaxis_transform()
-            alpha = np.clip(60 / len(rug), 0.08, 0.8)
-            ax.plot(rug, np.full(len(rug), 0.015), "|", color=GREY, alpha=alpha, markersize=6, transform=place)
-        if not self.style.residuals:
-            return
-        if has_levels:
-            rows = as_labels(self.sample.columns[name]).objects() if isinstance(axis, list) else self._values(name)
-            x = pd.Index(axis).get_indexer(rows) + np.random.default_rng(0).uniform(-0.25, 0.25, self.sample.n)
-        predictor = model.additive("plot() by term")
-        y = residuals_of(model, self.sample, "working") + sum(
-            predictor.contribution(t, self.sample) for t in self.selection.terms
-        )
+    def _places(self, name: str, levels: Any) -> Array:
+        """Each sampled row's place among the levels."""
+        rows = as_labels(self.sample.columns[name]).objects() if isinstance(levels, list) else self._values(name)
+        return pd.Index(levels).get_indexer(rows)
+
+    def _rug(self, name: str) -> None:
+        ax, rug = self.ax, pd.unique(_drawable(self._values(name)))
+        if isinstance(rug, np.ndarray) and rug.dtype.kind == "f" and (rug == rug.round()).all():
+            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        alpha, place = np.clip(60 / len(rug), 0.08, 0.8), ax.get_xaxis_transform()
+        ax.plot(rug, np.full(len(rug), 0.015), "|", color=GREY, alpha=alpha, markersize=6, transform=place)
+
+    def _residuals(self, shown: dict[str, Any], has_levels: bool) -> None:
+        """Partial residuals: each row's working residual about the curve that is drawn."""
+        (name, axis), (by, levels) = [*shown.items(), ("", [None])][:2]
+        model, n = self.model, self.sample.n
+        predictor, table = model.additive("plot() by term"), self.sample
+        y = residuals_of(model, table, "working")
+        is_shown = np.ones(n, bool)
+        for held, value in self.selection.held.items():
+            if not is_discrete(model, self.selection.terms, held):
+                return  # As in mgcv: the coefficient of a number is not on the residuals' scale.
+            is_shown &= self._places(held, [value]) == 0
+        y = y + sum(predictor.contribution(term, table) for term in self.selection.terms)
         if self.style.scale == "response":
             y += (self._band(None)["fit"] - self._band(None, "link")["fit"]).iloc[0]
-        scatter(ax, x, y)
+        groups = self._places(by, levels) if 1 < len(levels) <= _MOST_BANDS else None
+        if has_levels:
+            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, n)
+            x = self._places(name, axis) + (jitter if groups is None else _dodge(groups, len(levels)) + jitter / 4)
+        else:
+            x = _drawable(self._values(name))
+        if groups is None:
+            scatter(self.ax, x[is_shown], y[is_shown])
+        else:
+            for group in range(len(levels)):
+                scatter(self.ax, x[groups == group], y[groups == group], colour(group))
 
     def _surface(self, axes: dict[str, Any], heights: Array) -> None:
         from scipy.spatial import KDTree
@@ -162,18 +235,22 @@ class _Panel:
         nodes = np.stack(np.meshgrid(_shares(x, x), _shares(y, y), indexing="ij"), axis=-1)
         # The gaps of a variable with few values are no reason to blank the surface.
         reach = max(_TOO_FAR, *(0.75 / max(len(np.unique(values)) - 1, 1) for values in rows.T))
-        heights = np.ma.masked_where(KDTree(rows).query(nodes)[0] > reach, heights).T
+        heights = np.ma.masked_where(KDTree(rows).query(nodes)[0] > reach, heights.reshape(len(x), -1)).T
         if self.style.scale == "link":
             top = np.abs(heights).max() or 1
             shades: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
         else:
             shades = {"cmap": "viridis"}
+        x, y = _drawable(x), _drawable(y)
         filled = self.ax.contourf(x, y, heights, levels=12, **shades)
         self.ax.contour(x, y, heights, levels=filled.levels, colors="0.25", linewidths=0.4)
-        self.ax.figure.colorbar(filled, ax=self.ax).set_label(literal(self._label()))
+        # An inset takes no column of the grid from the other panels.
+        bar = self.ax.figure.colorbar(filled, cax=self.ax.inset_axes((1.03, 0, 0.04, 1)), label=literal(self._label()))
+        bar.ax.tick_params(labelsize="small")
         if self.style.residuals or self.sample.n <= 1000:
-            self.ax.scatter(self._values(across), self._values(up), s=2, color="0.15", alpha=0.35, linewidths=0)
-        label_axes(self.ax, across, up)
+            spots = (_drawable(self._values(name)) for name in axes)
+            self.ax.scatter(*spots, s=2, color="0.15", alpha=0.35, linewidths=0)  # type: ignore[misc]
+        label_axes(self.ax, self._axis_label(across), self._axis_label(up))
 
     def _quantiles(self) -> None:
         """The predicted effects against normal quantiles."""
@@ -183,7 +260,17 @@ class _Panel:
         normal = special.ndtri((np.arange(len(effects)) + 0.5) / len(effects))
         self.ax.plot(normal, effects.mean() + effects.std() * normal, color=GREY, linewidth=1)
         self.ax.plot(normal, effects, "o", color=colour(0), markersize=4 if len(effects) < 200 else 2)
-        label_axes(self.ax, "normal quantile", f"{term.label}, edf {predictor.edf[term.label]:.2f}")
+        label_axes(self.ax, "normal quantile", f"{term.label}, edf {self._edf():.2f}")
+
+
+def _dodge(group: Any, groups: int) -> Any:
+    """How far a group's points stand from their level's tick."""
+    return 0.6 * ((group + 0.5) / groups - 0.5)
+
+
+def _drawable(values: Any) -> Any:
+    """Matplotlib has no axis for durations."""
+    return np.asarray(values / pd.Timedelta(days=1)) if isinstance(values, pd.TimedeltaIndex) else values
 
 
 def _shares(values: Any, axis: Any) -> Array:

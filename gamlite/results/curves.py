@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.frames import as_frame, read_rows
 from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError, check_choice, listing, suggestion
-from gamlite.formula.syntax import Call, Name, names_in, parse_expression, walk
+from gamlite.formula.syntax import Call, Name, Node, names_in, parse_expression, walk
 from gamlite.formula.variable import Variable
 from gamlite.linalg import row_squares
 from gamlite.results.model import Model
@@ -21,6 +21,7 @@ from gamlite.results.wariness import wary
 from gamlite.runtime import muted
 from gamlite.settings import check_memory
 from gamlite.terms.base import Term
+from gamlite.terms.plain import Factor, Numeric
 
 # The points along each numeric variable of a default grid, by the number of such variables.
 _GRID_POINTS = (200, 200, 50, 15, 8)
@@ -31,14 +32,42 @@ _ROWS_AT_A_TIME = 10_000
 
 @dataclass(frozen=True)
 class Selection:
-    """The terms that make up a curve, and any variable that is held at one level."""
+    """The terms that make up a curve, any variable that is held at one value, and the one to run along."""
 
     terms: tuple[Term, ...]
     held: Mapping[str, Hashable]
+    along: str | None = None
+
+    @classmethod
+    def of(cls, term: Term, along: str | None = None) -> "Selection":
+        """As in mgcv, the curve of a smooth by a number is the coefficient of that number."""
+        by = term.bases[-1]
+        is_varying = term.smooths and not term.is_random and isinstance(by, Numeric)
+        if is_varying and isinstance(node := by.inputs[0], Name) and node.name != along:
+            others = names_in(*(other for basis in term.bases[:-1] for other in basis.inputs))
+            return cls((term,), {} if node.name in others else {node.name: 1.0}, along)
+        return cls((term,), {}, along)
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return tuple(name for name in names_in(*(n for t in self.terms for n in t.inputs)) if name not in self.held)
+        """As the formula wrote them, but with those that are only factors last."""
+        bases = [basis for term in self.terms for basis in term.bases]
+        used = names_in(*(node for basis in bases for node in basis.inputs))
+        numeric = names_in(*(node for basis in bases if not isinstance(basis, Factor) for node in basis.inputs))
+        written = [*names_in(*(node for term in self.terms for node in term.factors)), *used]
+        names = [name for name in dict.fromkeys(written) if name in used and name not in self.held]
+        return tuple(sorted(names, key=lambda name: (name not in numeric, name != self.along)))
+
+
+def by_level(term: Term) -> dict[str, Selection]:
+    """For a smooth by a factor, each level's own curve under its label."""
+    by = term.bases[-1]
+    if term.is_random or not isinstance(by, Factor) or len(names := names_in(*by.inputs)) != 1:
+        return {}
+    node = by.inputs[0]
+    if not (isinstance(node, Name) or _makes_factor(node, names[0])):
+        return {}
+    return {s.label: Selection((term,), {names[0]: level}) for level, s in zip(by.levels, term.smooths, strict=False)}
 
 
 def select(predictor: TermPredictor, wanted: str) -> Selection:
@@ -48,13 +77,12 @@ def select(predictor: TermPredictor, wanted: str) -> Selection:
         return Selection(alone, {})
     for term in terms:
         if term.label == wanted:
-            return Selection((term,), {})
-        for level, smooth in zip(getattr(term.bases[-1], "levels", ()), term.smooths, strict=False):
-            if smooth.label == wanted and isinstance(by := term.bases[-1].inputs[0], Name):
-                return Selection((term,), {by.name: level})
+            return Selection.of(term)
+        if level := by_level(term).get(wanted):
+            return level
     matches = [term for term in terms if wanted in term.variables] or _spelt_otherwise(terms, wanted)
     if len(matches) == 1:
-        return Selection((matches[0],), {})
+        return Selection.of(matches[0], along=wanted)
     if matches:
         raise FormulaError(
             f"{wanted!r} could mean {listing(term.label for term in matches)}. Give one of these labels."
@@ -80,10 +108,13 @@ def _spelt_otherwise(terms: Sequence[Term], wanted: str) -> list[Term]:
     ]
 
 
+def _makes_factor(node: Node, name: str) -> bool:
+    return isinstance(node, Call) and node.name == "<factor>" and node.args[0] == Name(name, "")
+
+
 def is_discrete(model: Model, terms: Sequence[Term], name: str) -> bool:
     """Whether the variable has levels: by its type, or because a term makes it a factor."""
-    calls = (part for term in terms for node in term.inputs for part in walk(node) if isinstance(part, Call))
-    is_factored = any(call.name == "<factor>" and call.args[0] == Name(name, "") for call in calls)
+    is_factored = any(_makes_factor(part, name) for term in terms for node in term.inputs for part in walk(node))
     return is_factored or model.source.census.types[name].kind in ("text", "boolean")
 
 
@@ -135,6 +166,10 @@ def partial(
     check_choice("scale", scale, SCALES)
     check_choice("derivative", derivative, (0, 1, 2))
     selection = wanted if isinstance(wanted, Selection) else select(predictor, wanted)
+    if isinstance(selection.terms[0].bases[-1], Numeric) and (isinstance(at, Mapping) or hasattr(at, "columns")):
+        # Given values of a numeric `by` replace its default.
+        at = as_frame(at)
+        selection = replace(selection, held={k: v for k, v in selection.held.items() if k not in at.columns})
     if derivative and scale == "response":
         raise ValueError("Derivatives are on the link scale.")
     curve = _Curve(model, predictor, selection.terms, derivative, with_rest=scale == "response")
@@ -147,7 +182,8 @@ def difference(
     predictor = model.additive("difference()")
     terms = predictor.spec.terms
     crossed = [t for t in terms if wanted in t.variables and len(t.variables) > 1]
-    chosen = Selection((crossed[0],), {}) if len({t.variables for t in crossed}) == 1 else select(predictor, wanted)
+    is_plain = len({frozenset(t.variables) for t in crossed}) == 1
+    chosen = Selection((crossed[0],), {}, wanted) if is_plain else select(predictor, wanted)
     groups = [name for name in chosen.variables if is_discrete(model, chosen.terms, name)]
     if len(groups) != 1 or len(chosen.variables) < 2:
         raise FormulaError(f"{wanted!r} is not a curve by the levels of one factor, such as s(x, by=g).")
@@ -155,7 +191,7 @@ def difference(
         term for term in terms if groups[0] in term.variables and set(term.variables) <= set(chosen.variables)
     )
     curve = _Curve(model, predictor, involved, against={groups[0]: second})
-    return curve.table(Selection(chosen.terms, {groups[0]: first}), at, simultaneous, level)
+    return curve.table(replace(chosen, held={groups[0]: first}), at, simultaneous, level)
 
 
 @dataclass(frozen=True)
@@ -177,7 +213,7 @@ class _Curve:
         values = np.full((len(BAND), len(points)), np.nan)
         if rows.table.n:
             estimate, variance = self._moments(rows.table, other, selection)
-            wide = replace(self, predictor=wary(self.predictor))
+            wide = replace(self, predictor=wary(self.predictor, self.terms))
             if simultaneous:
                 critical = max(wide._simultaneous(rows.table, other, selection, level), critical)
             family, dispersion = self.model.family if self.with_rest else None, self.model.dispersion

@@ -6,12 +6,14 @@ intervals for generalized additive model components*). So a band leaves each est
 nearly unpenalised. Where the data show a clear curve they are so already, and the band hardly changes.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from gamlite.engine.covariance import invert
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
+from gamlite.terms.base import Term
 
 # About a parabola and a cubic. With one, binary data are not covered 92 times in 100.
 _GENTLEST = 2
@@ -19,14 +21,16 @@ _GENTLEST = 2
 _KEPT = 0.01
 
 
-def wary(predictor: TermPredictor) -> TermPredictor:
-    """The same estimates, with the covariance for their bands."""
-    if type(predictor) is not SolvedPredictor or not predictor.solution.estimates_smoothness:
+def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
+    """The same estimates, with the covariance for a band of these terms."""
+    if type(predictor) is not SolvedPredictor:
         return predictor
     solution = predictor.solution
+    if not solution.estimates_smoothness or solution.influence is not None:
+        return predictor
     penalty, information = solution.penalty.copy(), solution.gram.diagonal()
     for (term, smooth, _), rows in zip(solution.spec.smooths(), solution.penalties.rows, strict=True):
-        if smooth.is_estimated and not term.is_random:
+        if term in terms and smooth.is_estimated and not term.is_random:
             for eigenvalues in solution.penalties.matrix[rows]:
                 curved = np.flatnonzero((eigenvalues > 0) & (information > 0))
                 gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:_GENTLEST]]

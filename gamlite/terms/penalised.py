@@ -106,10 +106,20 @@ def centred(spectrum: Spectrum, raw_sums: Array) -> Spectrum:
     free, bound = rotation[:, is_free], rotation[:, ~is_free]
     free_sums = sums @ free
     shift = free @ (free_sums / (free_sums @ free_sums))
-    rotation = np.concatenate([free @ complement(free_sums), bound - shift[:, None] * (sums @ bound)], axis=1)
+    rotation = np.concatenate([free @ _summing_to_zero(free_sums), bound - shift[:, None] * (sums @ bound)], axis=1)
     penalties = np.concatenate([penalties[:, is_free][:, 1:], penalties[:, ~is_free]], axis=1)
     inside = complement(sums)
     return Spectrum(transform @ inside, inside.T @ rotation, penalties)
+
+
+def _summing_to_zero(sums: Array) -> Array:
+    """Orthonormal combinations of a constant and further functions, which they take up one at a time.
+
+    So where another term has the same line, the column that is aliased is that line's own.
+    """
+    if len(sums) <= 2:
+        return complement(sums)
+    return np.linalg.qr(np.vstack([-sums[1:] / sums[0], np.eye(len(sums) - 1)]))[0]
 
 
 def with_null_penalty(spectrum: Spectrum) -> Spectrum:

@@ -211,7 +211,7 @@ def _resolution(size: int, xs: list[Variable], distincts: list[Array], grows: bo
 
 def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any) -> tuple[list[Penalised], Resolution]:
     """A basis of one variable for each of `xs`. `k` and `bs` are each one value, or one for each."""
-    curves, distincts = [], [_distinct(x) for x in xs]
+    curves, whole_size, distincts = [], 1, [_distinct(x) for x in xs]
     for x, distinct, given, kind in zip(xs, distincts, _each("k", k, xs), _each("bs", bs, xs), strict=True):
         check_choice("bs", kind, CURVES, FormulaError)
         size = default_k if given is None else whole("k", given, least=3)
@@ -222,7 +222,9 @@ def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any)
                 warn(f"{x.label!r} has {len(distinct)} distinct values, so k={size} was lowered to that.")
             size = len(distinct)
         curves.append(CURVES[kind][0](x, distinct, size, **options))
-    return curves, _resolution(prod(curve.transform.shape[1] for curve in curves), xs, distincts)
+        # A cyclic spline's last knot repeats its first.
+        whole_size *= curves[-1].transform.shape[1] + (kind == "cc")
+    return curves, _resolution(whole_size, xs, distincts)
 
 
 def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
