@@ -7,7 +7,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, reduce
@@ -46,13 +46,20 @@ def ordered_map(
         for item in items:
             waiting.append(pool.submit(copy_context().run, function, item))
             if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
+                yield _result(waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield _result(waiting.popleft())
     finally:
         if ended is not None:
             ended.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    """Waits in short spells: with the signal handler that polars installs, Ctrl-C does not end a wait."""
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
 
 
 class Parts(Iterator[Result]):

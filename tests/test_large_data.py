@@ -8,6 +8,7 @@ import tracemalloc
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -90,6 +91,13 @@ def test_same_fit(rows, folder, outside, function, formula, options):
     assert_same_fit(function(formula, outside(folder), **options), function(formula, rows, **options), 1e-6)
 
 
+@pytest.mark.parametrize("function", [gl.lasso, gl.best_subset, gl.pls])
+def test_same_path_and_folds(rows, folder, outside, function):
+    here, there = (function("y ~ x + z + g + flag", data, weights="w") for data in (rows, outside(folder)))
+    assert_allclose(there.coefs, here.coefs, atol=1e-8)
+    assert_allclose(there.table["cv_error"], here.table["cv_error"], rtol=1e-8)
+
+
 def test_results_of_a_fit(rows, folder, outside):
     here, there = (gl.gam("y ~ s(x) + z + g", data, weights="w") for data in (rows, outside(folder)))
     assert str(there.summary()) == str(here.summary())
@@ -157,6 +165,19 @@ def test_no_rows(rows, tmp_path, outside):
         gl.lm("y ~ x", outside(write(rows.iloc[:0], tmp_path / "empty", 1)))
     with pytest.raises(gl.DataError, match="'x' is missing in 3,000"):
         gl.lm("y ~ x", outside(write(rows.assign(x=np.nan), tmp_path / "missing")))
+
+
+def test_levels_written_by_polars(tmp_path):
+    frame = pl.DataFrame({"y": [1.0, 2, 4, 3, 7, 5], "g": list("zmazma")})
+    kinds = {"found": pl.col("g").cast(pl.Categorical), "declared": pl.col("g").cast(pl.Enum(list("mza")))}
+    frame.with_columns(**kinds).write_parquet(tmp_path / "rows.parquet")
+    assert list(gl.lm("y ~ found", tmp_path).params.index[1:]) == ["found[T.m]", "found[T.z]"]
+    assert list(gl.lm("y ~ declared", tmp_path).params.index[1:]) == ["declared[T.z]", "declared[T.a]"]
+
+
+def test_last_row_of_a_file_is_not_taken_for_totals(tmp_path):
+    rows = pd.DataFrame({"y": [0, 1, 0, 1] * 2 + [0, 0, 1, 0], "ages": ["young", "young", "all", "all"] * 3})
+    assert gl.lm("y ~ ages", write(rows, tmp_path)).nobs == 12
 
 
 def test_columns_from_folder_names(rows, tmp_path):

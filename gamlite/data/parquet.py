@@ -174,7 +174,15 @@ def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterat
             frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False)
             for name in file.keys.keys() & names:
                 frame[name] = file.keys[name]
-            yield frame
+            yield _with_sorted_categories(frame) if footer.created_by.startswith("Polars") else frame
+
+
+def _with_sorted_categories(frame: pd.DataFrame) -> pd.DataFrame:
+    """polars lists them as they appear, which would let the order of the rows choose the baseline."""
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            frame[name] = frame[name].cat.reorder_categories(sorted(dtype.categories))
+    return frame
 
 
 @contextmanager
@@ -193,7 +201,10 @@ def open_parquet(path: str) -> ParquetStore:
         raise DataError(f"{path} is not a local path. Pass dask.dataframe.read_parquet({path!r}) in its place.")
     root = Path(path).expanduser().absolute()
     if not root.exists():
-        raise DataError(f"There is no file or folder {root}. Text given as data must be the path of Parquet data.")
+        raise DataError(
+            f"There is no file or folder {root}. Text given as data must be the path of a Parquet file or folder. "
+            "For a pattern or a list of files, pass dask.dataframe.read_parquet(files)."
+        )
     files = [read_footer(path) for path in list_files(root)]
     if not files:
         raise DataError(f"The folder {root} holds no Parquet files. Read other formats with pandas or Dask.")
