@@ -21,6 +21,8 @@ from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor, Numeric
 
 SIGNIFICANT = 1e-3
+# A fit that leaves this share of the variation is exact for any purpose.
+_EXACT = 1e-10
 
 
 class Pattern(NamedTuple):
@@ -30,9 +32,15 @@ class Pattern(NamedTuple):
     pvalue: float
 
 
+def is_exact(solution: Solution) -> bool:
+    varying = solution.coefficients.copy()
+    varying[: solution.spec.intercept] = 0
+    return bool(solution.deviance <= _EXACT * (varying @ (solution.gram @ varying)))
+
+
 def residual_patterns(problem: Problem, solution: Solution, terms: Sequence[Term]) -> list[Pattern]:
-    if not terms:
-        return []
+    if not terms or is_exact(solution):
+        return [Pattern(0, 1.0)] * len(terms)
     family, raw = solution.family, solution.coordinates.raw(solution.coefficients)
 
     def sums(batch: Batch) -> tuple[Any, ...]:

@@ -61,7 +61,7 @@ def stepped(
     coefficients = model.at + step
     deviance = model.deviance + step @ (model.gram @ step - 2 * model.score)
     # An exact fit leaves only rounding, which may be negative.
-    deviance = max(deviance, 8 * EPSILON * model.deviance, 1e-290)
+    deviance = max(deviance, 256 * EPSILON * model.deviance, 1e-290)
     roughness = (penalty * coefficients) @ coefficients
     return Trial(model, lam, penalty, covariance, log_determinant, step, coefficients, deviance, roughness)
 

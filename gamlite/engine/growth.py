@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gamlite.engine.adequacy import SIGNIFICANT, residual_patterns
+from gamlite.engine.adequacy import SIGNIFICANT, is_exact, residual_patterns
 from gamlite.engine.problem import Problem
 from gamlite.engine.solution import Solution
 from gamlite.engine.solve import solve
@@ -13,8 +13,6 @@ from gamlite.terms.learn import Learner
 
 # A basis stops growing when it has at least this many knots.
 MOST_KNOTS = 1280
-# A fit that leaves this share of the variation is exact for any purpose.
-_EXACT = 1e-10
 
 
 def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solution:
@@ -48,7 +46,7 @@ def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solutio
 def _wanted_knots(problem: Problem, solution: Solution) -> dict[Term, int]:
     """The terms that need a larger basis, and its size."""
     sizes = {t: r.size for t in problem.spec.terms if (r := t.resolution) and r.grows and r.size < r.most}
-    if not sizes or solution.deviance <= _EXACT * _explained(solution):
+    if not sizes or is_exact(solution):
         return {}
     wanted = {}
     for term, smooth, columns in problem.spec.smooths():
@@ -63,10 +61,3 @@ def _wanted_knots(problem: Problem, solution: Solution) -> dict[Term, int]:
         if pattern.pvalue < SIGNIFICANT and pattern.bins > sizes[term] / 2:
             wanted[term] = max(2 * sizes[term], min(pattern.bins, 4 * sizes[term]))
     return wanted
-
-
-def _explained(solution: Solution) -> float:
-    """The weighted sum of squares of all but the intercept."""
-    varying = solution.coefficients.copy()
-    varying[: solution.spec.intercept] = 0
-    return float(varying @ (solution.gram @ varying))

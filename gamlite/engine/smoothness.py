@@ -41,6 +41,8 @@ class Chooser:
         return len(self._estimated) > 0
 
     def _start(self, model: Quadratic) -> None:
+        # What an exact fit leaves has patterns too, which no smooth should follow.
+        self._rounding = 1e-26 * model.deviance
         information = model.gram.diagonal()
         is_penalised = self._rows > 0
         scale = np.where(is_penalised, information, 0).max(axis=1, keepdims=True)
@@ -66,7 +68,7 @@ class Chooser:
             self.lam = self.penalties.with_fixed_df(self.lam, problem.spec, model.raw_gram)
             self._gram_of_lam = model.raw_gram
         trial = attempt(model, self.lam, self.penalties.matrix)
-        if not self.is_estimating:
+        if not self.is_estimating or model.deviance < self._rounding:
             return trial
         if self._is_fresh and not isinstance(self.criterion, REML):
             trial = self._scan(trial)
@@ -106,7 +108,8 @@ class Chooser:
         best = (self.criterion.value(trial) - _WORTH_MOVING, trial)
         for i, (least, most) in enumerate(zip(self._least, self._most, strict=True)):
             rho = np.log(best[1].lam[self._estimated])
-            for rho[i] in np.arange(least + _MARGIN - 4, most - _MARGIN + 6, 1.5):  # noqa: B020
+            for place in np.arange(least + _MARGIN - 4, most - _MARGIN + 6, 1.5):
+                rho[i] = place
                 other = self._evaluate(self.criterion, trial, rho)
                 best = other if other[0] < best[0] else best
         return None if best[1] is trial else best[1]

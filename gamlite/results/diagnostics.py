@@ -30,6 +30,8 @@ def basis_table(model: Model) -> pd.DataFrame:
 
 
 def basis_remarks(model: Model) -> list[str]:
+    if model.solution is not None and model.solution.estimates_smoothness and model.df_resid < 0.5:
+        return ["The smooths pass through every row, so errors and tests mean nothing. Use fewer terms or a smaller k."]
     table = basis_table(model)
     return [
         f"The basis of {label} may limit the fit: with k = {k:.0f} and edf {edf:.1f}, the residuals keep a pattern "

@@ -92,12 +92,30 @@ class SmoothBuilder:
             raise DataError(f"df={df:g} needs {int(np.ceil(df)) + 1} knots, and there are {len(margin.root) + 2}.")
         return self._term([margin], resolution, by, lam, df=df, constraint=constraint)
 
-    def te(self, *args: Any, k: Any = None, bs: Any = "cr", by: Any = None, lam: Any = None, fx: Any = False) -> Term:
-        margins, resolution = _margins(_variables(args), k, bs)
+    def te(
+        self,
+        *args: Any,
+        k: Any = None,
+        bs: Any = "cr",
+        by: Any = None,
+        lam: Any = None,
+        fx: Any = False,
+        period: Any = None,
+    ) -> Term:
+        margins, resolution = _margins(_variables(args), k, bs, period)
         return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)))
 
-    def ti(self, *args: Any, k: Any = None, bs: Any = "cr", by: Any = None, lam: Any = None, fx: Any = False) -> Term:
-        margins, resolution = _margins(_variables(args), k, bs, centre=True)
+    def ti(
+        self,
+        *args: Any,
+        k: Any = None,
+        bs: Any = "cr",
+        by: Any = None,
+        lam: Any = None,
+        fx: Any = False,
+        period: Any = None,
+    ) -> Term:
+        margins, resolution = _margins(_variables(args), k, bs, period, centre=True)
         return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)), centre=False)
 
     def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, Resolution]:
@@ -161,6 +179,8 @@ class SmoothBuilder:
     def _random(self, xs: list[Variable], lam: Array | None) -> Term:
         """An independent normal effect for each level, or each combination; numbers make it a slope."""
         label = self.call.text
+        if lam is not None and not lam.all():
+            raise FormulaError("without a penalty, a random effect is a fixed one. Write the factor by itself.")
         bases = tuple(factor(x, random=True) if x.is_factor() else Numeric((x.node,)) for x in xs)
         factors = [basis for basis in bases if isinstance(basis, Factor)]
         if not factors:
@@ -211,17 +231,20 @@ def _resolution(size: int, xs: list[Variable], distincts: list[Array], grows: bo
 
 def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any) -> tuple[list[Penalised], Resolution]:
     """A basis of one variable for each of `xs`. `k` and `bs` are each one value, or one for each."""
-    curves, whole_size, distincts = [], 1, [_distinct(x) for x in xs]
-    for x, distinct, given, kind in zip(xs, distincts, _each("k", k, xs), _each("bs", bs, xs), strict=True):
+    for kind in (kinds := _each("bs", bs, xs)):
         check_choice("bs", kind, CURVES, FormulaError)
+    curves, whole_size, distincts = [], 1, [_distinct(x) for x in xs]
+    for x, distinct, given, kind in zip(xs, distincts, _each("k", k, xs), kinds, strict=True):
+        build, takes = CURVES[kind]
+        own = {key: value for key, value in options.items() if key in takes}
         size = default_k if given is None else whole("k", given, least=3)
         check_width("The smooth", size)
         # P-splines need no value under each knot, and a period adds its own ends.
-        if size > len(distinct) and kind != "ps" and not options.keys() & {"period", "knots"}:
+        if size > len(distinct) and kind != "ps" and not own.keys() & {"period", "knots"}:
             if given is not None:
                 warn(f"{x.label!r} has {len(distinct)} distinct values, so k={size} was lowered to that.")
             size = len(distinct)
-        curves.append(CURVES[kind][0](x, distinct, size, **options))
+        curves.append(build(x, distinct, size, **own))
         # A cyclic spline's last knot repeats its first.
         whole_size *= curves[-1].transform.shape[1] + (kind == "cc")
     return curves, _resolution(whole_size, xs, distincts)
@@ -235,8 +258,12 @@ def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
     return np.resize(value, len(xs)).tolist()
 
 
-def _margins(xs: list[Variable], k: Any, bs: Any, centre: bool = False) -> tuple[list[Penalised], Resolution]:
-    curves, resolution = _curves(xs, k, bs, default_k=5)
+def _margins(
+    xs: list[Variable], k: Any, bs: Any, period: Any, centre: bool = False
+) -> tuple[list[Penalised], Resolution]:
+    if period is not None and _each("bs", bs, xs).count("cc") != 1:
+        raise FormulaError("period is that of the one cyclic margin, as in bs=c('cc', 'cr').")
+    curves, resolution = _curves(xs, k, bs, default_k=5, **({} if period is None else {"period": period}))
     if centre:
         curves = [penalised.centred_margin(curve, x.source) for curve, x in zip(curves, xs, strict=True)]
     return [

@@ -164,7 +164,12 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     allowed = null_space(_monomials(centres, powers) @ vectors)
     if allowed.shape[1] != k - len(powers):
         raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
-    energy = allowed.T @ (constant * values[:, None] * allowed)
+    try:
+        root = cholesky(allowed.T @ (constant * values[:, None] * allowed))
+    except np.linalg.LinAlgError:
+        raise DataError(
+            "the points are too unevenly spread for a thin plate spline. Transform the variables, or use s(x) or te()."
+        ) from None
     weights = constant * vectors @ allowed
 
     basis = ThinPlate(tuple(x.node for x in xs), origin, spread, centres, weights, powers)
@@ -174,7 +179,7 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     polynomials = _monomials(basis.points(source.sample(_POOL_ROWS)), powers)
     radial = constant * (vectors * values) @ allowed
     sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), np.square(polynomials).mean(axis=1)]))
-    root = np.pad(cholesky(energy), [(0, 0), (0, len(powers))]) / sizes
+    root = np.pad(root, [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
     sums = total(source.map(basis.sums)) if dimension > 1 else None
     return Penalised(basis, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension), sums)

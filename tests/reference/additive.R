@@ -48,6 +48,7 @@ cases <- list(
   te_mixed = case("y ~ te(x, hour, bs=c('ps', 'cc'), k=c(7, 5))"),
   te_thin = case("y ~ te(x, z, bs=c('tp', 'cr'), k=c(6, 4))"),
   te_three = case("y ~ te(x, z, hour, k=c(5, 3, 4))"),
+  te_period = case("y ~ te(hour, x, bs=c('cc', 'cr'), period=24)", r_formula = "y ~ te(hour, x, bs=c('cc', 'cr'))", r_arguments = list(knots = list(hour = c(0, 24)))),
   ti = case("y ~ s(x, k=10) + s(hour, bs='cc') + ti(x, hour, bs=c('cr', 'cc'))"),
   ti_mixed = case("y ~ ti(x, k=8) + ti(u) + ti(x, u, bs=c('ps', 'tp'))"),
   by_factor = case("y ~ g + s(x, k=8, by=g)"),
@@ -77,7 +78,7 @@ cases <- list(
   gamma_identity = case(two("amount"), family = "gamma", link = "identity"),
   inverse_gaussian = case(two("amount"), family = "inverse_gaussian", link = "log"),
   tweedie = case(two("claim"), family = "tweedie"),
-  gcv = case("y ~ s(x, k=10) + s(z, k=10) + s(hour, bs='cc') + s(site, bs='re')", criterion = "GCV", weights = "w"),
+  gcv = case("y ~ s(x, k=7) + s(z, k=10) + s(hour, bs='cc') + s(site, bs='re')", criterion = "GCV", weights = "w"),
   gcv_tensor = case("y ~ te(x, z) + u", criterion = "GCV"),
   gcv_gamma = case(two("amount"), family = "gamma", link = "log", criterion = "GCV"),
   ubre_poisson = case(two("count"), family = "poisson", criterion = "GCV"),
@@ -97,4 +98,17 @@ tables <- list(
 overlapping <- "y ~ s(x, k=8) + s(q, k=8) + te(z, u, k=4)"
 d$q <- d$x^2 + 0.3 * d$z
 concurvities <- list(formula = overlapping, table = unname(t(concurvity(fit(overlapping)))))
-write_answers("additive", c(cases, list(anova = tables, concurvity = concurvities)), "mgcv")
+
+# Each of us thins more than 2,000 points in our own way, so these agree less closely.
+i <- 1:5000
+many <- data.frame(x = (i * sqrt(2)) %% 1, z = (i * sqrt(3)) %% 1)
+many$y <- with(many, sin(7 * x) * z + (i^2 * sqrt(5)) %% 1)
+thinned <- lapply(c("y ~ s(x, bs='tp')", "y ~ s(x, z)"), function(formula) {
+  p <- predict(gam(as.formula(formula), data = many, method = "REML"), many[1:20, ], se.fit = TRUE)
+  list(formula = formula, eta = signif(as.vector(p$fit), 7), se = signif(as.vector(p$se.fit), 7))
+})
+
+p <- predict(fit("y ~ g + s(x, k=8, by=g) + s(z, k=6, by=u) + te(hour, w)"), d[rows, ], type = "terms", se.fit = TRUE)
+terms <- lapply(p[c("fit", "se.fit")], function(values) signif(unname(cbind(rowSums(values[, 2:4]), values[, 5:6])), 7))
+
+write_answers("additive", c(cases, list(anova = tables, concurvity = concurvities, thinned = thinned, terms = terms)), "mgcv")
