@@ -286,7 +286,7 @@ def test_time_zones(d, zone):
     fit = gl.gam("y ~ s(x)", d.assign(x=times))
     assert_allclose(fit.predict({"x": times.dt.tz_convert("Asia/Tokyo")}), fit.fittedvalues)
     assert fit.partial("x").index[0].isoformat() == times.min().isoformat()
-    with pytest.raises(gl.DataError, match="without a time zone.*tz_localize"):
+    with pytest.raises(gl.DataError, match=r"without a time zone.*tz_localize"):
         fit.predict({"x": times.dt.tz_localize(None)})
 
 
@@ -384,3 +384,15 @@ def test_a_separator_at_the_end_of_each_row_is_pointed_out(d):
     shifted = pd.read_csv(io.StringIO(header + "\n" + rows.replace("\n", ",\n")))
     with pytest.warns(gl.GamliteWarning, match="'w'.*index_col=False"):
         gl.lm("y ~ x", shifted)
+
+
+def test_wide_frames_are_read_like_narrow_ones(rng):
+    wide = pd.DataFrame(rng.normal(size=(60, 30))).astype({3: "float32"}).rename(columns={0: "y"})
+    wide.iloc[5, 7] = np.nan
+    complete = wide.dropna().to_numpy(float)
+    wanted = np.linalg.lstsq(np.column_stack([np.ones(59), complete[:, 1:]]), complete[:, 0])[0]
+    fit = gl.lm("y ~ .", wide)
+    assert_allclose(fit.params, wanted)
+    assert_allclose(fit.predict(wide.iloc[:, ::-1]).dropna(), fit.fittedvalues)
+    with pytest.raises(gl.DataError, match="more than one column named '2'"):
+        fit.predict(wide.iloc[:, [*range(30), 2]])

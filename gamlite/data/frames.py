@@ -1,5 +1,6 @@
 """A user's frame as a Table. Missing rows and weights are handled here, and nowhere else."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -69,32 +70,36 @@ def _usable(frame: pd.DataFrame, readings: dict[str, Reading], weights: Any) -> 
 
 
 def _read_columns(frame: pd.DataFrame, names: Sequence[str], expected: Mapping[str, ColumnType]) -> dict[str, Reading]:
-    headers = np.asarray(frame.columns, object).tolist()
-    present = list(map(str, headers))
-    positions = {name: position for position, name in enumerate(present)}
-    for name in names:
-        if name not in positions:
-            raise DataError(no_such_column(name, present))
-        if len(positions) < len(present) and present.count(name) > 1:
-            raise DataError(f"The data has more than one column named {name!r}. Rename or drop one.")
-
-    block: dict[str, Array] = {}
-    if len(names) >= _WIDE:
-        dtypes = frame.dtypes.tolist()
-        floats = [
-            name for name in names if dtypes[positions[name]] == np.float64 and expected.get(name, NUMBER) == NUMBER
-        ]
-        values = frame.take([positions[name] for name in floats], axis=1).to_numpy().T
-        block = dict(zip(floats, np.array(values, order="C"), strict=True))
+    block = _float_block(frame, names, expected) if len(names) >= _WIDE else {}
     readings = {}
     for name in names:
         if name in block:
             readings[name] = read_numbers(name, block[name])
         elif name in expected:
-            readings[name] = _read_as(name, frame[headers[positions[name]]], expected[name])
+            readings[name] = _read_as(name, _series(frame, name), expected[name])
         else:
-            readings[name] = read_column(name, frame[headers[positions[name]]])
+            readings[name] = read_column(name, _series(frame, name))
     return readings
+
+
+def _float_block(frame: pd.DataFrame, names: Sequence[str], expected: Mapping[str, ColumnType]) -> dict[str, Array]:
+    present, dtypes = column_names(frame), frame.dtypes.tolist()
+    counts, wanted = Counter(present), {name for name in names if expected.get(name, NUMBER) == NUMBER}
+    floats = [i for i, name in enumerate(present) if name in wanted and counts[name] == 1 and dtypes[i] == np.float64]
+    values = np.array(frame.take(floats, axis=1).to_numpy().T, order="C")
+    return dict(zip([present[i] for i in floats], values, strict=True))
+
+
+def _series(frame: pd.DataFrame, name: str) -> pd.Series:
+    if isinstance(series := frame.get(name), pd.Series):
+        return series
+    # Its header is not text, is repeated, or is absent.
+    present = column_names(frame)
+    if name not in present:
+        raise DataError(no_such_column(name, present))
+    if present.count(name) > 1:
+        raise DataError(f"The data has more than one column named {name!r}. Rename or drop one.")
+    return frame.iloc[:, present.index(name)]
 
 
 def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
