@@ -15,7 +15,7 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.results import anova as tables
 from gamlite.results import curves, diagnostics, predictions
 from gamlite.results.model import Model
-from gamlite.results.robust import made_robust, robust_kind
+from gamlite.results.robust import made_robust, robust_covariance, robust_kind
 from gamlite.results.summary import Summary, summarise
 from gamlite.runtime import computation
 
@@ -149,8 +149,9 @@ class Fit:
     @computation()
     def cov_params(self, *, kind: str | None = None) -> pd.DataFrame:
         """The coefficients' covariance: for smooths the Bayesian one, as in mgcv. `kind` is as in `robust`."""
-        model = self._model if kind is None else made_robust(self._model, kind)
-        return pd.DataFrame(model.dispersion * model.predictor.covariance(), *[model.coefficient_index] * 2)
+        model = self._model
+        covariance = model.dispersion * model.predictor.covariance() if kind is None else robust_covariance(model, kind)
+        return pd.DataFrame(covariance, *[model.coefficient_index] * 2)
 
     @computation()
     def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
@@ -301,7 +302,10 @@ class Fit:
             weights = recipe.weights
         scope = {**caller_scope(env), **recipe.env} if env is None else {**recipe.env, **env}
         fit = recipe.function(updated(recipe.formula, formula), data, weights=weights, env=scope, **recipe.arguments)
-        return fit.robust(kind) if (kind := robust_kind(self._model)) else fit
+        return self._with_like_errors(fit) if isinstance(fit, Fit) else fit
+
+    def _with_like_errors(self, other: "Fit") -> "Fit":
+        return other.robust(kind) if (kind := robust_kind(self._model)) else other
 
     @computation()
     def plot(

@@ -112,3 +112,9 @@ def test_refusals(d):
         fit.robust("HC1").anova()
     with pytest.raises(ValueError, match="shape constraints"):
         gl.gam("amount ~ s(x, constraint='increasing')", d).robust()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_non_linear_fit_of_a_line_equals_lm(d, kind):
+    curve = gl.nls("y ~ a + b * x", d, start={"a": 0, "b": 1}, weights="w")
+    assert_allclose(curve.cov_params(kind=kind), gl.lm("y ~ x", d, weights="w").cov_params(kind=kind), 1e-6)

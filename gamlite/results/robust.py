@@ -5,7 +5,9 @@
 so that the sandwich is the Bayesian covariance φV when the family's variance is right.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,8 +16,8 @@ from gamlite.data.table import Table
 from gamlite.design.bordered import Bordered
 from gamlite.engine.covariance import Covariance
 from gamlite.errors import DataError, check_choice
-from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.model import Model, Result
+from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.settings import check_memory
 from gamlite.terms.response import Observed
 
@@ -49,21 +51,27 @@ class Sandwich(Covariance):
 
 @dataclass(frozen=True, eq=False)
 class RobustPredictor(SolvedPredictor):
-    """Like every predictor's covariance, `sandwich` is divided by the dispersion."""
+    """`filling` is X'ΩX in working coordinates, divided by the dispersion as every predictor's variances are."""
 
     kind: str
-    sandwich: Sandwich
+    filling: Bordered
 
-    @property
+    @cached_property
     def working_covariance(self) -> Covariance:
-        return self.sandwich
+        bread, size = self.solution.covariance.whole(), len(self.filling.head)
+        matrix = bread @ (self.filling @ bread)
+        if self.solution.penalty.any():
+            # This is VSV, also where a band has relaxed the penalty in V.
+            matrix += bread - bread @ (self.solution.gram @ bread)
+        matrix = (matrix + matrix.T) / 2
+        return Sandwich(matrix, matrix[:size, :size])
 
     def leverages(self, table: Table, weights: Array) -> Array:
         return SolvedPredictor(self.solution).leverages(table, weights)
 
     def wald_statistic(self, first: int) -> float:
         """For all coefficients from the `first` on being zero, at unit dispersion; NaN if the rows cannot test that."""
-        covariance = self.sandwich.matrix[first:, first:]
+        covariance = self.working_covariance.whole()[first:, first:]
         errors = np.sqrt(covariance.diagonal())
         if not (errors > 0).all():
             return np.nan
@@ -77,34 +85,52 @@ def robust_kind(model: Model) -> str | None:
 
 
 def made_robust(model: Model, kind: str) -> Model:
-    check_choice("kind", kind, _POWERS)
     solution = model.solution
     if solution is None or solution.influence is not None or not model.predictor.has_variances:
         raise ValueError(
-            "A robust covariance needs a fit by lm(), glm() or gam() that is solved directly: "
-            "without lo() terms, backfitting or shape constraints."
+            "robust() needs a linear or additive fit without lo() terms, shape constraints or shrinkage. "
+            "A non-linear fit has cov_params(kind=)."
         )
+    coordinates, plain = solution.coordinates, replace(model, predictor=SolvedPredictor(solution))
+    check_memory(5 * coordinates.size**2, f"A robust covariance of {coordinates.size:,} coefficients")
+    unit = model.dispersion or 1
+    raw = _weighted_sum(
+        plain, kind, lambda table, omega: coordinates.extend(solution.spec.rows(table)).gram(omega / unit)
+    )
+    return replace(model, predictor=RobustPredictor(solution, kind, raw.transformed(coordinates.to_raw)))
+
+
+def robust_covariance(model: Model, kind: str) -> Array:
+    predictor = model.predictor
+    if isinstance(predictor, TermPredictor):
+        return model.dispersion * made_robust(model, kind).predictor.covariance()
+    # A non-linear fit, whose X is its Jacobian.
+    bread = predictor.covariance()
+
+    def products(table: Table, omega: Array) -> Array:
+        pulls = predictor.matrix(table) @ np.nan_to_num(bread)
+        return pulls.T * omega @ pulls
+
+    return np.where(np.isnan(bread), np.nan, _weighted_sum(model, kind, products))
+
+
+def _weighted_sum(model: Model, kind: str, function: Callable[[Table, Array], Result]) -> Result:
+    """The sum over chunks of a function of the rows and their diagonal of Ω."""
+    check_choice("kind", kind, _POWERS)
     if model.df_resid < 1e-8:
         raise DataError("A robust covariance is made from the residuals, and this fit leaves none.")
-    coordinates, plain = solution.coordinates, SolvedPredictor(solution)
-    check_memory(5 * coordinates.size**2, f"A robust covariance of {coordinates.size:,} coefficients")
 
-    def squared_scores(table: Table, observed: Observed, eta: Array) -> Bordered:
+    def part(table: Table, observed: Observed, eta: Array) -> Result:
         _, score, weight, _ = model.family.working(observed.y, eta, observed.weights)
-        squares = score**2
+        omega = score**2 * (model.n / model.df_resid if kind == "HC1" else 1)
         if power := _POWERS[kind]:
-            slack = 1 - plain.leverages(table, weight)
+            slack = 1 - model.predictor.leverages(table, weight)
             if slack.min() < 1e-10:
                 raise DataError(
                     f"{kind} divides by 1 - leverage, and a row has leverage 1, as the only row of a level does. "
                     "Find it in fit.hatvalues and leave it out, or use 'HC1'."
                 )
-            squares /= slack**power
-        return coordinates.extend(solution.spec.rows(table)).gram(squares)
+            omega /= slack**power
+        return function(table, omega)
 
-    filling = model.total(squared_scores).transformed(coordinates.to_raw)
-    scale = (model.n / model.df_resid if kind == "HC1" else 1) / (model.dispersion or 1)
-    bread = solution.covariance.whole()
-    matrix = bread @ (scale * (filling @ bread) + solution.penalty[:, None] * bread)
-    matrix, size = (matrix + matrix.T) / 2, len(filling.head)
-    return replace(model, predictor=RobustPredictor(solution, kind, Sandwich(matrix, matrix[:size, :size])))
+    return model.total(part)
