@@ -92,8 +92,8 @@ def _descend(
         for i in range(len(y)):
             residual[i] = y[i]
         noise = _NOISE * np.sqrt(dot(y, y))
+        _subtract_fit(residual, x, coefficients, active[:size])
         for j in active[:size]:
-            add_multiple(residual, -coefficients[j], x[j])
             noise += _NOISE * abs(coefficients[j]) * lengths[j]
 
         is_optimal = True
@@ -126,6 +126,20 @@ def _descend(
 
 
 @kernel
+def _subtract_fit(residual: Array, x: Array, coefficients: Array, active: Array) -> None:
+    """Four columns at a time, which spares most of the writes."""
+    rest = len(active) % 4
+    for j in active[:rest]:
+        add_multiple(residual, -coefficients[j], x[j])
+    for k in range(rest, len(active), 4):
+        e, f, g, h = active[k], active[k + 1], active[k + 2], active[k + 3]
+        a, b, c, d = x[e], x[f], x[g], x[h]
+        p, q, r, s = coefficients[e], coefficients[f], coefficients[g], coefficients[h]
+        for i in range(len(residual)):
+            residual[i] -= (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
+
+
+@kernel
 def _largest(excess: Array) -> Array:
     """The places of the largest few positive values, which are cleared. Near ties go to the earlier place."""
     positive = np.flatnonzero(excess > 0)
@@ -149,8 +163,9 @@ def _append(x: Array, l2: Array, entering: Array, active: Array, root: Array, si
             borders[k, i] = dot(x[active[i]], x[j])
     for i in range(size):
         for k in range(len(entering)):
-            borders[k, i] /= root[i, i]
-            add_multiple(borders[k, i + 1 : size], -borders[k, i], root[i, i + 1 : size])
+            borders[k, i] = share = borders[k, i] / root[i, i]
+            for later in range(np.uintp(i + 1), np.uintp(size)):
+                borders[k, later] -= share * root[i, later]
     before = size
     for k, j in enumerate(entering):
         border = borders[k]
@@ -206,9 +221,8 @@ def _advance(l1: Array, coefficients: Array, active: Array, root: Array, size: i
 def _remove(root: Array, size: int, column: int, beside: Array) -> None:
     """Close the gap, leaving `size` columns, and restore the triangle by Givens rotations."""
     for i in range(size + 1):
-        row = root[i, max(column, i - 1) : size + 1]
-        for k in range(len(row) - 1):
-            row[k] = row[k + 1]
+        for place in range(np.uintp(max(column, i - 1)), np.uintp(size)):
+            root[i, place] = root[i, place + np.uintp(1)]
     for i in range(column, size):
         upper, lower = root[i, i:size], root[i + 1, i:size]
         length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)

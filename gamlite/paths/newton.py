@@ -21,7 +21,7 @@ _TOLERANCE = 1e-12
 # The Hessian is renewed when a squared step exceeds this share of the one before.
 _SLOW = 0.03
 _MOST_STEPS = 100
-_WINDOW = 8
+_WINDOW = 12
 
 
 @dataclass(eq=False)
@@ -52,6 +52,7 @@ class Newton:
         half_deviance = likelihood.half_deviance(x[:1], start[:1])
         self.saturated, self.tolerance = loss - half_deviance, _TOLERANCE * half_deviance + 1e-10 * likelihood.noise
         self._is_working = np.zeros(len(x), bool)
+        self._served = self.last
 
     def follow(self, l1: Array, l2: Array, lams: Array) -> Iterator[Array]:
         """The solution for each lam times these penalties."""
@@ -89,14 +90,16 @@ class Newton:
                 one.score = score
 
     def _renew(self, window: list[Iterate]) -> None:
-        """Take in the columns that may enter soon, and the Hessian at the first iterate."""
+        """Take in the columns that may enter soon, and a new Hessian."""
         x, first = self.likelihood.x, window[0]
         self._complete_scores(window)
+        # A later point serves more iterates. If it has not served the first, it gets its own.
+        at, self._served = first if self._served is first else window[2 * len(window) // 3], first
         self._is_working |= (np.abs(first.score) >= 0.8 * window[-1].l1) | (first.coefficients != 0)
         self._is_working |= self._is_working.mean() > 0.7
         self._columns = np.flatnonzero(self._is_working)
         self._x = x if self._is_working.all() else x[self._columns]
-        start = first.coefficients[self._columns]
+        start = at.coefficients[self._columns]
         self._model = ActiveSet(compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start))), start)
         for one in window:
             one.move, one.is_done = np.inf, False
@@ -112,7 +115,8 @@ class Newton:
                 fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything
             )
             move = float(model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2)
-            if move <= self.tolerance:
+            # What a step leaves is smaller than the step by about the rate at which they shrink.
+            if move * (min(10 * move / one.move, 1) if one.move < np.inf else 1) <= self.tolerance:
                 one.coefficients, one.is_done = proposal, True
                 continue
             is_stale |= one is first and move > _SLOW * one.move

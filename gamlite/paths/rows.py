@@ -146,7 +146,7 @@ def _by_qr(matrix: Array) -> Array:
 
 
 def read_matrix(spec: Spec, response: Response, family: Family, source: Source, folds: Folds) -> Rows:
-    reader = _Reader(spec, response, family, source, folds.cells, _shifts(spec, response, family, source))
+    reader = _Reader(spec, response, family, folds.cells, _shifts(spec, response, family, source))
     n, size = source.census.n, len(reader.shifts)
     counts = np.bincount(folds.cells, minlength=folds.cell_count)
     is_summed = family.is_linear and n > 2 * folds.cell_count * size
@@ -158,7 +158,7 @@ def read_matrix(spec: Spec, response: Response, family: Family, source: Source, 
         "Use fewer rows or columns",
     )
     if is_summed:
-        parts = reader.triangles(folds.cell_count)
+        parts = reader.triangles(source, folds.cell_count)
         matrix, cells = np.hstack(parts), np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
         rows = Rows(family, spec.intercept, matrix, reader.shifts, cells, counts)
     else:
@@ -175,7 +175,6 @@ class _Reader:
     spec: Spec
     response: Response
     family: Family
-    source: Source
     cells: Array
     shifts: Array
 
@@ -191,7 +190,7 @@ class _Reader:
             block[-1] = (y[picks] - self.shifts[-1]) * block[0]
         return blocks
 
-    def triangles(self, count: int) -> list[Array]:
+    def triangles(self, source: Source, count: int) -> list[Array]:
         """One pass sums the cross-products. If a cell's are ill-conditioned, a second pass takes its QR."""
         chunk_rows = max(self.spec.chunk_rows, 2 * count * len(self.shifts))
 
@@ -201,12 +200,12 @@ class _Reader:
             groups = np.split(order, cells[order].searchsorted(np.arange(1, count)))
             return self.blocks(table, [groups[cell] for cell in wanted])
 
-        grams = total(self.source.map(lambda t: tuple(b @ b.T for b in by_cell(t, range(count))), chunk_rows))
+        grams = total(source.map(lambda t: tuple(b @ b.T for b in by_cell(t, range(count))), chunk_rows))
         _check_squarable(self.spec, self.response, np.isfinite(sum(gram.diagonal() for gram in grams)))
         sound = {cell: root for cell, gram in enumerate(grams) if (root := _sound_root(gram)) is not None}
         rest = {cell: np.empty((len(self.shifts), 0)) for cell in range(count) if cell not in sound}
         if wanted := list(rest):
-            for parts in self.source.map(lambda table: list(map(_by_qr, by_cell(table, wanted))), 4 * chunk_rows):
+            for parts in source.map(lambda table: list(map(_by_qr, by_cell(table, wanted))), 4 * chunk_rows):
                 rest = {cell: _by_qr(np.hstack([rest[cell], part])) for cell, part in zip(wanted, parts, strict=True)}
         return [sound[cell] if cell in sound else rest[cell] for cell in range(count)]
 

@@ -1,7 +1,6 @@
 """Ridge, lasso and elastic net: minimise deviance / 2n + lam (a |b|₁ + (1 - a) |b|² / 2).
 
-The grid of lam and its early stop follow Friedman, Hastie and Tibshirani (2010), and the screening of columns
-the strong rule of Tibshirani and others (2012), after which every column's optimality is checked.
+The grid of lam and its early stop follow Friedman, Hastie and Tibshirani (2010).
 """
 
 from abc import ABC, abstractmethod
@@ -20,11 +19,14 @@ from gamlite.paths.likelihood import Likelihood
 from gamlite.paths.method import Method, Trace
 from gamlite.paths.newton import Newton
 from gamlite.paths.rows import Sample, compressed
+from gamlite.paths.screen import Screen
 from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Tick
 from gamlite.runtime import warn
 
 _GRID_SIZE = 100
+# The strong rule is eased by this much, as a wrong guess costs more than a few more candidates.
+_MARGIN = 0.93
 _LEAST_STEPS = 5
 _LEAST_L1_RATIO = 1e-3
 # Given lams are approached by steps no longer than this, as each solution starts the next.
@@ -158,23 +160,19 @@ class _Squares(_Solver):
         self._find_pull(self._gradient, ALIASED * np.sqrt(self.null_deviance))
 
     def follow(self, lams: Array) -> Iterator[Array]:
-        solver, (size, rows) = self._set, self.sample.x.shape
-        # Single precision halves the cost of checking a wide matrix, and its error is allowed for.
-        rough = self.sample.x.astype(np.float32) if size > 2 * rows else None
-        margins = (rows + 3) * np.finfo(np.float32).eps * solver.lengths
-        bounds, before = np.abs(self._gradient), np.inf
+        solver, x, before = self._set, self.sample.x, np.inf
+        screen = Screen(x, self._gradient) if len(x) > 2 * x.shape[1] else None
         for done, lam in enumerate(lams):
-            l1, l2 = lam * self.l1, lam * self.l2
-            is_candidate = (bounds >= max(2 * lam - before, lam / 2) * self.l1) | (rough is None)
+            l1, l2, is_candidate = lam * self.l1, lam * self.l2, np.ones(len(x), bool)
+            if screen:
+                is_candidate = screen.gradient >= max(2 * lam - before, lam / 2) * _MARGIN * self.l1
+                is_candidate |= solver.coefficients != 0
             while True:
                 self.tick(done / len(lams))
                 step = solver.solve(self.sample.y, self._nothing, l1, l2, np.flatnonzero(is_candidate))
-                if rough is None or not (length := np.linalg.norm(solver.residual)):
+                if not screen or not len(missed := screen.missed(solver.residual, l1, is_candidate)):
                     break
-                bounds = (np.abs(rough @ (solver.residual / length).astype(np.float32)) + margins) * length
-                if not (missed := (bounds > l1) & ~is_candidate).any():
-                    break
-                is_candidate |= missed
+                is_candidate[missed] = True
             before, self.converged = lam, solver.converged
             yield np.append(0.0, step)
 

@@ -1,6 +1,7 @@
 """Run a method on all the rows and in each fold, and tabulate what it found."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from gamlite.paths.method import Method, Trace
 from gamlite.paths.predictor import ShrunkenPredictor
 from gamlite.paths.rows import Rows, Sample, Score, read_matrix
 from gamlite.paths.triangle import Triangle
-from gamlite.paths.watch import Tick, watched
+from gamlite.paths.watch import Watch
+from gamlite.progress import progress_bar
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import Predictor
 from gamlite.runtime import ordered_map, total, warn
@@ -50,26 +52,27 @@ class Task:
 
     def run(self, folds: Folds) -> Findings:
         rows = read_matrix(self.spec, self.response, self.family, self.source, folds)
-        return watched(lambda ticks: self._run(rows, folds, ticks), folds.count + 1, self.recipe.function.__name__)
+        with progress_bar(self.recipe.function.__name__, 100, "%") as advance:
+            return self._run(rows, folds, Watch(folds.count + 1, advance))
 
-    def _run(self, rows: Rows, folds: Folds, ticks: list[Tick]) -> Findings:
+    def _run(self, rows: Rows, folds: Folds, watch: Watch) -> Findings:
         method, everything = self.method, np.arange(len(rows.cells))
         sample = rows.sample(everything, method.by_sd)
-        whole = method.trace(sample, ticks[-1])
-        ticks[-1](1)
+        whole = method.trace(sample, partial(watch.tick, -1))
+        watch.tick(-1, 1)
         coefficients = sample.unscaled(whole.coefficients)
 
         def validate(fold: int) -> tuple[Score, bool]:
             training, test = folds.split(fold, rows.cells)
-            ticks[fold](0)
+            watch.tick(fold, 0)
             own = rows.sample(training, method.by_sd)
-            trace = method.trace(own, ticks[fold], whole)
+            trace = method.trace(own, partial(watch.tick, fold), whole)
             # A fold's path may end sooner, and then stays where it ended.
             steps = trace.coefficients.take(np.arange(len(whole.index)), axis=0, mode="clip")
-            ticks[fold](1)
+            watch.tick(fold, 1)
             return rows.score(own.unscaled(steps), test), trace.converged
 
-        results = list(ordered_map(validate, range(folds.count)))
+        results = list(ordered_map(validate, range(folds.count), watch.ended))
         columns = self._criteria(sample, whole, rows.score(coefficients, everything).deviances) | whole.columns
         if results:
             deviances, weights = map(np.array, zip(*(score for score, _ in results), strict=True))

@@ -1,43 +1,25 @@
-"""Long work on several threads, with a progress bar, that Ctrl-C still stops.
-
-Only the main thread hears Ctrl-C, and `ordered_map` lets running items finish. So the work runs beside the
-caller, who watches it; and it reports often, which is where it learns that it should stop.
-"""
+"""Progress through several paths at once, and the point at which a thread learns of Ctrl-C."""
 
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 
-from gamlite.progress import progress
-
-Result = TypeVar("Result")
-
-# Is told what share of one path is done.
+# Is told what share of one path is done. Long work calls it often.
 Tick = Callable[[float], None]
 
 
-def watched(work: Callable[[list[Tick]], Result], parts: int, description: str) -> Result:
-    """Run `work`, which is given a Tick for each of its parts."""
-    shares, stop = [0.0] * parts, threading.Event()
+class Watch:
+    """Advances a bar of 100 steps. `ended` is for `ordered_map` to set, which stops the paths still running."""
 
-    def tick(part: int, share: float) -> None:
-        if stop.is_set():
+    def __init__(self, parts: int, advance: Callable[[int], object]) -> None:
+        self.ended, self._lock = threading.Event(), threading.Lock()
+        self._advance, self._shares, self._done = advance, [0.0] * parts, 0.0
+
+    def tick(self, part: int, share: float) -> None:
+        if self.ended.is_set():
             raise CancelledError
-        shares[part] = share
-
-    def percents(future: Future[Any]) -> Iterator[int]:
-        shown = 0
-        while not wait([future], timeout=0.1).done:
-            yield from range(shown, shown := max(shown, int(100 * sum(shares) / parts)))
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            future = pool.submit(copy_context().run, partial(work, [partial(tick, part) for part in range(parts)]))
-            for _ in progress(percents(future), description, 100, "%"):
-                pass
-            return future.result()
-        finally:
-            stop.set()
+        with self._lock:
+            before, gain = self._done, max(share - self._shares[part], 0)
+            self._shares[part] += gain
+            self._done += 100 * gain / len(self._shares)
+            self._advance(int(self._done) - int(before))

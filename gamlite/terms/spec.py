@@ -13,8 +13,9 @@ from gamlite.data.table import Table
 from gamlite.design.blocks import Storage, dense_block
 from gamlite.design.rows import DesignRows
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.syntax import Node, names_in
+from gamlite.formula.syntax import Name, Node, names_in
 from gamlite.terms.base import Smooth, Term
+from gamlite.terms.plain import Numeric
 
 INTERCEPT = "Intercept"
 # A random effect with this many levels is cheaper to eliminate than to factorise.
@@ -93,10 +94,25 @@ class Spec:
     def offset(self, table: Table) -> Array | None:
         return np.sum([numbers(node, table) for node in self.offsets], axis=0) if self.offsets else None
 
+    @cached_property
+    def _plain_columns(self) -> dict[Term, str]:
+        """The terms that are just a column of the data."""
+        return {
+            term: node.name
+            for term in self.terms
+            if len(term.bases) == 1 and type(term.bases[0]) is Numeric and term.transform is None
+            if isinstance(node := term.bases[0].inputs[0], Name)
+        }
+
     def matrix(self, table: Table) -> Array:
         """The dense model matrix, with each column contiguous."""
         out = np.empty((table.n, self.layout.size), order="F")
         out[:, : self.intercept] = 1
         for term, columns in self.layout.coefficients.items():
-            out[:, columns] = term.matrix(table)
+            # With thousands of plain columns, the general way would cost more than the copying.
+            name = self._plain_columns.get(term)
+            if name is not None and isinstance(values := table.columns[name], np.ndarray):
+                out[:, columns.start] = values
+            else:
+                out[:, columns] = term.matrix(table)
         return out

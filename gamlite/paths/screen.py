@@ -1,0 +1,54 @@
+"""Which columns of a wide matrix may enter the lasso, without reading it all at every lam.
+
+The strong rule (Tibshirani and others 2012) guesses, and then every column is checked. Both read a copy rounded
+to one byte a value, which stays in cache. Rounding by e moves a gradient by at most |e||r|, and any column that
+this leaves in doubt is checked exactly.
+"""
+
+import numba
+import numpy as np
+
+from gamlite.arrays import Array, kernel
+from gamlite.paths.kernels import dot
+
+
+class Screen:
+    """`gradient` estimates each column's, at the residual that was last checked."""
+
+    def __init__(self, x: Array, gradient: Array) -> None:
+        self.x, self.gradient, self._bytes = x, np.abs(gradient), np.empty(x.shape, np.int8)
+        self._units, errors = _round(x, self._bytes)
+        # Sums in single precision err too. No column is longer than 128 units times √n.
+        self._errors = errors + (x.shape[1] + 3) ** 1.5 * 128 * np.finfo(np.float32).eps * self._units
+
+    def missed(self, residual: Array, l1: Array, is_candidate: Array) -> Array:
+        """The other columns whose gradient exceeds their penalty."""
+        length = np.linalg.norm(residual) or 1.0
+        self.gradient = _products(self._bytes, (residual / length).astype(np.float32)) * self._units * length
+        doubtful = np.flatnonzero((self.gradient + self._errors * length > l1) & ~is_candidate)
+        return doubtful[np.abs(self.x[doubtful] @ residual) > l1[doubtful]]
+
+
+@kernel
+def _round(x: Array, out: Array) -> tuple[Array, Array]:
+    """Fill `out`, and give each column's unit and the length of its error. Values beyond 4 sd are clipped."""
+    units, errors, error = np.empty(len(x)), np.empty(len(x)), np.empty(x.shape[1])
+    for j in range(len(x)):
+        column, target = x[j], out[j]
+        unit = 4 / 127 * np.sqrt(dot(column, column) / len(column)) + 1e-300
+        for i in range(len(column)):
+            rounded = min(max(np.rint(column[i] * (1 / unit)), -127.0), 127.0)
+            target[i], error[i] = np.int32(rounded), column[i] - rounded * unit
+        units[j], errors[j] = unit, np.sqrt(dot(error, error))
+    return units, errors
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _products(matrix: Array, vector: Array) -> Array:
+    out = np.empty(len(matrix))
+    for j in range(len(matrix)):
+        total = np.float32(0)
+        for i in range(len(vector)):
+            total += np.float32(matrix[j, i]) * vector[i]
+        out[j] = abs(total)
+    return out
