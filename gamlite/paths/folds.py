@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.frames import read_rows
-from gamlite.data.source import Source
+from gamlite.data.frames import as_frame, read_rows
+from gamlite.data.source import Snapshot, Source
 from gamlite.errors import DataError
 from gamlite.settings import check_memory
 from gamlite.terms.response import Response
@@ -92,8 +92,10 @@ def _fitted_labels(cv: Any, data: Any, weights: Any, source: Source) -> Array:
         return labels
     if len(labels) != given:
         raise DataError(f"cv has {len(labels):,} fold labels, but the data has {given:,} rows.")
-    # Only a pandas frame has labels of its own. Other rows are labelled by their positions.
-    return labels[read_rows(data, list(census.types), weights).kept if is_pandas else source.index()]
+    if isinstance(source, Snapshot):
+        return labels[read_rows(as_frame(data), list(census.types), weights).kept]
+    # Rows outside memory are labelled by their positions.
+    return labels[source.index()]
 
 
 def _from_splitter(splitter: Any, source: Source, response: Response) -> Folds:

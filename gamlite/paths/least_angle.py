@@ -62,6 +62,10 @@ class LeastAngle(Method):
             steps.append(step)
             shares.append(np.isin(np.arange(size), active).astype(float))
             lams.append(lam)
+        # Nearly aliased columns may still have something to add when their correlations are lost in rounding.
+        if len(steps) > 1 and lam <= noise and np.square(residual).sum() > (100 * noise) ** 2:
+            steps[-1] += triangle.add(np.setdiff1d(np.arange(size), triangle.chosen)).coefficients()
+            shares[-1][triangle.pivots] = 1
         columns = {"lam": np.array(lams)}
         return Trace(
             np.arange(len(steps)), after_zero(np.array(steps)), np.array(shares), columns, converged=lam <= noise

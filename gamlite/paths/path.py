@@ -176,5 +176,5 @@ class Path:
         from gamlite.plots.paths import plot_path
 
         rules = [rule for rule in self._rules() if rule.startswith("cv")] or [r for r in self._rules() if r == "bic"]
-        slopes = self.coefs.iloc[:, self._task.spec.intercept :] * self._findings.scales
+        slopes = self.coefs.iloc[:, int(self._task.spec.intercept) :] * self._findings.scales
         return plot_path(slopes, self.table, {rule: self.best_index(rule) for rule in rules}, self._task.family, ax)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import lapack, svd
 
 from gamlite.arrays import Array
 from gamlite.families.binomial import Binomial
-from gamlite.linalg import right_singular, row_squares
+from gamlite.linalg import row_squares
 from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.kernels import ALIASED
 from gamlite.paths.likelihood import Likelihood
@@ -60,7 +60,7 @@ class Shrinkage(Method):
             steps.append(step)
             if whole is None:
                 shares.append(solver.shares(lam, step))
-            if given is None and self.l1_ratio:
+            if given is None and self.l1_ratio and solver.pull:
                 explained.append(1 - solver.deviance() / solver.null_deviance)
                 if _has_levelled_off(sample, explained):
                     break
@@ -212,11 +212,13 @@ def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The thin SVD of columns of length 1 or so, each times its scale. The scales do not affect the rank."""
     vectors, values, left = svd(x, full_matrices=False, check_finite=False)
     rank = np.count_nonzero(values > ALIASED * max(values.max(initial=0), 1))
-    vectors, values, left = vectors[:, :rank] * x.any(axis=1, keepdims=True), values[:rank], left[:rank]
+    is_used, vectors, values, left = x.any(axis=1, keepdims=True), vectors[:, :rank], values[:rank], left[:rank]
     if not rank or (scales == scales[0]).all():
-        return vectors, values * scales[:1], left
-    turned, values = right_singular((vectors * values * scales[:, None]).T)[::-1]
-    return turned, values, (turned.T / values[:, None] * scales) @ x
+        return vectors * is_used, values * scales[:1], left
+    # Jacobi's method keeps the small values of columns in very different units.
+    scaled = vectors * is_used * values * scales[:, None]
+    values, vectors, turn, scaling, _, _ = lapack.dgejsv(scaled, joba=2, jobr=0, jobp=0)
+    return vectors * is_used, values * (scaling[0] / scaling[1]), turn.T @ left
 
 
 class _Likelihood(_Solver):

@@ -98,7 +98,9 @@ class Task:
         for name, cost in (("aic", 2), ("bic", np.log(n))):
             columns[name] = misfit + cost * (df + self.family.extra_parameters)
         if is_linear:
+            # Rounded, so that the intercept alone explains exactly nothing.
             left = deviance / weight / (sample.y @ sample.y)
+            left[np.abs(left - 1) < 1e-13] = 1
             columns["rsquared_adj"] = 1 - left * (n - self.spec.intercept) / np.where(df < n, n - df, np.nan)
         return columns
 

@@ -112,8 +112,8 @@ def plot_comparison(table: pd.DataFrame, chosen: Mapping[str, str], family: Fami
     _errors(panel, x, table, {rule: formulas.index(formula) for rule, formula in chosen.items()}, family)
     pattern, labels = _differences(formulas)
     is_long = sum(len(label) + 2 for label in labels) > 60
-    style: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
-    panel.set_xticks(x, [literal(label, 40) for label in labels], **style)
+    style: dict[str, Any] = {"rotation": 25, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    panel.set_xticks(x, [literal(label, 32) for label in labels], **style)
     panel.set_xlabel(literal(pattern))
     return figure
 
@@ -125,7 +125,7 @@ def _differences(formulas: list[str]) -> tuple[str, list[str]]:
     tail = _shared_start([formula[len(head) :][::-1] for formula in formulas])[::-1].lstrip(digits)
     middles = [formula[len(head) : len(formula) - len(tail)] for formula in formulas]
     if all(middle and not middle.strip(digits) for middle in middles):
-        return f"{head}□{tail}", middles
+        return f"{head}…{tail}", middles
     return f"{formulas[0].partition('~')[0].strip()} ~", [formula.partition("~")[2].strip() for formula in formulas]
 
 
