@@ -13,6 +13,7 @@ from gamlite.arrays import Array
 from gamlite.engine.nonlinear import descend, minimise
 from gamlite.engine.projection import Projection, Trace, project, solve_areas
 from gamlite.linalg import row_squares
+from gamlite.profiles import SHAPES
 from gamlite.terms.peaks import Pattern
 
 _LEAST_BINS = 1000
@@ -41,20 +42,28 @@ def find_peaks(trace: Trace, given: Pattern) -> Found:
         return Found(given, np.zeros(0, bool))
     coarse = _coarse(trace, given)
     starts = _common_widths(coarse, given)
-    starts += [_rescanned(coarse, start, given) for start in starts[:1]]
-    trials = sorted((_settled(coarse, start) for start in starts), key=lambda trial: trial[:2])
+    starts += [_rescanned(coarse, start, given) for start in starts[::2]]
+    best = min((_settled(coarse, start) for start in starts), key=_rank)
     for _ in range(_MOST_RESCANS):
-        best = trials[0]
         again = _rescanned(coarse, best.pattern, given)
-        if again is best.pattern or (trial := _settled(coarse, again))[:2] >= (best[0], best.squares * (1 - 1e-3)):
+        if again is best.pattern or _rank(trial := _settled(coarse, again)) >= (
+            best.is_cancelling,
+            0.999 * best.squares,
+        ):
             break
-        trials.insert(0, trial)
+        best = trial
+    best = min([best, *(_settled(coarse, start) for start in _reshaped(best.pattern, given))], key=_rank)
 
-    objective = Projection(trace, trials[0].pattern, 200)
+    objective = Projection(trace, _kept_near(coarse, best.pattern, given), 200)
     point = minimise(objective, objective.start, objective.bounds, objective.scales)
-    return Found(
-        _in_given_order(objective.pattern(point.theta), given, point.converged), point.is_moving & (not point.converged)
-    )
+    pattern = objective.pattern(point.theta)
+    if not point.converged:
+        return Found(pattern, point.is_moving)
+    return Found(_in_given_order(pattern, given), np.zeros(len(given.slots), bool))
+
+
+def _rank(trial: _Trial) -> tuple[bool, float]:
+    return trial.is_cancelling, trial.squares
 
 
 def _coarse(trace: Trace, given: Pattern) -> Trace:
@@ -78,15 +87,15 @@ def _widths(trace: Trace) -> Array:
 
 
 def _common_widths(trace: Trace, given: Pattern) -> list[Pattern]:
-    """The peaks without a width get the one that fits best; and for a second start, a narrower one."""
+    """The peaks without a width get the one that fits best; and as further starts, the next two below it."""
     if not np.isnan(given.row(1)).any():
         return [given]
     patterns = [
         given.with_values([np.where(np.isnan(group.values), width, group.values) for group in given.groups])
         for width in _widths(trace)
     ]
-    best = min(range(len(patterns)), key=lambda i: _judged(trace, patterns[i])[:2])
-    return [patterns[i] for i in dict.fromkeys([best, max(best - 2, 0)])]
+    best = min(range(len(patterns)), key=lambda i: _rank(_judged(trace, patterns[i])))
+    return [patterns[i] for i in dict.fromkeys(max(best - step, 0) for step in range(3))]
 
 
 def _judged(trace: Trace, pattern: Pattern) -> _Trial:
@@ -140,12 +149,61 @@ def _rescanned(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
     return pattern.with_values(values) if has_changed else pattern
 
 
-def _in_given_order(pattern: Pattern, given: Pattern, converged: bool) -> Pattern:
+def _reshaped(pattern: Pattern, given: Pattern) -> list[Pattern]:
+    """Where shapes can lean, a neighbour may have taken over a peak's flank. These starts keep the centres and
+    widths found, with the shapes as given, and then nearer to a Gaussian."""
+    if all(len(SHAPES[group.shape].parameters) < 2 for group in given.groups):
+        return []
+    is_shape = ~np.isin(given.kinds(), ("center", "fwhm"))
+    is_exponent = is_shape & (np.array(given.kinds()) != "skew")
+    start = np.where(is_shape, given.free(), pattern.free())
+    return [given.with_free(np.where(is_exponent, factor * start, start)) for factor in (1, 5)]
+
+
+def strays(pattern: Pattern, given: Pattern) -> Array:
+    """Which peaks lie more than two widths from their given centres."""
+    return np.abs(pattern.row(0) - given.row(0)) > 2 * pattern.row(1)
+
+
+def _kept_near(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
+    """A larger peak that the formula lacks must not draw one away from a real peak at its given centre."""
+    pattern = _in_given_order(pattern, given)
+    if not (is_astray := strays(pattern, given)).any():
+        return pattern
+    trials = []
+    for width in _widths(trace)[::2]:
+        values = [
+            np.where(is_astray[span], np.nan_to_num(start.values, nan=width), group.values)
+            for group, start, span in zip(pattern.groups, given.groups, pattern.spans, strict=True)
+        ]
+        trial = _settled(trace, pattern.with_values(values))
+        if not strays(trial.pattern, given).any() and _are_evident(trace, trial.pattern, is_astray):
+            trials.append(trial)
+    return min(trials, key=_rank).pattern if trials else pattern
+
+
+def _are_evident(trace: Trace, pattern: Pattern, is_asked: Array) -> bool:
+    """Whether each of these peaks explains, in its own stretch, much of what a straight line leaves there."""
+    found = project(trace, pattern)
+    for peak in np.flatnonzero(is_asked):
+        offsets = (trace.x - pattern.row(0)[peak]) / pattern.row(1)[peak]
+        rows = np.abs(offsets) < 3
+        if rows.sum() < 8 or offsets[0] > -1 or offsets[-1] < 1:
+            return False
+        roots, own = trace.roots[rows], found.residuals + found.areas[peak] * found.columns[peak]
+        stretch = Trace(trace.x[rows], own[rows], roots, np.array([roots, roots * offsets[rows]]))
+        left = solve_areas(stretch, found.profiles[peak, rows][None]).squares
+        if stretch.target @ stretch.target - left < max(0.5, 50 / (rows.sum() - 3)) * left:
+            return False
+    return True
+
+
+def _in_given_order(pattern: Pattern, given: Pattern) -> Pattern:
     """Peaks that are alike may have changed places. Each takes the number of the centre of its own rank."""
     values = []
     for group, start in zip(pattern.groups, given.groups, strict=True):
         is_alike = all(not np.ptp(start.values[start.names.index(name)]) for name in start.fixed)
-        is_ranked = converged and is_alike and len(np.unique(start.values[0])) == start.count
+        is_ranked = is_alike and len(np.unique(start.values[0])) == start.count
         order = np.argsort(group.values[0])[np.argsort(np.argsort(start.values[0]))]
         values.append(group.values[:, order] if is_ranked else group.values)
     return pattern.with_values(values)

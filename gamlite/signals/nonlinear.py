@@ -22,9 +22,11 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, names_in, walk
 from gamlite.request import Request, read_request
 from gamlite.results.model import Model
+from gamlite.results.summary import Summary
 from gamlite.runtime import computation
 from gamlite.settings import check_memory
 from gamlite.signals.common import CurvePredictor, check_enough_rows, root_weights, rows_in_memory
+from gamlite.signals.summaries import summarise_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,6 +143,11 @@ class NonlinearFit(Fit):
         return fit.update(formula, data, weights=weights, env=scope)
 
     @computation()
+    def summary(self) -> Summary:
+        """As any fit's summary, with each estimate to the precision of its error."""
+        return summarise_curve(self._model)
+
+    @computation()
     def plot(self, x: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":  # type: ignore[override]
         """The data, the curve with its confidence band, and the residuals below.
 
@@ -188,7 +195,7 @@ def nls(
         try:
             _curve_values(curve, starts, table)
         except DataError as error:
-            raise DataError(f"At the start, {_described(starts)}: {error} Or try other starting values.") from None
+            raise DataError(f"At the start, {_described(starts)}: {error} Other starting values may help.") from None
 
         objective = _Residuals(curve, names, table, response.observe(table).y)
         low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T

@@ -79,6 +79,12 @@ class PeakPredictor(CurvePredictor):
         """The background, then each peak."""
         return np.vstack([self.background.eta(table), self.areas[:, None] * self.pattern.columns(self.x(table))])
 
+    def contributions(self, table: Table) -> Array:
+        """The sum of each peaks() term, then each term of the background."""
+        columns, background = self.pattern.columns(self.x(table)), self.background
+        sums = [self.areas[span] @ columns[span] for span in self.pattern.spans]
+        return np.array([*sums, *(background.contribution(term, table) for term in background.spec.terms)])
+
     def table(self, dispersion: float) -> pd.DataFrame:
         """A row for each peak. A fixed parameter has no standard error."""
         pattern, first = self.pattern, self.background.solution.coordinates.size

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from gamlite.arrays import EPSILON, Array
 from gamlite.data.table import Table
 from gamlite.engine.nonlinear import precision, upper_triangle
-from gamlite.engine.peak_search import find_peaks
+from gamlite.engine.peak_search import find_peaks, strays
 from gamlite.engine.problem import Problem
 from gamlite.engine.projection import Trace, project
 from gamlite.engine.solution import Solution
@@ -67,6 +67,14 @@ class PeakFit(Fit):
         """The columns `background`, `peak 0`, `peak 1` and so on, which add up to the prediction."""
         names = ["background", *(f"peak {i}" for i in range(self._predictor.pattern.count))]
         return on_rows(self._model, new, self._predictor.components, names)
+
+    @computation()
+    def predict_terms(self, new: Any = None) -> pd.DataFrame:
+        """Each term's centred share of the prediction. For each peak by itself, see `components`."""
+        model, predictor = self._model, self._predictor
+        means = model.by_row(predictor.contributions).mean(axis=1, keepdims=True) * predictor.background.spec.intercept
+        labels = [*predictor.labels, *(term.label for term in predictor.background.spec.terms)]
+        return on_rows(model, new, lambda table: predictor.contributions(table) - means, labels)
 
     @computation()
     def summary(self) -> Summary:
@@ -185,10 +193,10 @@ def _failure(problem: str, is_named: Array, pattern: Pattern, given: Pattern) ->
 def _warn_of_doubtful(predictor: PeakPredictor, trace: Trace, deviance: float) -> None:
     df = len(trace.x) - len(predictor.root)
     table = predictor.table(deviance / df if df else np.nan)
-    if len(weak := table.index[table["height"].abs() < 2 * table["height_se"]]):
+    if len(weak := table.index[table["height"].abs() < 3 * table["height_se"]]):
         warn(
             f"{listing(f'Peak {i}' if i == weak[0] else f'peak {i}' for i in weak)} cannot be told apart from noise, "
-            "the background or a neighbour: the height is within two standard errors of zero. Fit fewer peaks, "
+            "the background or a neighbour: the height is within three standard errors of zero. Fit fewer peaks, "
             "or tie them with shared= or fixed=."
         )
 
@@ -203,5 +211,5 @@ def _remarks(pattern: Pattern, given: Pattern) -> list[str]:
             remarks.append(f"{name} is at the end of its range, {value:g}. A simpler shape may fit as well.")
     shifts = np.abs(pattern.row(0) - given.row(0)) / pattern.row(1)
     return remarks + [
-        f"Peak {i} lies {shifts[i]:.1f} widths from the centre given." for i in np.flatnonzero(shifts > 2)
+        f"Peak {i} lies {shifts[i]:.1f} widths from the centre given." for i in np.flatnonzero(strays(pattern, given))
     ]

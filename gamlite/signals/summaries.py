@@ -1,4 +1,4 @@
-"""The summaries of peak fits and of wavelet smooths."""
+"""The summaries of non-linear fits, peak fits and wavelet smooths."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,20 @@ import pandas as pd
 from gamlite.results.model import Model
 from gamlite.results.render import Section, number
 from gamlite.results.summary import Summary, heading_lines, summarise
+
+
+def summarise_curve(model: Model) -> Summary:
+    """A physical constant may be known to many digits, so each estimate is shown as finely as its error."""
+    plain = summarise(model)
+    heading, coefficients, *rest = plain._sections
+    estimates, errors = plain.coefficients["estimate"], plain.coefficients["se"]
+    digits = np.nan_to_num(np.log10(np.abs(estimates / errors)) + 3, nan=4).clip(4, 12).astype(int)
+    shown = plain.coefficients.assign(
+        estimate=[f"{value:#.{count}g}".rstrip(".") for value, count in zip(estimates, digits, strict=True)],
+        se=[number(error) for error in errors],
+    )
+    sections = [heading, coefficients._replace(heading="Parameters:", table=shown), *rest]
+    return Summary(sections, plain.coefficients, plain.smooths, plain.notes)
 
 
 def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summary:

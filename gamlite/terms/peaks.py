@@ -98,6 +98,8 @@ def peaks(
     if len(outside := places[np.abs(places - (low + high) / 2) > (0.5 + _OVERHANG) * (high - low)]):
         centre, first, last = x.type.restore(np.array([outside[0], low, high]))
         raise DataError(f"the centre {centre} is outside the range of {x.label!r}, {first} to {last}.")
+    if fwhm is not None and len(odd := values[1][(values[1] > 10 * (high - low)) | (values[1] < 1e-12 * (high - low))]):
+        raise DataError(f"a fwhm of {odd[0]:g} is out of scale with the range of {x.label!r}, {high - low:g} long.")
     distinct, counts = np.unique(values, axis=1, return_counts=True)
     if counts.max() > 1:
         raise FormulaError(
