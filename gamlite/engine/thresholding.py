@@ -54,10 +54,12 @@ def shrink(y: Array, wavelet: Any, levels: int, rule: str | float, mode: str, in
 def sure_threshold(sizes: Array, count: float, n: int, mode: str) -> float:
     """The threshold of least estimated risk, for sizes in units of the noise, of which `count` are independent.
 
-    Stein's estimate is too noisy where nearly all are noise, and there the universal threshold is used.
+    Stein's estimate is too noisy where nearly all are noise, and there a universal threshold is used: the level's
+    own if soft, and if hard that of all `n` values, since a hard threshold keeps the whole of any noise that passes.
     """
-    universal = float(np.sqrt(2 * np.log(n)))
-    if np.mean(sizes**2) - 1 <= np.log2(max(count, 2)) ** 1.5 / np.sqrt(count):
+    universal = float(np.sqrt(2 * np.log(max(count, 2) if mode == "soft" else n)))
+    # Within two standard errors of pure noise. Donoho and Johnstone's wider limit gives up on levels with jumps.
+    if np.mean(sizes**2) - 1 <= 2 * np.sqrt(2 / count):
         return universal
     sizes = np.sort(sizes)
     below = sizes[: sizes.searchsorted(universal, "right")]

@@ -124,9 +124,14 @@ class Differentiator:
         value = np.asarray(value, float)
         step, least = self.steps.get(key, 1e-6 * (abs(at) or 1)), 4 * np.spacing(abs(at))
         best: tuple[float, float, Array] = (np.inf, step, np.full(value.shape, np.nan))
+        was_flat = False
         for _ in range(_MOST_TRIES if self.tuned else 1):
             step = (at + max(step, least)) - at
             slope, bend, rounding = self._stencil(node, name, value, step)
+            if was_flat and rounding < 10 * _MOST_ROUNDING:
+                # Too much for a slope that rounding hid: the step has reached a corner beyond a flat stretch.
+                break
+            was_flat = rounding == np.inf
             if (error := bend**2 + rounding) < best[0] or (np.isinf(best[0]) and not np.isfinite(best[2]).all()):
                 best = error, step, slope
             if bend > _MOST_BEND and bend > 100 * rounding and step > 2 * least:

@@ -135,8 +135,8 @@ class NonlinearFit(Fit):
         recipe = self._model.recipe
         used = names_in(_parse(updated(recipe.formula, formula)).terms[0][0])
         arguments = {
-            key: {name: value for name, value in recipe.arguments[key].items() if name in used} | dict(new or {})
-            for key, new in (("start", start), ("bounds", bounds))
+            key: {name: value for name, value in recipe.arguments[key].items() if name in used} | dict(new)
+            for key, new in (("start", {} if start is None else _read_start(start)), ("bounds", bounds or {}))
         }
         scope = {**caller_scope(env), **recipe.env} if env is None else env
         fit = Fit(replace(self._model, recipe=replace(recipe, arguments=arguments)))

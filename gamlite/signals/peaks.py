@@ -193,11 +193,13 @@ def _failure(problem: str, is_named: Array, pattern: Pattern, given: Pattern) ->
 def _warn_of_doubtful(predictor: PeakPredictor, trace: Trace, deviance: float) -> None:
     df = len(trace.x) - len(predictor.root)
     table = predictor.table(deviance / df if df else np.nan)
-    if len(weak := table.index[table["height"].abs() < 3 * table["height_se"]]):
+    # The search finds the largest bump in the noise, which is about this many standard errors high.
+    least = np.sqrt(2 * np.log(len(trace.x)))
+    if len(weak := table.index[table["height"].abs() < least * table["height_se"]]):
         warn(
             f"{listing(f'Peak {i}' if i == weak[0] else f'peak {i}' for i in weak)} cannot be told apart from noise, "
-            "the background or a neighbour: the height is within three standard errors of zero. Fit fewer peaks, "
-            "or tie them with shared= or fixed=."
+            f"the background or a neighbour: the height is within {least:.1f} standard errors of zero. Fit fewer "
+            "peaks, or tie them with shared= or fixed=."
         )
 
 
