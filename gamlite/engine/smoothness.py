@@ -42,7 +42,7 @@ class Chooser:
 
     def _start(self, model: Quadratic) -> None:
         # What an exact fit leaves has patterns too, which no smooth should follow.
-        self._rounding = 1e-26 * model.deviance
+        self._rounding = 1e-22 * model.deviance
         information = model.gram.diagonal()
         is_penalised = self._rows > 0
         scale = np.where(is_penalised, information, 0).max(axis=1, keepdims=True)
@@ -104,6 +104,8 @@ class Chooser:
         if self._is_convex or not self.is_estimating or isinstance(self.criterion, LOOCV):
             return None
         if size > _FEW_COEFFICIENTS or self.criterion.problem.response.n > _FEW_ROWS * size:
+            return None
+        if trial.model.deviance < self._rounding:
             return None
         best = (self.criterion.value(trial) - _WORTH_MOVING, trial)
         for i, (least, most) in enumerate(zip(self._least, self._most, strict=True)):

@@ -8,7 +8,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.engine.adequacy import SIGNIFICANT
-from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter
+from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
 from gamlite.results.diagnostics import basis_table
 from gamlite.results.model import Model
 from gamlite.results.predictions import residuals_of
@@ -61,7 +61,7 @@ def _quantile_residuals(model: Model, table: Table) -> Array:
     given = family.mean(model.predictor.eta(table)), weights, np.full(table.n, model.dispersion)
     upper = family.distribution(y, *given)
     lower = family.distribution(y - 1 / weights, *given) if family.is_discrete else np.where(y > 0, upper, 0)
-    return special.ndtri((lower + np.random.default_rng(0).random(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
+    return special.ndtri((lower + uniforms(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
 
 
 def _normal_quantiles(ax: Axes, residuals: Array) -> None:

@@ -20,6 +20,11 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def uniforms(count: int) -> Any:
+    """The same on every call. The seed is an unlikely one, so that they do not repeat a user's simulated data."""
+    return np.random.default_rng(0x67616D6C697465).random(count)
+
+
 def literal(text: object, most: int = 70) -> str:
     """The user's text, shortened, and safe from Matplotlib's reading of $...$ as mathematics."""
     words = " ".join(str(text).split())

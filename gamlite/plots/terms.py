@@ -13,7 +13,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.table import Table, as_labels
 from gamlite.errors import check_choice
-from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter
+from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
 from gamlite.results.curves import Selection, axes_of, by_level, grid_of, is_discrete, partial, select
 from gamlite.results.model import Model
 from gamlite.results.predictions import SCALES, residuals_of
@@ -217,7 +217,7 @@ class _Panel:
             y += (self._band(None)["fit"] - self._band(None, "link")["fit"]).iloc[0]
         groups = self._places(by, levels) if 1 < len(levels) <= _MOST_BANDS else None
         if has_levels:
-            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, n)
+            jitter = (uniforms(n) - 0.5) / 2
             x = self._places(name, axis) + (jitter if groups is None else _dodge(groups, len(levels)) + jitter / 4)
         else:
             x = _drawable(self._values(name))

@@ -2,16 +2,18 @@
 
 P(Q > q) is the integral of M(s) exp(-sq) / (2πi s) up a line right of zero, where M is Q's moment generating
 function. Taken through the saddle point, and bent towards where exp(-sq) decays, the integrand hardly oscillates,
-so the trapezoid rule converges fast.
+so the trapezoid rule converges fast. For q below the mean the line runs left of zero, where the integral is P - 1.
 """
 
 import numpy as np
 
 from gamlite.arrays import Array
 
-_STEP = 0.1
+_STEP = 0.05
 _NODES = np.arange(0, 26, _STEP)
 _BEND = 0.3
+# More weights than this are rounded, so that they repeat.
+_MOST_DISTINCT = 2000
 
 
 def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) -> float:
@@ -20,17 +22,23 @@ def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) 
         return np.nan if np.isnan(statistic) else float(statistic < np.inf)
     statistic, weights = statistic / weights.max(), weights / weights.max()
     counts = np.ones(len(weights))
+    if len(weights) > _MOST_DISTINCT:
+        weights, counts = np.unique(weights.round(4), return_counts=True)
+    # Many weights make M steep near its pole, which the path must then keep further from.
+    bend = min(_BEND, (counts @ weights) ** -0.5)
     if df_resid is not None:
         weights, counts, statistic = (np.append(weights, -statistic / df_resid), np.append(counts, df_resid), 0.0)
 
-    low, high = 0.0, 0.5
-    for _ in range(40):
+    is_below = statistic < counts @ weights
+    leftmost = -(counts.sum() / 2 + 1) / statistic if df_resid is None else 0.5 / weights[-1]
+    low, high = (leftmost, 0.0) if is_below else (0.0, 0.5)
+    for _ in range(50):
         saddle = (low + high) / 2
         slopes = weights / (1 - 2 * saddle * weights)
         low, high = (low, saddle) if counts @ slopes > statistic + 1 / saddle else (saddle, high)
     width = (2 * counts @ slopes**2 + saddle**-2) ** -0.5
-    path = saddle + width * (1j * np.sinh(_NODES) + _BEND * (np.cosh(_NODES) - 1))
-    tangent = width * (1j * np.cosh(_NODES) + _BEND * np.sinh(_NODES))
+    path = saddle + width * (1j * np.sinh(_NODES) + bend * (np.cosh(_NODES) - 1))
+    tangent = width * (1j * np.cosh(_NODES) + bend * np.sinh(_NODES))
     exponent = -0.5 * np.log(1 - 2 * np.outer(path, weights)) @ counts - path * statistic
     values = (np.exp(exponent) * tangent / path).imag
-    return float(np.clip((values.sum() - values[0] / 2) * _STEP / np.pi, 0, 1))
+    return float(np.clip((values.sum() - values[0] / 2) * _STEP / np.pi + is_below, 0, 1))

@@ -4,6 +4,7 @@ Bayesian bands cover well if the smoothing bias is small beside the variance. Th
 estimated as a line: the band then holds lines alone (Marra and Wood 2012, *Coverage properties of confidence
 intervals for generalized additive model components*). So a band leaves each estimated smooth's gentlest curves
 nearly unpenalised. Where the data show a clear curve they are so already, and the band hardly changes.
+Nor does a band take it as known where a shape constraint binds.
 """
 
 from collections.abc import Collection
@@ -26,7 +27,10 @@ def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
     if type(predictor) is not SolvedPredictor:
         return predictor
     solution = predictor.solution
-    if not solution.estimates_smoothness or solution.influence is not None:
+    is_shaped = any(smooth.constraints is not None for term in terms for smooth in term.smooths)
+    # A backfitted covariance is no inverse of X'WX + S.
+    is_backfitted = solution.influence is not None and not is_shaped
+    if is_backfitted or not solution.estimates_smoothness:
         return predictor
     penalty, information = solution.penalty.copy(), solution.gram.diagonal()
     for (term, smooth, _), rows in zip(solution.spec.smooths(), solution.penalties.rows, strict=True):

@@ -99,13 +99,17 @@ overlapping <- "y ~ s(x, k=8) + s(q, k=8) + te(z, u, k=4)"
 d$q <- d$x^2 + 0.3 * d$z
 concurvities <- list(formula = overlapping, table = unname(t(concurvity(fit(overlapping)))))
 
-# Each of us thins more than 2,000 points in our own way, so these agree less closely.
+# More than 2,000 points are thinned at random. `spread` is how much mgcv's own fit moves with its seed.
 i <- 1:5000
 many <- data.frame(x = (i * sqrt(2)) %% 1, z = (i * sqrt(3)) %% 1)
 many$y <- with(many, sin(7 * x) * z + (i^2 * sqrt(5)) %% 1)
 thinned <- lapply(c("y ~ s(x, bs='tp')", "y ~ s(x, z)"), function(formula) {
-  p <- predict(gam(as.formula(formula), data = many, method = "REML"), many[1:20, ], se.fit = TRUE)
-  list(formula = formula, eta = signif(as.vector(p$fit), 7), se = signif(as.vector(p$se.fit), 7))
+  p <- lapply(1:4, function(seed) {
+    seeded <- as.formula(sub(")$", sprintf(", xt=list(seed=%d))", seed), formula))
+    predict(gam(seeded, data = many, method = "REML"), many[1:20, ], se.fit = TRUE)
+  })
+  etas <- sapply(p, `[[`, "fit")
+  list(formula = formula, eta = signif(unname(rowMeans(etas)), 7), spread = sqrt(mean(apply(etas, 1, var))), se = signif(as.vector(p[[1]]$se.fit), 7))
 })
 
 p <- predict(fit("y ~ g + s(x, k=8, by=g) + s(z, k=6, by=u) + te(hour, w)"), d[rows, ], type = "terms", se.fit = TRUE)

@@ -1,0 +1,90 @@
+"""What `plot()` and `check()` draw."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gamlite as gl
+
+
+@pytest.fixture
+def data(sim):
+    return sim.assign(
+        when=pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(900 * sim.x, "D"),
+        wait=pd.to_timedelta(50 * sim.z, "h"),
+        price=sim.g.map({"a": "_free", "b": r"$5 \to $10", "c": "long " * 30}),
+        flag=sim.h == "yes",
+    )
+
+
+@pytest.mark.parametrize("options", [{"residuals": True}, {"scale": "response", "simultaneous": True}], ids=str)
+@pytest.mark.parametrize(
+    ("terms", "labels"),
+    [
+        ("s(when) + s(wait) + flag + site", ["when", "wait (days)", "flag", "site"]),
+        ("s(x, by=price) + s(z, by=u) + s(site, bs='re')", ["x", "z", "normal quantile"]),
+        ("te(when, wait) + te(hour, u, by=h, k=3)", ["when", "hour", "hour"]),
+        ("price * h + cut(x, 3) + g:u", ["price", "h", "x", "price", "u"]),
+    ],
+)
+def test_every_kind_of_panel_renders(terms, labels, options, data):
+    figure = gl.gam(f"y ~ {terms}", data).plot(**options)
+    figure.canvas.draw()
+    assert [ax.get_xlabel() for ax in figure.axes] == labels
+
+
+def test_a_curve_is_drawn_with_its_band_and_partial_residuals(sim):
+    fit = gl.gam("y ~ s(x) + u", sim)
+    _, ax = plt.subplots()
+    fit.plot("x", residuals=True, ax=ax)
+    curve, (band, points) = fit.partial("x"), ax.collections
+    assert ax.get_ylabel() == f"s(x), edf {fit.edf['s(x)']:.2f}"
+    assert_allclose(ax.lines[0].get_ydata(), curve["fit"])
+    assert_allclose(band.get_paths()[0].vertices[:, 1].max(), curve["upper"].max())
+    assert_allclose(points.get_offsets()[:, 1], fit.resid + fit.predict_terms()["s(x)"])
+
+
+def test_an_interaction_is_drawn_with_its_margins(sim):
+    ax = gl.lm("y ~ g * h", sim).plot().axes[-1]
+    points = np.array([line.get_ydata() for line in ax.lines if line.get_marker() == "o"]).T
+    assert_allclose(points, sim.pivot_table("y", "g", "h") - sim.y.mean())
+
+
+def test_the_legend_names_every_level(data):
+    legend = gl.gam("y ~ s(x, by=price)", data).plot().axes[0].get_legend()
+    assert len(legend.get_texts()) == 3
+
+
+@pytest.mark.parametrize(("scale", "most"), [("link", 15), ("response", 0.7)])
+def test_a_separated_level_does_not_flatten_the_panels(scale, most, wage):
+    with pytest.warns(gl.GamliteWarning, match="Separation"):
+        fit = gl.gam("I(wage > 250) ~ s(age) + education", wage, family="binomial")
+    figure = fit.plot(scale=scale)
+    assert all(np.ptp(ax.get_ylim()) < most for ax in figure.axes)
+    assert [line.get_marker() for line in figure.axes[1].lines].count("v") == 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "negative_binomial", "gamma", gl.Tweedie(1.5)])
+def test_check_residuals_are_normal_if_the_family_is_right(family, rng):
+    x = rng.uniform(size=1500)
+    mu = np.exp(np.sin(5 * x))
+    y = {
+        "gaussian": rng.normal(mu),
+        "binomial": rng.binomial(1, mu / (1 + mu)),
+        "poisson": rng.poisson(mu),
+        "negative_binomial": rng.negative_binomial(2, 2 / (2 + mu)),
+        "gamma": rng.gamma(3, mu / 3),
+    }.get(family, rng.gamma(rng.poisson(np.sqrt(mu)), np.sqrt(mu)))
+    figure = gl.gam("y ~ s(x)", {"x": x, "y": y}, family=family).check()
+    assert stats.kstest(figure.axes[0].lines[-1].get_ydata(), "norm").pvalue > 0.01
+
+
+def test_check_marks_a_basis_that_is_too_small(sim):
+    figure = gl.gam("y ~ s(x, k=3) + s(z) + u", sim.assign(y=sim.y + np.sin(20 * sim.x))).check()
+    assert [text.get_text() for text in figure.axes[3].texts] == [
+        "s(x, k=3): pattern left: raise k",
+        "s(z): no pattern left",
+    ]
