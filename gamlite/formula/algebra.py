@@ -6,6 +6,7 @@ Each variable or call is masked by a plain name, so that formulaic sees the alge
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import pairwise
 from math import comb
 from operator import mul
 from typing import Any
@@ -16,10 +17,12 @@ from formulaic.parser.types import Operator, OrderedSet
 
 from gamlite.errors import FormulaError
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, label_of, names_in, quote
-from gamlite.formula.tokens import Token
+from gamlite.formula.tokens import Token, tokenize
 
 MAX_INTERACTIONS = 20_000
 _BINARY = ("+", "-", "*", "/", ":", "^", "**", "%in%")
+# No terms at all, as formulaic can read it.
+_NOTHING = "(v - v)"
 
 Product = tuple[Node, ...]
 
@@ -71,7 +74,7 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     response = read_response(reader)
     on_left = names_in(response)
     dot = [Name(name, quote(name)) for name in columns if name not in on_left]
-    masked, variables = _mask(reader, dot)
+    masked, variables, intercept = _mask(reader, dot)
     context = {"__formulaic_variables_available__": [f"v{variables[n]}" for n in dot if n in variables]}
     try:
         expanded = _PARSER.get_terms(masked, context=context).root
@@ -87,43 +90,66 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     return Formula(
         text,
         response,
-        intercept=[] in products,
+        intercept=intercept,
         terms=tuple(dict.fromkeys(term for term in terms if not _has_offset(term))),
-        offsets=tuple(_offset(term) for term in terms if _has_offset(term)),
+        offsets=_offsets([term for term in terms if _has_offset(term)]),
         removed=tuple(node for i, node in enumerate(nodes) if i not in kept),
     )
 
 
-def _mask(reader: Reader, dot: list[Name]) -> tuple[str, dict[Node, int]]:
-    """The right side with variables as v0, v1, ... in order of appearance, and its syntax checked."""
+def _mask(reader: Reader, dot: list[Name]) -> tuple[str, dict[Node, int], bool]:
+    """The right side with variables as v0, v1, ... in order of appearance, and whether it has an intercept.
+
+    As in R, 0 and 1 are not terms: the last one decides, however deep in brackets, and each minus reverses it.
+    """
     variables: dict[Node, int] = {}
     words: list[str] = []
-    wants_term = True
+    # Whether the present term is subtracted, for the whole formula and each open bracket.
+    is_removed = [False, False]
+    wants_term = intercept = True
     while (token := reader.peek()).kind != "end" or wants_term:
         if not wants_term:
             words.append(_operator(reader, words))
             wants_term = words[-1] in _BINARY
-        elif token.text == "(" or (token.text in ("+", "-") and words[-1:] in ([], ["("], ["+"])):
+            if token.text in ("+", "-"):
+                is_removed[-1] = is_removed[-2] != (token.text == "-")
+            elif token.text == ")":
+                is_removed.pop()
+        elif token.text == "(":
             words.append(reader.next().text)
+            is_removed.append(is_removed[-1])
+        elif token.text in ("+", "-"):
+            words += _sign(reader, words)
+            is_removed[-1] ^= token.text == "-"
         elif token.text == ".":
             words.append(reader.next().text)
-            for node in dot:
-                variables.setdefault(node, len(variables))
+            for name in dot:
+                variables.setdefault(name, len(variables))
             wants_term = False
+        elif isinstance(node := reader.atom(), Constant):
+            _check_constant(reader, token, words)
+            words.append(_NOTHING)
+            wants_term, intercept = False, (token.text == "1") != is_removed[-1]
         else:
-            words.append(_variable(reader, token, variables, words))
+            words.append(f"v{variables.setdefault(node, len(variables))}")
             wants_term = False
-    return " ".join(words), variables
+    return " ".join(words), variables, intercept
 
 
-def _variable(reader: Reader, token: Token, variables: dict[Node, int], words: list[str]) -> str:
-    node = reader.atom()
-    if not isinstance(node, Constant):
-        return f"v{variables.setdefault(node, len(variables))}"
+def _sign(reader: Reader, words: list[str]) -> list[str]:
+    """A + or - with no term before it."""
+    token = reader.next()
+    if words[-1:] in ([], ["("]):
+        return [_NOTHING, token.text]
+    if words[-1] in ("+", "-") and (token.text == "+" or reader.peek().kind == "number"):
+        return []
+    raise reader.error(token, "Two operators meet here. To remove a term write x - z, and to negate one I(-z).")
+
+
+def _check_constant(reader: Reader, token: Token, words: list[str]) -> None:
     stands_alone = words[-1:] in ([], ["("], ["+"], ["-"]) and reader.peek().text in ("", ")", "+", "-", "|")
     if token.text not in ("0", "1") or not stands_alone:
         raise reader.error(token, "A constant is not a term. Put arithmetic inside I(), as in I(2 * x).")
-    return token.text
 
 
 def _operator(reader: Reader, words: list[str]) -> str:
@@ -148,11 +174,13 @@ def _has_offset(term: Product) -> bool:
     return any(isinstance(node, Call) and node.name == "offset" for node in term)
 
 
-def _offset(term: Product) -> Node:
-    call = term[0]
-    if len(term) > 1 or not isinstance(call, Call) or len(call.args) != 1 or call.keywords:
-        raise FormulaError(f"{term_label(term)}: offset() takes one expression, and is in no interaction.")
-    return call.args[0]
+def _offsets(terms: list[Product]) -> tuple[Node, ...]:
+    """As in R, crossing leaves an offset alone: (x + offset(t)) * g has it once."""
+    calls = [call for call, *others in terms if not others and isinstance(call, Call)]
+    for term in terms:
+        if not any(call in term and len(call.args) == 1 and not call.keywords for call in calls):
+            raise FormulaError(f"{term_label(term)}: offset() takes one expression, and is in no interaction.")
+    return tuple(call.args[0] for call in calls)
 
 
 def _check_count(count: int) -> None:
@@ -166,6 +194,12 @@ def _check_count(count: int) -> None:
 def _union(left: Any, right: Any) -> Any:
     # In place: a copy at each + takes quadratic time.
     left.values.update(right.values)
+    return left
+
+
+def _difference(left: Any, right: Any) -> Any:
+    for term in right:
+        left.values.pop(term, None)
     return left
 
 
@@ -199,7 +233,7 @@ class _ROperators(DefaultOperatorResolver):
 
     @staticmethod
     def _as_in_r(operator: Operator) -> Operator:
-        rules = {"+": _union, "in": _within, "^": _power}
+        rules = {"+": _union, "-": _difference, "in": _within, "^": _power}
         rules |= {symbol: _limited(operator.to_terms) for symbol in "*:/"}
         if operator.arity != 2 or operator.symbol not in rules:
             return operator
@@ -217,15 +251,19 @@ _PARSER = DefaultFormulaParser(operator_resolver=_ROperators())
 
 def updated(old: Formula, change: str) -> str:
     """R's `update`: a dot on either side of `change` stands for that side of the old formula."""
-    reader = Reader(change)
-    pieces = [] if "~" in change and reader.peek().text != "~" else [old.response.text]
-    side = old.response.text if "~" in change else f"({old.right_side()})"
-    if "~" not in change:
-        pieces.append(" ~ ")
-    end = 0
-    while (token := reader.next()).kind != "end":
+    if not isinstance(change, str):
+        raise FormulaError(f"The change must be text, such as '. ~ . + z', not {type(change).__name__}.")
+    tokens = tokenize(change)
+    if not any(token.text == "~" for token in tokens[1:]):
+        change = f". {change}" if tokens[0].text == "~" else f". ~ {change}"
+        tokens = tokenize(change)
+    # A dot needs no brackets between these neighbours.
+    side, bare = old.response.text, {("", "~"), ("(", ")")}
+    pieces, before, end = [], "", 0
+    for token, after in pairwise(tokens):
         if token.text == "~":
-            side = f"({old.right_side()})"
-        pieces += [change[end : token.start], side if token.text == "." else token.text]
-        end = token.start + len(token.text)
+            side, bare = old.right_side(), {("~", ""), ("~", "+"), ("~", "-")}
+        dot = side if (before, after.text) in bare else f"({side})"
+        pieces += [change[end : token.start], dot if token.text == "." else token.text]
+        before, end = token.text, token.start + len(token.text)
     return "".join(pieces)

@@ -13,7 +13,7 @@ from gamlite.arrays import Array
 from gamlite.data.columns import read_column
 from gamlite.data.table import Column, Labels, as_labels
 from gamlite.data.text import warn_of_near_misses
-from gamlite.errors import DataError, FormulaError
+from gamlite.errors import DataError, FormulaError, listing
 
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "inf": np.inf, "T": True, "F": False}
 CONSTANTS |= {f"{np_}.{name}": getattr(np, name) for np_ in ("np", "numpy") for name in ("pi", "e", "inf")}
@@ -30,7 +30,9 @@ def _known(x: Any) -> Any:
     return x
 
 
-def _truth(x: Array) -> Array:
+def _truth(x: Any) -> Array:
+    if isinstance(x, Labels | str):
+        raise FormulaError("its test must be true or false, as in g == 'a'.")
     return _known(x) != 0
 
 
@@ -61,7 +63,7 @@ def _is_text(x: Any) -> bool:
 
 def _is_in(x: Any, values: Any) -> Any:
     wanted = np.atleast_1d(values).tolist()
-    return reduce(np.logical_or, [_comparison(operator.eq)(x, value) for value in wanted], False)
+    return reduce(np.logical_or, (_comparison(operator.eq)(x, value) for value in wanted), np.zeros(len(x), bool))
 
 
 def _if_else(test: Any, yes: Any, no: Any) -> Any:
@@ -85,9 +87,10 @@ def _factor(x: Column, levels: Any = None) -> Labels:
 
 
 def _as_numeric(x: Any) -> Array:
-    if _is_text(x):
-        raise DataError("it is given text. Convert the column with pd.to_numeric, or map it to numbers.")
-    return np.asarray(_plain(x), float)
+    if isinstance(x, Labels | str):
+        # R would give each level's position, which is seldom what is meant.
+        raise DataError("it is given text or levels. Convert the column with pd.to_numeric, or map it to numbers.")
+    return np.asarray(x, float)
 
 
 def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, closed: bool) -> Labels:
@@ -96,7 +99,7 @@ def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, clo
         codes[x == breaks[0 if right else -1]] = 0 if right else len(names) - 1
     if (outside := (codes < 0) | (codes >= len(names))).any():
         raise DataError(
-            f"the value {x[outside][0]:g} lies in none of the intervals from {names[0]} to {names[-1]}. "
+            f"the value {x[outside][0]:g} lies in none of the intervals {listing(names)}. "
             "Widen the breaks (to -Inf or Inf if need be), or set include_lowest=True."
         )
     return Labels(codes.astype(np.int32), names, declared=True)
@@ -117,8 +120,8 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "log": _log,
     "ceiling": np.ceil,
     "round": lambda x, digits=0: np.round(x, int(digits)),
-    "pmin": lambda *xs: reduce(np.minimum, xs),
-    "pmax": lambda *xs: reduce(np.maximum, xs),
+    "pmin": lambda x, *others: reduce(np.minimum, others, x),
+    "pmax": lambda x, *others: reduce(np.maximum, others, x),
     "plogis": special.expit,
     "qlogis": special.logit,
     "pnorm": special.ndtr,
@@ -149,9 +152,11 @@ ON_ANYTHING: dict[str, Callable[..., Any]] = {
     "ifelse": _if_else,
     "np.where": _if_else,
     "as.numeric": _as_numeric,
-    # Learned calls are frozen into these two, whose names no formula can spell.
+    "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    # Learned calls are frozen into these, whose names no formula can spell.
     "<factor>": _factor,
     "<intervals>": _intervals,
+    "<positions>": lambda x: x.codes + 1.0,
 }
 
 # These take a list of constants beside a column.

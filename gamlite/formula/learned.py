@@ -1,6 +1,6 @@
 """Functions that look at all the fitted rows. Each becomes a constant, or a row-by-row expression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +26,13 @@ def _summary(of_rows: Callable[[Variable], Any], of_list: Callable[[Array], Any]
     return summarise
 
 
+def _extreme(pick: Callable[..., float], end: int) -> Callable[..., float]:
+    def extreme(x: Any, *others: Any, na_rm: bool = True) -> float:
+        return pick(v.range()[end] if isinstance(v, Variable) else pick(constants("x", v)) for v in (x, *others))
+
+    return extreme
+
+
 def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Any:
     shares = constants("probs", probs)
     if ((shares < 0) | (shares > 1)).any():
@@ -41,8 +48,16 @@ def _combine(*parts: Any) -> Any:
     return np.array(items, object if any(isinstance(item, str) for item in items) else float)
 
 
+def _is_in(x: Any, values: Any) -> Node:
+    if isinstance(values, Variable):
+        raise FormulaError(f"the right side must be constants, but {values.label!r} varies by row. Use == instead.")
+    return _apply("%in%", variable("the left side", x).node, values)
+
+
 def _sequence(*args: Any, **keywords: Any) -> Array:
     """R's `seq(from, to, by, length.out)`; `from` cannot be a parameter's name in Python."""
+    if len(args) == 1 and not keywords:
+        args = (1.0, *args)
     if "length" in keywords:
         keywords["length_out"] = keywords.pop("length")
     names = [name for name in ("from", "to", "by", "length_out") if name not in keywords]
@@ -81,12 +96,19 @@ def _standardize(x: Any, center: Any = True, rescale: Any = True, ddof: Any = 0.
     return _rescaled(x, x.mean() if flag("center", center) else 0.0, spread)
 
 
+def _as_level(value: Any, levels: list[Hashable]) -> Any:
+    """R's levels are all text, so '2' names the level 2."""
+    if isinstance(value, str) and value not in levels:
+        return next((level for level in levels if str(level) == value), value)
+    return value
+
+
 def as_factor(x: Any, levels: Any = None) -> Node:
     x = variable("x", x)
     present = list(Variable(_apply("<factor>", x.node), x.source).levels().counts)
     if levels is None:
         return _apply("<factor>", x.node, tuple(present))
-    wanted = tuple(np.atleast_1d(levels).tolist())
+    wanted = tuple(_as_level(level, present) for level in np.atleast_1d(levels).tolist())
     if unlisted := set(present).difference(wanted):
         raise DataError(f"levels= lacks {listing(repr(level) for level in present if level in unlisted)}.")
     return _apply("<factor>", x.node, wanted)
@@ -95,6 +117,7 @@ def as_factor(x: Any, levels: Any = None) -> Node:
 def _relevel(x: Any, ref: Any) -> Node:
     x = variable("x", x)
     levels = list(x.levels().counts)
+    ref = _as_level(ref, levels)
     if np.ndim(ref) or ref not in levels:
         raise FormulaError(f"{ref!r} is not a level of the fitted rows.{suggestion(ref, levels)}")
     return _apply("<factor>", x.node, tuple(sorted(levels, key=lambda level: level != ref)))
@@ -115,13 +138,14 @@ def cut(
     if len(edges) < 2 or (edges[1:] == edges[:-1]).any():
         raise FormulaError("breaks must be two or more different numbers.")
     right, closed = flag("right", right), flag("include_lowest", include_lowest)
-    if labels is None:
+    if labels is None or labels is False:
         names = _interval_names(_edge_names(x, edges, whole("dig_lab", dig_lab, most=17)), right, closed)
     else:
         names = tuple(map(str, np.atleast_1d(labels)))
     if not len(set(names)) == len(names) == len(edges) - 1:
         raise FormulaError(f"labels must be {len(edges) - 1} different names, one for each interval.")
-    return _apply("<intervals>", _apply("positive", x.node), edges, names, right, closed)
+    intervals = _apply("<intervals>", _apply("positive", x.node), edges, names, right, closed)
+    return _apply("<positions>", intervals) if labels is False else intervals
 
 
 def _edge_names(x: Variable, edges: Array, digits: int) -> list[str]:
@@ -143,14 +167,15 @@ def _interval_names(edges: list[str], right: bool, closed: bool) -> tuple[str, .
 LEARNED: dict[str, Callable[..., Any]] = {
     "c": _combine,
     "seq": _sequence,
+    "%in%": _is_in,
     ":": lambda first, last: _sequence(first, last),
     "mean": _summary(Variable.mean, np.mean),
     "median": _summary(lambda x: x.quantiles(np.array([0.5]))[0], np.median),
     "sd": _summary(Variable.sd, lambda x: np.std(x, ddof=1)),
     "var": _summary(lambda x: x.sd() ** 2, lambda x: np.var(x, ddof=1)),
     "sum": _summary(lambda x: x.total(np.sum), np.sum),
-    "min": _summary(lambda x: x.range()[0], np.min),
-    "max": _summary(lambda x: x.range()[1], np.max),
+    "min": _extreme(min, 0),
+    "max": _extreme(max, 1),
     "range": _summary(lambda x: np.array(x.range()), lambda x: np.array([x.min(), x.max()])),
     "quantile": _quantile,
     "scale": _scale,

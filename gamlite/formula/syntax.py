@@ -69,6 +69,7 @@ class Reader:
         self._tokens = tokenize(formula)
         self._position = 0
         self._depth = 0
+        self._heights: dict[int, int] = {}
 
     def peek(self, ahead: int = 0) -> Token:
         return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]
@@ -96,15 +97,25 @@ class Reader:
             if precedence == _COMPARISON == _INFIX.get(self.peek().text):
                 raise self.error(self.peek(), "Comparisons cannot be chained. Write (a < x) & (x < b).")
             gap = "" if name == ":" else " "
-            left = Call(name, (left, right), (), gap.join([left.text, operator.text, right.text]))
+            left = self._measured(Call(name, (left, right), (), gap.join([left.text, operator.text, right.text])))
         self._depth = depth
         return left
 
     def _descend(self) -> Token:
         self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise self.error(self.peek(), f"An expression is nested more than {MAX_DEPTH} operators deep.")
+        self._check_depth(self._depth)
         return self.next()
+
+    def _measured(self, call: Call) -> Call:
+        """A tree can be deeper than the reader ever is, as a chain of operators grows upwards."""
+        height = 1 + max((self._heights.get(id(child), 0) for child in call.children), default=0)
+        self._check_depth(height)
+        self._heights[id(call)] = height
+        return call
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self.error(self.peek(), f"An expression is nested more than {MAX_DEPTH} operators deep.")
 
     def _prefixed(self) -> Node:
         if self.peek().text not in _PREFIX:
@@ -112,7 +123,7 @@ class Reader:
         operator = self._descend().text
         operand = self.expression(_PREFIX[operator])
         name = {"-": "negative", "+": "positive"}.get(operator, "!")
-        return Call(name, (operand,), (), f"{operator}{' ' * (operator == 'not')}{operand.text}")
+        return self._measured(Call(name, (operand,), (), f"{operator}{' ' * (operator == 'not')}{operand.text}"))
 
     def atom(self) -> Node:
         """A constant, a name, a call or something in brackets."""
@@ -164,7 +175,7 @@ class Reader:
         self.next()
         text = f"{opener}{', '.join(texts)}{closer}"
         if name != "Q":
-            return Call(name, tuple(args), tuple(keywords.items()), text)
+            return self._measured(Call(name, tuple(args), tuple(keywords.items()), text))
         if keywords or len(args) != 1 or not (isinstance(args[0], Constant) and isinstance(args[0].value, str)):
             raise self.error(start, 'Q takes one column name in quotes, as in Q("unit price").')
         return Name(args[0].value, text)

@@ -20,6 +20,8 @@ from gamlite.formula.variable import Variable, constants, flag, variable, whole
 from gamlite.terms.base import Basis, Coding, check_width
 
 MAX_DEGREE = 100
+# Up to this degree, rounding cannot spoil the recurrence.
+_SAFE_DEGREE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +56,23 @@ def _orthonormal(x: Variable, degree: int) -> Recurrence:
         if norm < 1e-4 and (distinct := len(x.distinct())) <= degree:
             raise DataError(f"degree {degree} needs {degree + 1} distinct values, and {x.label!r} has {distinct}.")
         found = extend(unscaled.shifts, (*found.norms, norm))
+    if degree > _SAFE_DEGREE:
+        errors = np.abs(x.total(partial(_products, found)) - np.eye(degree + 1))
+        if len(spoilt := np.flatnonzero(~(np.tril(errors) < 1e-4).all(axis=1))):
+            raise DataError(
+                f"{x.label!r} is spread so unevenly that rounding spoils its polynomials from degree {spoilt[0]} on. "
+                "Use a lower degree, or ns()."
+            )
     return found
 
 
 def _first_moment(recurrence: Recurrence, x: Array) -> float:
     return (x - recurrence.centre) @ recurrence.values(x)[-1] ** 2 / recurrence.spread
+
+
+def _products(recurrence: Recurrence, x: Array) -> Array:
+    values = recurrence.values(x)
+    return values @ values.T
 
 
 def _last_squares(recurrence: Recurrence, x: Array) -> float:
