@@ -20,6 +20,7 @@ from gamlite.errors import DataError
 
 MOST_ITERATIONS = 200
 _MOST_HALVINGS = 40
+_MOST_CANCELLATION = 1e9
 
 
 class Outcome(NamedTuple):
@@ -93,6 +94,10 @@ class Loop:
         # lam is known to a small share of its own uncertainty, and more digits of the fit would not be real.
         is_rough = self.chooser.is_estimating and not family.is_linear
         if decrement <= self.tolerance * max(1e-13 * size, is_rough * 1e-7 * model.deviance / model.effective_rows):
+            return True
+        # Weights that have all but vanished along the step: to go on would cost X'WX its last digits.
+        is_near = not family.is_linear and decrement <= 1e-4 * size
+        if is_near and model.gram.diagonal() @ trial.step**2 > _MOST_CANCELLATION * decrement:
             return True
         # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.
         return 0.1 * before < decrement <= 1e-9 * size + _rounding(model)

@@ -28,6 +28,8 @@ TOLERANCE = 1e-11
 _MOST_GROWTH = 1e7
 _MOST_ROUNDS = 12
 _PANEL = 64
+# A sum of squares below this has lost digits to underflow, or soon will.
+_LEAST_SQUARE = 1e-280
 _SMOOTH_PART = "the unpenalised part of "
 
 
@@ -151,6 +153,11 @@ def _remixed(first: Coordinates, columns: _Columns, mix: Array, alive: Array, to
 
 def _check_magnitudes(problem: Problem, survey: Survey) -> None:
     squares = survey.quadratic.raw_gram.head.diagonal()
+    if squares.min() < _LEAST_SQUARE:
+        for term, raw in problem.spec.layout.raw.items():
+            if term is not problem.spec.tail_term and squares[raw].max() < _LEAST_SQUARE and survey.raw_sums[raw].any():
+                label = term.label if squares[0] > 1e-100 else f"{problem.response.label} or the weights"
+                raise DataError(f"The values of {label} are too small to square in floating point. Use other units.")
     if np.isfinite(squares.sum()) and np.isfinite(survey.quadratic.deviance):
         return
     culprits = [t.label for t, raw in problem.spec.layout.raw.items() if not np.isfinite(squares[raw].sum())]
@@ -177,7 +184,7 @@ def _report(problem: Problem, columns: _Columns, mix: Array, alive: Array) -> No
             )
     if not reasons:
         return
-    cause = f" There are only {counted(n, 'row')}: consider ridge or lasso." if len(alive) > n else ""
+    cause = f" The fit has only {counted(n, 'row')}: consider ridge or lasso." if len(alive) > n else ""
     warn(f"Aliased columns were left out: {listing(reasons, 20)}.{cause}")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gamlite.arrays import Array
+from gamlite.arrays import EPSILON, Array
 from gamlite.families.base import Family, Moments, where_positive, y_log_ratio
 
 
@@ -39,13 +39,14 @@ class Binomial(Family):
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         # A lone outcome says little, and the overall share is the better guess.
-        return (y * (trials := np.maximum(weights - 1, 0)) + overall) / (trials + 1)
+        return (y * (trials := np.clip(weights - 1, 0, 1e6)) + overall) / (trials + 1)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         trials, successes = np.round(weights), np.round(weights * y)
         failures = trials - successes
         ways = 0.0 if trials.max() <= 1 else -special.betaln(successes + 1, failures + 1) - np.log1p(trials)
-        return ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
+        # A mean that has rounded to 1 would make one failure infinitely unlikely.
+        return ways + special.xlogy(successes, mu) + special.xlog1py(failures, -np.minimum(mu, 1 - EPSILON))
 
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         successes = np.floor(y * weights + 1e-9)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.families.base import Family, where_positive
+from gamlite.families.base import Family
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,8 @@ class InverseGaussian(Family):
         return 3 * mu**2, 6 * mu
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
-        return where_positive(mu, (y / mu - 1) ** 2 / y)
+        # The deviance stays finite as μ grows, so the range must end before V(μ) overflows.
+        return np.where((mu > 0) & (mu < 1e100), (y / mu - 1) ** 2 / y, np.nan)
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return (y + overall) / 2

@@ -13,8 +13,9 @@ def quantile(family: Family, probability: float, mu: Array, weights: Array, disp
     sd = np.sqrt(dispersion * family.variance(mu) / weights)
     low = np.maximum(mu - sd * np.sqrt(1 / probability - 1), 0)
     high = mu + sd * np.sqrt(probability / (1 - probability))
-    out = np.full(len(mu), np.nan)
-    valid = np.flatnonzero(np.isfinite(high) & (mu > 0))
+    is_certain = sd <= 1e-12 * mu
+    out = np.where(is_certain, mu, np.nan)
+    valid = np.flatnonzero(np.isfinite(high) & (mu > 0) & ~is_certain)
     if len(valid):
         search = _count if family.is_discrete else _amount
         out[valid] = search(family, probability, *(v[valid] for v in (low, high, mu, weights, dispersion)))

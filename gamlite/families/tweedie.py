@@ -18,6 +18,8 @@ from gamlite.families.base import Family, where_positive
 
 # Beyond this λ, the saddlepoint approximation with one correction is exact to rounding.
 _LARGEST_SERIES = 20_000
+# Beyond this λ, the gamma distribution of the same mean and variance is nearer than the series' rounding.
+_GAMMA_LIKE = 1e8
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,10 @@ class Tweedie(Family):
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         shape = (2 - self.power) / (self.power - 1)
         rates = self._rates(mu, dispersion / weights)
+        precision = weights * mu ** (2 - self.power) / dispersion
+        limit = special.gammainc(precision, precision * np.maximum(y, 0) / mu)
+        is_limit = rates > _GAMMA_LIKE
+        rates = np.where(is_limit, 1.0, rates)
         scaled = np.maximum(y, 0) * rates * shape / mu
         # Where λ is large the terms change slowly, and every few of them stand for their neighbours.
         stride = np.maximum(np.floor(np.sqrt(rates / (1 + shape)) / 1.5), 1)
@@ -99,7 +105,7 @@ class Tweedie(Family):
             chance = np.exp(j * np.log(rates) - rates - special.gammaln(j + 1))
             out = out + stride * chance * special.gammainc(j * shape, scaled)
             j = j + stride
-        return np.where(y < 0, 0.0, out)
+        return np.where(y < 0, 0.0, np.where(is_limit, limit, out))
 
 
 @kernel

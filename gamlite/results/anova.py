@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamlite.errors import check_choice
+from gamlite.errors import DataError, check_choice
 from gamlite.linalg import cholesky
 from gamlite.results.model import Model
 from gamlite.results.nesting import check_comparable
@@ -41,6 +41,15 @@ def _stage(model: Model, by_likelihood: bool = False) -> Stage:
     return Stage(model.n - model.freedom.anova, model.deviance, misfit, is_adaptive)
 
 
+def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
+    spec = replace(model.solved("anova()").spec, terms=terms)
+    try:
+        return _stage(model.refitted(spec))
+    except DataError:
+        # Without an intercept, some links have no valid mean until a term is added.
+        return Stage(model.n - spec.layout.size, np.nan, np.nan)
+
+
 def _scale(model: Model) -> Scale:
     return Scale(model.dispersion, _stage(model).df_resid if model.family.estimates_dispersion else None)
 
@@ -57,7 +66,7 @@ def _test(before: Stage, after: Stage, scale: Scale, direction: float = 1) -> li
         df = direction * max(direction * df, 1)
     if abs(df) < 1e-8:
         return [0.0, change, np.nan, np.nan]
-    statistic = max(change * np.sign(df), 0) / scale.dispersion
+    statistic = np.maximum(change * np.sign(df), 0) / scale.dispersion
     if scale.df is None:
         return [df, change, statistic, special.chdtrc(abs(df), statistic)]
     return [df, change, statistic / abs(df), special.fdtrc(abs(df), scale.df, statistic / abs(df))]
@@ -87,9 +96,9 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         labels = [INTERCEPT if spec.intercept else "<none>", *(term.label for term in spec.terms)]
         return pd.DataFrame([_first(stages[0]), *rows], labels, COLUMNS)
 
-    if scale.df is not None and not full.is_adaptive:
+    if scale.df and not full.is_adaptive:
         # R's drop1 takes its F from the deviance, where anova takes it from Pearson's statistic.
-        scale = Scale(model.deviance / scale.df, scale.df)
+        scale = Scale(max(model.deviance / scale.df, model.rounding), scale.df)
     dropped = _droppable(spec.terms)
     rows = [[s.df_resid, s.deviance, *_test(s, full, scale)] for s in (_without(model, term) for term in dropped)]
     return pd.DataFrame([_first(full), *rows], ["<none>", *(term.label for term in dropped)], COLUMNS)
@@ -110,8 +119,7 @@ def _sequence(model: Model) -> list[Stage]:
     solution = model.solved("anova()")
     spec = solution.spec
     if not _is_least_squares(model):
-        smaller = [model.refitted(replace(spec, terms=spec.terms[:size])) for size in range(len(spec.terms))]
-        return [*map(_stage, smaller), _stage(model)]
+        return [*(_refitted(model, spec.terms[:size]) for size in range(len(spec.terms))), _stage(model)]
     squares = np.square(cholesky(solution.gram.head) @ solution.coefficients)
     deviances = model.deviance + np.append(squares[::-1].cumsum()[::-1], 0)
     ends = [int(spec.intercept), *(solution.coordinates.within(spec.layout.coefficients[t]).stop for t in spec.terms)]
@@ -122,7 +130,7 @@ def _without(model: Model, term: Term) -> Stage:
     solution = model.solved("anova()")
     spec, coordinates = solution.spec, solution.coordinates
     if not _is_least_squares(model) or len(coordinates.extra) or len(coordinates.aliases):
-        return _stage(model.refitted(replace(spec, terms=tuple(other for other in spec.terms if other is not term))))
+        return _refitted(model, tuple(other for other in spec.terms if other is not term))
     own = spec.layout.coefficients[term]
     coefficients = solution.coefficients[own]
     deviance = model.deviance + float(coefficients @ np.linalg.solve(solution.covariance.head[own, own], coefficients))

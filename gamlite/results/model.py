@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from gamlite.arrays import Array
+from gamlite.arrays import EPSILON, Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.engine.problem import Problem
@@ -114,7 +114,7 @@ class Model:
         if self.df_resid < 1e-8:
             return np.nan
         if family.name == "gaussian":
-            return self.deviance / self.df_resid
+            return max(self.deviance / self.df_resid, self.rounding)
 
         def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float]:
             mu, weights = family.mean(eta), observed.full_weights()
@@ -125,7 +125,14 @@ class Model:
 
         pearson, skew = self.total(sums)
         is_corrected = self.solution is not None and self.solution.estimates_smoothness
-        return float(pearson / self.df_resid / (1 + is_corrected * max(skew / self.n, -0.9)))
+        return max(float(pearson / self.df_resid / (1 + is_corrected * max(skew / self.n, -0.9))), self.rounding)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The dispersion that rounding alone gives. With less, an exact fit would call rounding errors significant."""
+        if self.solution is None:
+            return 0.0
+        return EPSILON**2 * float(self.solution.gram.diagonal() @ self.solution.coefficients**2) / self.n
 
     @property
     def has_intercept(self) -> bool:
@@ -176,7 +183,7 @@ class Model:
 
     @property
     def rsquared(self) -> float:
-        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+        return 1 - self.deviance / self.null_deviance if self.null_deviance > 100 * self.n * self.rounding else np.nan
 
     @cached_property
     def rsquared_adj(self) -> float:

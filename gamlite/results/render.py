@@ -43,7 +43,7 @@ def _column(name: str, values: Sequence[float]) -> list[str]:
         style = ".3f"
     elif not sizes or all(float(size).is_integer() and size < 1e12 for size in sizes):
         style = ".0f"
-    elif min(sizes) >= 1e-5 and max(sizes) < 1e9:
+    elif min(sizes) >= 1e-5 and max(sizes) < min(1e9, 1e7 * min(sizes)):
         style = f".{int(np.clip(3 - np.floor(np.log10(min(sizes))), 0, 7))}f"
     else:
         style = ".3e"

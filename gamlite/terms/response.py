@@ -98,11 +98,14 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
         y, weights = response.observe(table)
         if not family.is_linear and not (allowed := family.allows(y)).all():
             raise DataError(
-                f"{response.label} holds {y[~allowed][0]:g}, but a {family.name} response is {family.support}."
+                f"{response.label} holds {y[~allowed][0]:g}, but the {family.name} family needs a response that is "
+                f"{family.support}."
             )
         fractions = 0
         if family.wants_whole_numbers:
             counts = y * weights if is_binomial and weights is not None else y
+            if len(response.inputs) == 2 and table.weights is not None:
+                counts = counts / table.weights
             fractions = int(np.abs(counts - counts.round()).max() > 1e-3)
         if weights is None:
             return table.n, table.n, y.sum(), fractions
@@ -115,9 +118,16 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
     if not np.isfinite(family.functions.link(mean)) or (mean == 0 and family.name != "gaussian"):
         raise DataError(
             f"{response.label} has the mean {mean:g} in the fitted rows, "
-            f"which a {family.name} model with the {family.link} link cannot fit."
+            f"which the {family.name} family with the {family.link} link cannot fit."
+        )
+    # Least squares needs the square of the mean, and other families up to its fourth power.
+    if mean and not (limit := 1e-130 if family.is_linear else 1e-60) < abs(mean) < 1 / limit:
+        raise DataError(
+            f"The values of {response.label} are too {'small' if abs(mean) < 1 else 'large'} to square in "
+            "floating point. Use other units."
         )
     if fractions:
-        what = "times its weights is not a whole number of successes" if is_binomial else "is not a whole number"
+        is_share = is_binomial and len(response.inputs) == 1
+        what = "times its weights is not a whole number of successes" if is_share else "is not a whole number"
         warn(f"{response.label} {what} in some rows. For such data, use a quasi family.")
     return replace(response, n=n, mean=float(mean), total_weight=float(weight))
