@@ -65,6 +65,8 @@ def test_update_and_anova(decay, fit, r):
     small = fit.update(". ~ a * exp(-t / tau)", decay)
     assert_as_r(small, r("signals")["small"])
     assert_allclose(small.update(". ~ . + b", start=fit.params).params, fit.params, rtol=1e-7)
+    with pytest.raises(gl.DataError, match=r"'c'.*start="):
+        small.update(". ~ . + c")
     test = gl.anova(small, fit).iloc[1]
     assert_allclose(test[["statistic", "pvalue"]], list(r("signals")["anova"].values()), rtol=1e-6)
 

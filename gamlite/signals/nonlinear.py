@@ -17,7 +17,7 @@ from gamlite.families import as_family
 from gamlite.fit import Fit
 from gamlite.formula.algebra import Formula, read_response, updated
 from gamlite.formula.derivatives import Differentiator, value_or_nan
-from gamlite.formula.evaluate import numbers
+from gamlite.formula.evaluate import evaluate, numbers
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, names_in, walk
 from gamlite.request import Request, read_request
@@ -192,6 +192,8 @@ def nls(
         check_memory(6 * table.n * len(names), f"The Jacobian of {table.n:,} rows", "Use fewer rows")
         freezer = replace(request.learner().freezer, parameters={k: np.float64(v) for k, v in starts.items()})
         curve = freezer.freeze(request.formula.terms[0][0])
+        # Faults that no other start would mend come first.
+        evaluate(curve, {**table.columns, **freezer.parameters})
         try:
             _curve_values(curve, starts, table)
         except DataError as error:
@@ -282,8 +284,10 @@ def _read_request(text: str, data: Any, weights: Any, scope: Scope, starts: dict
         # As one linear term in which the parameters are constants, it names the same columns.
         linear = f"{formula.response.text} ~ I({curve.text})"
         request = read_request(linear, data, weights, ChainMap(starts, dict(scope)))
-    except FormulaError as error:
-        raise FormulaError(f"{error} A parameter needs a value in start=.") from None
+    except (FormulaError, DataError) as error:
+        if str(error).startswith("The data has no column"):
+            raise type(error)(f"{error} If it is a parameter, give it a value in start=.") from None
+        raise
     if both := [name for name in starts if name in request.source.census.types]:
         raise FormulaError(f"{both[0]!r} is both a parameter and a column of the data. Rename the parameter.")
     return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in starts})
