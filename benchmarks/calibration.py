@@ -42,7 +42,7 @@ def sizes(rng: np.random.Generator, family: str, n: int) -> Rates:
         pvalues[f"`summary`: `{term}`"] = larger.summary().smooths["pvalue"].iloc[-1]
         pvalues[f"`anova`: adding `{term}`"] = gl.anova(true, larger)["pvalue"].iloc[1]
     # A missing p-value counts against us.
-    return {name: not pvalue >= 0.05 for name, pvalue in sorted(pvalues.items(), key=lambda item: item[0][1] == "a")}
+    return {name: not pvalues[name] >= 0.05 for name in sorted(pvalues, key=lambda name: "anova" in name)}
 
 
 def coverages(rng: np.random.Generator, family: str, n: int) -> Rates:

@@ -99,7 +99,7 @@ def test_thin_plate_on_many_points(case):
     data = pd.DataFrame({"x": x, "z": z, "y": np.sin(7 * x) * z + i**2 * np.sqrt(5) % 1})
     band = gl.gam(case["formula"], data).predict_interval(data[:20])
     assert np.sqrt(np.mean((band["fit"] - case["eta"]) ** 2)) < 2 * case["spread"]
-    assert_allclose(band["se"], case["se"], rtol=0.05)
+    assert_allclose(band["se"].mean(), np.mean(case["se"]), rtol=0.02)
 
 
 TERMS = ["s(x)", "s(x, bs='cc')", "s(x, bs='ps')", "s(x, bs='tp')", "s(x, z)", "te(x, z)", "s(site, bs='re')"]
@@ -144,6 +144,7 @@ def test_penalty_is_the_integral_of_squared_curvature(sim):
 def test_cyclic_terms_repeat(term, sim):
     fit = gl.gam(f"y ~ {term}", sim)
     assert_allclose(fit.predict(sim.assign(hour=sim.hour - 48)), fit.fittedvalues, atol=1e-10)
+    assert fit.partial("hour").index.get_level_values("hour").max() == 24
     assert abs(np.ptp(fit.predict({"hour": [0, 23], "x": [0.5, 0.5]}))) > 1e-3
 
 

@@ -13,6 +13,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.table import Table, as_labels
 from gamlite.errors import check_choice
+from gamlite.formula.syntax import Call
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
 from gamlite.results.curves import Selection, axes_of, by_level, grid_of, is_discrete, partial, select
 from gamlite.results.model import Model
@@ -144,9 +145,9 @@ class _Panel:
         elif len(terms[0].factors) > 1 and len(terms) > 1:
             name = "effect of " + " and ".join(self.selection.variables)
         else:
-            name = " + ".join(term.label for term in terms)
+            name = " + ".join(map(_short_label, terms))
             name = f"effect of {name}" if name in self.selection.variables else name
-        return (name if len(name) <= 32 else name[:31] + "…") + (f", edf {self._edf():.2f}" if is_smooth else "")
+        return (name if len(name) <= 28 else name[:27] + "…") + (f", edf {self._edf():.2f}" if is_smooth else "")
 
     def _edf(self) -> float:
         """That of the terms, or of the one level that is shown."""
@@ -260,7 +261,16 @@ class _Panel:
         normal = special.ndtri((np.arange(len(effects)) + 0.5) / len(effects))
         self.ax.plot(normal, effects.mean() + effects.std() * normal, color=GREY, linewidth=1)
         self.ax.plot(normal, effects, "o", color=colour(0), markersize=4 if len(effects) < 200 else 2)
-        label_axes(self.ax, "normal quantile", f"{term.label}, edf {self._edf():.2f}")
+        label_axes(self.ax, "normal quantile", f"{_short_label(term)}, edf {self._edf():.2f}")
+
+
+def _short_label(term: Term) -> str:
+    """A smooth whose label is too long for an axis loses its settings."""
+    call = term.factors[0]
+    if len(term.label) <= 28 or not term.smooths or not isinstance(call, Call):
+        return term.label
+    by = [f"by={node.text}" for key, node in call.keywords if key == "by"]
+    return f"{call.name}({', '.join([*(node.text for node in call.args), *by])})"
 
 
 def _dodge(group: Any, groups: int) -> Any:

@@ -21,7 +21,7 @@ def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) 
     if not np.isfinite(statistic) or statistic <= 1e-12 * weights.max(initial=0) or not weights.any():
         return np.nan if np.isnan(statistic) else float(statistic < np.inf)
     statistic, weights = statistic / weights.max(), weights / weights.max()
-    counts = np.ones(len(weights))
+    counts: Array = np.ones(len(weights))
     if len(weights) > _MOST_DISTINCT:
         weights, counts = np.unique(weights.round(4), return_counts=True)
     # Many weights make M steep near its pole, which the path must then keep further from.

@@ -22,6 +22,7 @@ from gamlite.runtime import muted
 from gamlite.settings import check_memory
 from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor, Numeric
+from gamlite.terms.splines import Spline
 
 # The points along each numeric variable of a default grid, by the number of such variables.
 _GRID_POINTS = (200, 200, 50, 15, 8)
@@ -126,11 +127,18 @@ def axes_of(model: Model, selection: Selection) -> dict[str, Any]:
     for name, has_levels in discrete.items():
         x = Variable(Name(name, name), model.source)
         if not has_levels:
-            axes[name] = x.type.restore(np.linspace(*x.range(), points))
+            axes[name] = x.type.restore(np.linspace(*_extent(x, selection.terms), points))
         else:
             levels = list(x.levels().counts)
             axes[name] = x.type.restore(np.array(levels)) if x.type.kind in ("date", "duration") else levels
     return axes
+
+
+def _extent(x: Variable, terms: Sequence[Term]) -> tuple[float, float]:
+    """The variable's range, and at least one whole cycle of a cyclic spline."""
+    splines = [basis for term in terms for basis in term.bases if isinstance(basis, Spline) and basis.cyclic]
+    ends = [*x.range(), *(end for spline in splines if spline.inputs == (x.node,) for end in spline.bsplines.ends)]
+    return min(ends), max(ends)
 
 
 def grid_of(axes: Mapping[str, Any]) -> pd.DataFrame:
