@@ -133,9 +133,13 @@ class Freezer:
 
 
 def _contrast_maker(scheme: str) -> Callable[..., Contrast]:
-    if scheme == "treatment":
-        return lambda reference=None, base=None: Contrast(scheme, base if reference is None else reference)
-    return lambda: Contrast(scheme)
+    def treatment(reference: Any = None, base: Any = None) -> Contrast:
+        # R's contr.treatment(3, base=2) counts the levels first, which would be read as a level here.
+        if reference is not None and base is not None:
+            raise FormulaError("name the baseline once, as in Treatment('b') or relevel(g, 'b').")
+        return Contrast(scheme, base if reference is None else reference)
+
+    return treatment if scheme == "treatment" else lambda: Contrast(scheme)
 
 
 def _check_no_lists(node: Call) -> None:

@@ -19,7 +19,8 @@ from gamlite.design.blocks import Block, dense_block
 from gamlite.design.bsplines import count_below
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.variable import Variable, whole
+from gamlite.formula.syntax import names_in
+from gamlite.formula.variable import Variable, distinct_points, whole
 from gamlite.linalg import cholesky
 from gamlite.runtime import total
 from gamlite.terms.base import Basis
@@ -28,7 +29,6 @@ from gamlite.terms.splines import constant_error
 
 # As in mgcv, more distinct points than this are thinned.
 MAX_CENTRES = 2000
-_POOL_ROWS = 200_000
 _DISTANCES_AT_A_TIME = 2**17
 
 
@@ -175,10 +175,10 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     basis = ThinPlate(tuple(x.node for x in xs), origin, spread, centres, weights, powers)
 
     # Columns have about unit mean square. The polynomials' is exact, as mgcv's `select` depends on it.
-    source = xs[0].source
-    polynomials = _monomials(basis.points(source.sample(_POOL_ROWS)), powers)
+    source = xs[0].source.narrowed(names_in(*basis.inputs))
+    squares = total(source.map(lambda table: np.square(_monomials(basis.points(table), powers)).sum(axis=1)))
     radial = constant * (vectors * values) @ allowed
-    sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), np.square(polynomials).mean(axis=1)]))
+    sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), squares / source.census.n]))
     root = np.pad(root, [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
     sums = total(source.map(basis.sums)) if dimension > 1 else None
@@ -187,13 +187,7 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
 
 def _centres(xs: list[Variable]) -> Array:
     """The distinct points, as columns, thinned evenly along their sorted order."""
-    if len(xs) == 1:
-        points = xs[0].distinct()[None]
-    else:
-        pool = xs[0].source.sample(_POOL_ROWS)
-        points = np.array([numbers(x.node, pool) for x in xs])
-        points = points[:, np.lexsort(points[::-1])]
-        points = points[:, np.concatenate([[True], np.diff(points).any(axis=0)])]
+    points = xs[0].distinct()[None] if len(xs) == 1 else distinct_points(xs)
     count = points.shape[1]
     if count <= MAX_CENTRES:
         return points

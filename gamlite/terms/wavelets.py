@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.data.source import Snapshot
 from gamlite.data.table import Table
 from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import DataError, suggestion
@@ -74,6 +75,8 @@ def wavelet(x: Any, name: Any = "sym8", level: Any = None) -> Wavelets:
     import pywt
 
     x, filters = variable("x", x), named_wavelet(name)
+    if not isinstance(x.source, Snapshot):
+        raise DataError("wavelets need all their rows in memory. For larger data, use gam() with s(x).")
     values = x.distinct()
     if (count := len(values)) < 2:
         raise DataError(f"{x.label!r} is constant, so it cannot carry wavelets.")
