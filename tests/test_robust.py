@@ -118,3 +118,14 @@ def test_refusals(d):
 def test_a_non_linear_fit_of_a_line_equals_lm(d, kind):
     curve = gl.nls("y ~ a + b * x", d, start={"a": 0, "b": 1}, weights="w")
     assert_allclose(curve.cov_params(kind=kind), gl.lm("y ~ x", d, weights="w").cov_params(kind=kind), 1e-6)
+
+
+def test_robust_bands_allow_for_curvature_as_plain_ones_do(d, rng):
+    fit = gl.gam("y ~ s(x)", d.assign(y=d.x + rng.choice([-1, 1], 300)))
+    assert fit.edf["s(x)"] < 1.5
+    assert_allclose(fit.robust("HC1").partial("x")["se"], fit.partial("x")["se"], rtol=0.1)
+
+
+def test_a_chosen_subset_stays_robust_when_updated(d):
+    chosen = gl.best_subset("y ~ x + w", d, cv=None).at(1).robust()
+    assert_allclose(chosen.update(". ~ . - w").bse, gl.lm("y ~ x", d).robust().bse)

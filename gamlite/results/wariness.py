@@ -24,7 +24,7 @@ _KEPT = 0.01
 
 def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
     """The same estimates, with the covariance for a band of these terms."""
-    if type(predictor) is not SolvedPredictor:
+    if not isinstance(predictor, SolvedPredictor):
         return predictor
     solution = predictor.solution
     is_shaped = any(smooth.constraints is not None for term in terms for smooth in term.smooths)
@@ -40,7 +40,7 @@ def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
                 gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:_GENTLEST]]
                 penalty[gentlest] = np.minimum(penalty[gentlest], _KEPT * information[gentlest])
     try:
-        return SolvedPredictor(replace(solution, covariance=invert(solution.gram, penalty)[0]))
+        return replace(predictor, solution=replace(solution, covariance=invert(solution.gram, penalty)[0]))
     except np.linalg.LinAlgError:
         # Separation has left no information, and the errors are vast already.
         return predictor
