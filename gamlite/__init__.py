@@ -11,6 +11,7 @@ from gamlite.regression import gam, glm, lm
 from gamlite.results.summary import Summary
 from gamlite.settings import options
 from gamlite.signals import *  # noqa: F403
+from gamlite.smoothers import loess, smooth_spline
 
 __version__ = "0.1.0"
 
@@ -29,7 +30,9 @@ __all__ = [
     "glm",
     "lm",
     "load_dataset",
+    "loess",
     "ns",
     "options",
     "poly",
+    "smooth_spline",
 ]

@@ -17,3 +17,8 @@ def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL, so that threads can share rows."""
     compile_ = numba.njit(cache=True, nogil=True, error_model="numpy")
     return compile_(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be regrouped into vector lanes. The grouping is fixed, so results repeat."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)

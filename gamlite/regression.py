@@ -6,7 +6,8 @@ from typing import Any
 from gamlite.engine.criteria import CRITERIA
 from gamlite.engine.growth import solve_growing
 from gamlite.engine.problem import Problem
-from gamlite.errors import check_choice
+from gamlite.engine.sweeps import by_sweeps
+from gamlite.errors import FormulaError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.fit import Fit
@@ -15,6 +16,8 @@ from gamlite.request import Request, read_request
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.runtime import computation
+from gamlite.terms.local import is_local
+from gamlite.terms.spec import Spec
 
 
 def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> Fit:
@@ -30,7 +33,7 @@ def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(lm)
-        return _fit("Linear model", request, request.recipe(lm), as_family("gaussian"), notes)
+        return fit_terms("Linear model", request, request.recipe(lm), as_family("gaussian"), notes)
 
 
 def glm(
@@ -53,7 +56,7 @@ def glm(
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(glm)
-        return _fit("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
+        return fit_terms("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
 
 
 def gam(
@@ -82,16 +85,26 @@ def gam(
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select)
-        return _fit("Generalised additive model", request, recipe, chosen, notes)
+        return fit_terms("Generalised additive model", request, recipe, chosen, notes)
 
 
-def _fit(title: str, request: Request, recipe: Recipe, family: Family, notes: list[str]) -> Fit:
+def fit_terms(
+    title: str, request: Request, recipe: Recipe, family: Family, notes: list[str], knots: int | None = None
+) -> Fit:
+    """Learn the request's terms and fit them. `knots` is the first size of a basis that grows."""
     criterion = recipe.arguments.get("criterion", "REML")
-    learner, response = request.learner(recipe.arguments.get("select", False)), request.response(family)
+    solver, select = recipe.arguments.get("solver", "auto"), recipe.arguments.get("select", False)
+    learner, response = request.learner(select, knots), request.response(family)
     spec = learner.spec(request.formula)
-    if criterion != "REML":
+    _check_arguments(spec, recipe)
+    has_local = any(map(is_local, spec.terms))
+    if criterion != "REML" or solver == "backfit" or has_local:
         spec = replace(spec, eliminate=False)
     solution = solve_growing(Problem.prepare(spec, response, family, request.source), learner, criterion)
+    if solver == "backfit" and not has_local:
+        solution = by_sweeps(solution)
+    if solver == "backfit" or has_local:
+        title += ", by backfitting"
     if solution.estimates_smoothness:
         title += f", smoothness by {criterion}"
     predictor = SolvedPredictor(solution)
@@ -107,3 +120,15 @@ def _fit(title: str, request: Request, recipe: Recipe, family: Family, notes: li
         tuple(notes),
     )
     return Fit(model)
+
+
+def _check_arguments(spec: Spec, recipe: Recipe) -> None:
+    if recipe.arguments.get("solver") == "direct" and (local := next(filter(is_local, spec.terms), None)):
+        raise FormulaError(f"{local.label} can only be fitted by backfitting. Leave solver at 'auto'.")
+    if recipe.function is gam and not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
+        for name, default in (("criterion", "REML"), ("select", False)):
+            if recipe.arguments[name] != default:
+                raise FormulaError(
+                    f"{name}={recipe.arguments[name]!r} has no effect, as {recipe.formula.text!r} has no smooth "
+                    "whose smoothness is estimated."
+                )

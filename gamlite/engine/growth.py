@@ -5,7 +5,7 @@ from dataclasses import replace
 from gamlite.engine.adequacy import SIGNIFICANT, is_exact, residual_patterns
 from gamlite.engine.problem import Problem
 from gamlite.engine.solution import Solution
-from gamlite.engine.solve import solve
+from gamlite.engine.solvers import solve_any
 from gamlite.formula.syntax import Call
 from gamlite.runtime import muted, warn
 from gamlite.terms.base import Term
@@ -19,7 +19,7 @@ def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solutio
     """Only the last fit's warnings are kept."""
     while True:
         with muted() as notes:
-            solution = solve(problem, criterion)
+            solution = solve_any(problem, criterion)
         wanted = _wanted_knots(problem, solution)
         grown = {}
         for term, knots in wanted.items():

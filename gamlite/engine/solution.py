@@ -11,8 +11,19 @@ from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.covariance import Covariance
 from gamlite.engine.penalties import Penalties
 from gamlite.families.base import Family
+from gamlite.local.cloud import Polynomials
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class LocalLeverage:
+    """In a backfitted model, a row x of weight w has the leverage w x'(`direct` x + `local` a), where a has
+    its influence on each node of the `polynomials`."""
+
+    polynomials: tuple[Polynomials, ...]
+    direct: Array
+    local: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +51,7 @@ class Solution:
     rho_hessian: Array | None = None
     reml_dispersion: float | None = None
     influence: Array | None = None
+    local: LocalLeverage | None = None
 
     @cached_property
     def penalty(self) -> Array:

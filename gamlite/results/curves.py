@@ -14,6 +14,7 @@ from gamlite.errors import DataError, FormulaError, check_choice, listing, sugge
 from gamlite.formula.syntax import Call, Name, Node, names_in, parse_expression, walk
 from gamlite.formula.variable import Variable
 from gamlite.linalg import row_squares
+from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.results.predictions import BAND, SCALES, band, critical_value
 from gamlite.results.predictor import TermPredictor
@@ -241,6 +242,8 @@ class _Curve:
             (values,), (levels,) = random.block(table).entries()
             places = self.predictor.spec.layout.coefficients[random].start + levels
             return values * self.predictor.coefficients[places], values**2 * self.predictor.variances()[places]
+        if isinstance(self.predictor, LoessPredictor) and not self.derivative:
+            return self.predictor.pointwise(table, centred=not self.with_rest)
         parts = []
         for start in range(0, table.n, _ROWS_AT_A_TIME):
             estimate, root = self._combined(table, other, selection, slice(start, start + _ROWS_AT_A_TIME))

@@ -13,7 +13,7 @@ from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.engine.problem import Problem
 from gamlite.engine.solution import Solution
-from gamlite.engine.solve import solve
+from gamlite.engine.solvers import solve_any
 from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula
 from gamlite.results.freedom import Freedom, freedom_of
@@ -53,6 +53,7 @@ class Model:
     converged: bool = True
     notes: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
+    own_dispersion: float | None = None
 
     @property
     def n(self) -> int:
@@ -102,7 +103,7 @@ class Model:
             family = replace(family, theta_is_estimated=False)  # type: ignore[call-arg]
         with muted():
             problem = Problem.prepare(spec, self.response, family, self.source)
-            solution = solve(problem, self.recipe.arguments.get("criterion", "REML"))
+            solution = solve_any(problem, self.recipe.arguments.get("criterion", "REML"))
         return replace(self, predictor=SolvedPredictor(solution), deviance=solution.deviance)
 
     @cached_property
@@ -111,6 +112,8 @@ class Model:
         family = self.family
         if not family.estimates_dispersion:
             return 1.0
+        if self.own_dispersion is not None:
+            return self.own_dispersion
         if self.df_resid < 1e-8:
             return np.nan
         if family.name == "gaussian":

@@ -19,6 +19,8 @@ from gamlite.runtime import warn
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT, Spec
 
+_LEVERAGE_ROWS = 2048
+
 
 class Predictor(ABC):
     """Variances are at unit dispersion. One that claims none raises ValueError where they are asked for."""
@@ -197,6 +199,18 @@ class SolvedPredictor(TermPredictor):
     def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
         rows, eta = self._rows_and_eta(table)
         return eta, np.maximum(rows.quadratic_forms(self._raw_covariance), 0)
+
+    def leverages(self, table: Table, weights: Array) -> Array:
+        local, coordinates = self.solution.local, self.solution.coordinates
+        if local is None:
+            return super().leverages(table, weights)
+        direct = coordinates.raw_matrix(Bordered.plain((local.direct + local.direct.T) / 2))
+        by_node, parts = coordinates.raw(local.local).T, []
+        for chunk in table.chunks(_LEVERAGE_ROWS):
+            rows = coordinates.extend(self.spec.rows(chunk))
+            influences = np.concatenate([found.influences(chunk) for found in local.polynomials])
+            parts.append(rows.quadratic_forms(direct) + np.einsum("ij,ij->j", rows.times(by_node), influences))
+        return weights * np.concatenate(parts)
 
     def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
         to_user = dense(self.solution.coordinates.to_user[columns])

@@ -19,6 +19,7 @@ from gamlite.results.chisquared import upper_tail
 from gamlite.results.model import Model
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.terms.base import Smooth, Term
+from gamlite.terms.local import is_local
 
 COLUMNS = ["edf", "ref_df", "statistic", "pvalue"]
 # A random effect with more levels has its test's weights approximated, level by level.
@@ -69,7 +70,8 @@ def _wald_test(model: Model, term: Term, smooth: Smooth, columns: slice) -> Test
     curve = to_curve @ solution.coefficients[: to_curve.shape[1]]
     z = curve @ directions[:, usable] / np.sqrt(variances[usable])
 
-    rank = float(np.clip(solution.reference_df[solution.coordinates.within(columns)].sum(), 1, len(z)))
+    reference = solution.reference_df[solution.coordinates.within(columns)].sum()
+    rank = float(np.clip(solution.smooth_edf(smooth, columns) if is_local(term) else reference, 1, len(z)))
     whole, part = int(rank), rank % 1
     if not part:
         return Test(rank, (z[:whole] @ z[:whole],), np.ones(whole))

@@ -89,7 +89,9 @@ class SmoothBuilder:
             default_k = thinplate.default_size(1, m) if kind == "tp" else 10
             (margin,), resolution = _curves(xs, k, kind, default_k, **options)
         if df is not None and (df := number("df", df, least=1)) > len(margin.root) + 1:
-            raise DataError(f"df={df:g} needs {int(np.ceil(df)) + 1} knots, and there are {len(margin.root) + 2}.")
+            raise DataError(
+                f"so many df need {np.ceil(df) + 1:.0f} distinct values or knots, not {len(margin.root) + 2}."
+            )
         return self._term([margin], resolution, by, lam, df=df, constraint=constraint)
 
     def te(
@@ -124,7 +126,8 @@ class SmoothBuilder:
             warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
         wanted = self.knots or (FIRST_KNOTS if df is None and lam is None else SPLINE_KNOTS)
         if df is not None:
-            wanted = max(wanted, int(4 * number("df", df)))
+            df = number("df", df)
+            wanted = max(wanted, int(min(10 * df, 3 * df + 300)))
         elif lam is not None and not lam.any():
             wanted = len(distinct)
         size = len(distinct) if len(distinct) <= 2 * wanted else wanted

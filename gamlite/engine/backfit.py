@@ -1,0 +1,262 @@
+"""Backfitting with local scoring, for models with `lo` terms (Hastie and Tibshirani 1990, chapters 5 and 6).
+
+All basis terms, with each `lo` term's polynomial, form one block, which the direct solver fits with the rest as
+an offset. Each `lo` term's curve g must equal Q A (its partial residuals), where A gives the local fits at its
+nodes and Q removes their polynomial. Each round moves all the curves at once to where that would hold, allowing
+for the block's response. So correlated covariates cost no extra rounds, and least squares takes one.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gamlite.arrays import Array
+from gamlite.design.bordered import Bordered, dense
+from gamlite.engine.coordinates import Coordinates
+from gamlite.engine.covariance import DenseCovariance
+from gamlite.engine.penalties import Penalties
+from gamlite.engine.problem import Batch, Problem, batch_of
+from gamlite.engine.solution import LocalLeverage, Solution
+from gamlite.engine.solve import solve
+from gamlite.errors import DataError, listing
+from gamlite.families.base import Family
+from gamlite.local.cloud import Cloud, Polynomials
+from gamlite.runtime import muted, total, warn
+from gamlite.terms.base import Term
+from gamlite.terms.local import Local, is_local, polynomial_part
+from gamlite.terms.spec import Spec
+
+MOST_ROUNDS = 60
+# A round that moves the fit by less than this squared share of a standard error is the last.
+_TOLERANCE = 1e-9
+_INFLUENCES_AT_A_TIME = 2**18
+
+
+class Smoothers(NamedTuple):
+    """All `lo` terms' A, stacked, at one set of weights: A X by raw column, A W⁻¹ A', and A times the working
+    residuals of the raw coefficients `at`. `traces` has each term's tr S."""
+
+    polynomials: tuple[Polynomials, ...]
+    on_columns: Array
+    covariance: Array
+    on_residuals: Array
+    at: Array
+    traces: tuple[float, ...]
+
+
+class Linearised(NamedTuple):
+    """The curves' next `step`. It is `gain` times A's errors, and the block moves by `response` times it."""
+
+    step: Array
+    gain: Array
+    response: Array
+    on_block: Array
+
+
+def backfit(problem: Problem, criterion: str) -> Solution:
+    fitter = _Backfitter(problem)
+    curves, damping, before = np.zeros(len(fitter.nodes)), 1.0, np.inf
+    for round_ in range(1, MOST_ROUNDS + 1):
+        with muted() as notes:
+            block = solve(fitter.block_problem(curves), criterion)
+        if round_ == 1 or not problem.family.is_linear:
+            smoothers = fitter.smoothers(block, curves)
+        linearised = fitter.linearise(block, smoothers, curves)
+        size = fitter.length(block, linearised.step)
+        unit = block.deviance / problem.response.n if problem.family.estimates_dispersion else 1.0
+        # Smoothness is chosen afresh in each round, to a tolerance of its own that the curves cannot beat.
+        converged = size <= unit * _TOLERANCE * (1e4 if size > before / 2 else 1) + 1e-26 * fitter.length(block, curves)
+        if converged or round_ == MOST_ROUNDS:
+            break
+        damping = max(damping / 2, 1 / 16) if size > before else min(1.3 * damping, 1)
+        curves, before = curves + damping * linearised.step, size
+    for note in notes:
+        warn(note)
+    if not converged:
+        warn(f"Backfitting did not converge in {MOST_ROUNDS} rounds. Use a larger span, or fewer lo terms.")
+    return fitter.solution(replace(block, converged=block.converged and converged), smoothers, linearised, curves)
+
+
+class _Backfitter:
+    """`nodes` has the raw column of each curve value, `own` each term's stretch of them, and `centring` maps
+    the curves to raw coefficients."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, spec = problem, problem.spec
+        self.terms = [term for term in spec.terms if is_local(term)]
+        self.block_spec = replace(spec, terms=tuple(polynomial_part(t) if is_local(t) else t for t in spec.terms))
+        self.nodes = np.concatenate([np.r_[spec.layout.raw[term]] for term in self.terms])
+        ends = np.cumsum([term.size for term in self.terms]).tolist()
+        self.own = [slice(end - term.size, end) for term, end in zip(self.terms, ends, strict=True)]
+        self.centring = np.zeros((spec.layout.raw_size, len(self.nodes)))
+        self.centring[self.nodes] = block_diag(*(_transform(term)[:, -term.size :] for term in self.terms))
+        table = problem.source.sample(problem.source.census.n)
+        self.clouds = [Cloud.of(_basis(term).window, table) for term in self.terms]
+
+    def block_problem(self, curves: Array) -> Problem:
+        raw, sweep = self.centring @ curves, self.problem.sweep
+
+        def with_offset(function: Callable[[Batch], Any]) -> Any:
+            return sweep(lambda batch: function(batch._replace(offset=batch.eta(raw))))
+
+        return replace(self.problem, spec=self.block_spec, sweep=with_offset if curves.any() else sweep)
+
+    def _to_raw(self, block: Solution) -> Array:
+        """From the block's working coefficients to raw ones, with any extra columns written out."""
+        to_raw, extra = dense(block.coordinates.to_raw), block.coordinates.extra
+        return to_raw[len(extra) :] + extra.T @ to_raw[: len(extra)]
+
+    def smoothers(self, block: Solution, curves: Array) -> Smoothers:
+        family, at = block.family, self._to_raw(block) @ block.coefficients + self.centring @ curves
+
+        def working(batch: Batch) -> tuple[Array, Array]:
+            _, score, weight, _ = family.working(batch.y, batch.eta(at), batch.weights)
+            return score, weight
+
+        # Where the weights underflow, a neighbourhood must still have a fit.
+        weights = np.concatenate(list(self.problem.sweep(lambda batch: working(batch)[1])))
+        least = 1e-100 * weights.max()
+        polynomials, traces = [], []
+        for term, (cloud, codes) in zip(self.terms, self.clouds, strict=True):
+            grid, sums = _basis(term).grid, cloud.sums(codes, np.maximum(weights, least), weights)
+            found, estimates = cloud.fit(sums, grid.nodes())
+            polynomials.append(found)
+            traces.append(
+                float(
+                    np.minimum(np.exp(grid.interpolate(np.log(estimates.self_weight), cloud.points)) * sums[0], 1).sum()
+                )
+            )
+
+        def products(batch: Batch) -> tuple[Array, Array, Array]:
+            score, weight = working(batch)
+            roots = np.sqrt(np.maximum(weight, least))
+            influences = np.concatenate([found.influences(batch.table) for found in polynomials])
+            on_residuals = influences @ score
+            influences *= roots
+            covariance = influences @ influences.T
+            influences *= roots
+            return batch.rows.transpose_times(influences), covariance, on_residuals
+
+        rows = max(_INFLUENCES_AT_A_TIME // len(self.nodes), 1024)
+        spec, response = self.problem.spec, self.problem.response
+        parts = self.problem.source.map(lambda table: products(batch_of(spec, response, table)), rows)
+        on_columns, covariance, on_residuals = total(parts)
+        return Smoothers(tuple(polynomials), on_columns, covariance, on_residuals, at, tuple(traces))
+
+    def linearise(self, block: Solution, smoothers: Smoothers, curves: Array) -> Linearised:
+        to_raw, gram = self._to_raw(block), block.raw_gram
+        removal = block_diag(
+            *(_polynomial_removal(term, gram[(raw := self.problem.spec.layout.raw[term]), raw]) for term in self.terms)
+        )
+        on_block, on_curves = smoothers.on_columns @ to_raw, smoothers.on_columns @ self.centring
+        on_own = block_diag(*(on_curves[own, own] for own in self.own))
+        response = -(block.covariance @ (to_raw.T @ gram @ self.centring))
+        moved = to_raw @ block.coefficients + self.centring @ curves - smoothers.at
+        partial_fits = smoothers.on_residuals - smoothers.on_columns @ moved + on_own @ curves
+        jacobian = np.eye(len(curves)) + removal @ (on_curves - on_own + on_block @ response)
+        inverse = np.linalg.inv(jacobian)
+        if not np.abs(inverse).max() < 1e8:
+            raise DataError(
+                f"{listing(term.label for term in self.terms)} cannot be told apart from each other, or from the other "
+                "terms: they can fit the same curve. Drop one, or use a larger span."
+            )
+        return Linearised(inverse @ (removal @ partial_fits - curves), inverse @ removal, response, on_block)
+
+    def length(self, block: Solution, curves: Array) -> float:
+        """The weighted sum of squares of these curves over the rows."""
+        raw = self.centring @ curves
+        return float(raw @ block.raw_gram @ raw)
+
+    def solution(self, block: Solution, smoothers: Smoothers, linearised: Linearised, curves: Array) -> Solution:
+        """The block's coefficients and then the curves, sorted into the order of the whole model's."""
+        spec = self._final_spec(smoothers)
+        places = _places(self.block_spec, spec)
+        kept = np.concatenate([places[block.coordinates.kept], np.setdiff1d(np.arange(spec.layout.size), places)])
+        order, size = kept.argsort(), len(block.coefficients)
+        square = np.ix_(order, order)
+
+        # The curves' errors are uncorrelated with those that the block would have if the curves were known.
+        _, gain, response, on_block = linearised
+        known, spread = block.covariance.head, np.concatenate([response, np.eye(len(curves))]) @ gain
+        covariance = spread @ (smoothers.covariance - on_block @ known @ on_block.T) @ spread.T
+        covariance[:size, :size] += known
+        through_block = np.concatenate([known, np.zeros((len(curves), size))]) - spread @ on_block @ known
+
+        extra, to_raw = block.coordinates.extra, np.concatenate([self._to_raw(block), self.centring], axis=1)
+        to_user = np.zeros((spec.layout.size, len(kept)))
+        to_user[places, :size] = dense(block.coordinates.to_user)
+        to_user[kept[size:], np.arange(size, len(kept))] = 1
+        with_extra = np.concatenate(
+            [dense(block.coordinates.to_raw), np.pad(self.centring, [(len(extra), 0), (0, 0)])], axis=1
+        )
+        coordinates = Coordinates(
+            extra, with_extra[:, order], to_user[:, order], kept[order], block.coordinates.aliases
+        )
+
+        gram = to_raw.T @ block.raw_gram @ to_raw
+        gram[:size, :size] = block.gram.head
+        coefficients = np.concatenate([block.coefficients, curves])
+        penalties = Penalties.of(spec).restricted(coordinates)
+        lam = np.zeros(len(penalties.matrix))
+        for rows, block_rows in zip(penalties.rows, block.penalties.rows, strict=True):
+            lam[rows][: block_rows.stop - block_rows.start] = block.lam[block_rows]
+        influence = known @ block.gram.head if block.influence is None else block.influence
+        return replace(
+            block,
+            spec=spec,
+            coordinates=coordinates,
+            coefficients=coefficients[order],
+            covariance=DenseCovariance(covariance[square]),
+            gram=Bordered.plain(gram[square]),
+            penalties=penalties,
+            lam=lam,
+            score=np.concatenate([block.score, self._curve_scores(block.family, to_raw @ coefficients)])[order],
+            rho_hessian=None,
+            influence=np.pad(influence, (0, len(curves)))[square],
+            local=LocalLeverage(
+                smoothers.polynomials, np.pad(through_block, [(0, 0), (0, len(curves))])[square], spread[order]
+            ),
+        )
+
+    def _curve_scores(self, family: Family, raw: Array) -> Array:
+        def scores(batch: Batch) -> Array:
+            return batch.rows.transpose_times(family.working(batch.y, batch.eta(raw), batch.weights).score)
+
+        return total(self.problem.sweep(scores)) @ self.centring
+
+    def _final_spec(self, smoothers: Smoothers) -> Spec:
+        """As in R's gam, a term counts the trace of its own smoother, less one for the constant."""
+        final = {
+            term: replace(term, smooths=(replace(term.smooths[0], df=trace - 1),))
+            for term, trace in zip(self.terms, smoothers.traces, strict=True)
+        }
+        return replace(self.problem.spec, terms=tuple(final.get(term, term) for term in self.problem.spec.terms))
+
+
+def _basis(term: Term) -> Local:
+    assert isinstance(term.bases[0], Local)
+    return term.bases[0]
+
+
+def _transform(term: Term) -> Array:
+    assert term.transform is not None
+    return term.transform
+
+
+def _polynomial_removal(term: Term, gram: Array) -> Array:
+    """Q: takes from node values their weighted least-squares polynomial."""
+    columns = np.column_stack([np.ones(term.size), _transform(term)[:, : -term.size]])
+    columns /= np.sqrt(np.abs(np.einsum("ij,ij->j", columns, gram @ columns))) + 1e-150
+    return np.eye(term.size) - columns @ np.linalg.pinv(columns.T @ gram @ columns, 1e-12) @ columns.T @ gram
+
+
+def _places(block_spec: Spec, spec: Spec) -> Array:
+    """Where each of the block's coefficients lies among the whole model's."""
+    places = np.arange(block_spec.layout.size)
+    for part, whole in zip(block_spec.terms, spec.terms, strict=True):
+        own = block_spec.layout.coefficients[part]
+        places[own] += spec.layout.coefficients[whole].start - own.start
+    return places

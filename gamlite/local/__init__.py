@@ -1,0 +1,1 @@
+"""Local regression on arrays: what `loess` and `lo` share."""

@@ -1,0 +1,188 @@
+"""The predictors of a local regression: their distinct points, and the neighbourhood of any target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Snapshot
+from gamlite.data.table import Table
+from gamlite.errors import DataError, FormulaError
+from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import Node
+from gamlite.formula.variable import Variable, number, whole
+from gamlite.local import kernels
+from gamlite.runtime import ordered_map
+
+MOST_PREDICTORS = 4
+# Pairs of a target and a point in one call to a kernel: a few milliseconds' work.
+_PAIRS_AT_A_TIME = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """How a local regression sees rows: as the points (inputs - origin) / scale, with this span and degree."""
+
+    inputs: tuple[Node, ...]
+    origin: Array
+    scale: Array
+    span: float
+    degree: int
+
+    @classmethod
+    def learn(cls, xs: Sequence[Variable], span: object, degree: object) -> "Window":
+        """Several predictors are scaled by their sd, after trimming 10% from each end, as in R."""
+        if not 1 <= len(xs) <= MOST_PREDICTORS:
+            raise FormulaError(f"local regression takes 1 to {MOST_PREDICTORS} predictors, not {len(xs)}.")
+        if not isinstance(source := xs[0].source, Snapshot):
+            raise DataError("local regression needs all rows in memory. For data in chunks, use s(x) or te(x, z).")
+        if not (share := number("span", span)) > 0:
+            raise FormulaError(f"span must be positive, not {share:g}.")
+        origin, scale = np.empty(len(xs)), np.empty(len(xs))
+        for axis, x in enumerate(xs):
+            values = numbers(x.node, source.table)
+            low, high = values.min(), values.max()
+            if low == high:
+                raise DataError(f"{x.label!r} is constant in the fitted rows, so no curve can be fitted to it.")
+            origin[axis], scale[axis] = np.clip(0, low, high), high - low
+            if len(xs) > 1:
+                shares, trimmed = np.sort((values - low) / (high - low)), -(-len(values) // 10)
+                middle = shares[trimmed:-trimmed]
+                scale[axis] *= (middle if len(middle) and middle[0] < middle[-1] else shares).std()
+        return cls(tuple(x.node for x in xs), origin, scale, share, whole("degree", degree, least=0, most=2))
+
+    def points(self, table: Table) -> Array:
+        return (np.array([numbers(node, table) for node in self.inputs]) - self.origin[:, None]) / self.scale[:, None]
+
+    @property
+    def monomials(self) -> list[tuple[int, ...]]:
+        """Each as the axes that it multiplies, from the constant up."""
+        axes = range(len(self.inputs))
+        return [term for degree in range(self.degree + 1) for term in combinations_with_replacement(axes, degree)]
+
+    @cached_property
+    def recipe(self) -> Array:
+        terms = self.monomials
+        return np.array([(0, 0), *((terms.index(term[:-1]), term[-1]) for term in terms[1:])], np.intp)
+
+
+class Estimates(NamedTuple):
+    """At each target: the fit; the weight that a row there has in it, per unit of its own prior weight;
+    the fit's variance at unit dispersion; and the sum of squares of all rows' weights in it."""
+
+    fit: Array
+    self_weight: Array
+    variance: Array
+    squares: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    """The local polynomials of some targets, which say how any row bears on each one's fit."""
+
+    window: Window
+    targets: Array
+    radii: Array
+    centres: Array
+    coefficients: Array
+
+    def influences(self, table: Table) -> Array:
+        """A row for each target. Times a fitted row's weight, an entry is that row's share in the target's fit."""
+        out = np.empty((len(self.targets), table.n))
+        given = self.targets, self.radii, self.centres, self.coefficients
+        kernels.influences(self.window.points(table), self.window.recipe, *given, out)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The fitted rows as distinct points, which are columns in sorted order. `counts` has each one's rows."""
+
+    window: Window
+    points: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, window: Window, table: Table) -> tuple["Cloud", Array]:
+        """The cloud, and the number of each row's point."""
+        rows = window.points(table)
+        order = rows[0].argsort() if len(rows) == 1 else np.lexsort(rows[::-1])
+        rows = rows.take(order, axis=1)
+        is_new = np.ones(table.n, bool)
+        is_new[1:] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
+        (firsts,), codes = is_new.nonzero(), np.empty(table.n, np.intp)
+        codes[order] = is_new.cumsum() - 1
+        cloud = cls(window, rows.take(firsts, axis=1), np.diff(firsts, append=table.n))
+        if cloud.neighbours < (least := len(window.recipe) + 2):
+            raise span_error(window, table.n, f"a neighbourhood holds {cloud.neighbours}, and needs {least}")
+        return cloud, codes
+
+    @property
+    def size(self) -> int:
+        return self.points.shape[1]
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.points if self.counts.max() == 1 else self.points.repeat(self.counts, axis=1)
+
+    @property
+    def neighbours(self) -> int:
+        return min(int(self.rows.shape[1] * self.window.span + 1e-5), self.rows.shape[1])
+
+    def sums(self, codes: Array, weights: Array | None, y: Array) -> Array:
+        """Σ w, Σ w y and Σ w² at each point."""
+        if weights is None:
+            return np.array([self.counts, np.bincount(codes, y), self.counts])
+        return np.array([np.bincount(codes, values) for values in (weights, weights * y, weights**2)])
+
+    @cached_property
+    def _handovers(self) -> Array:
+        """On a line, a neighbourhood moves on by one row at each of these targets."""
+        (x,) = self.rows
+        return (x[: len(x) - self.neighbours] + x[self.neighbours :]) / 2
+
+    def _radii(self, targets: Array) -> Array:
+        """The distance to the farthest neighbour. A span above 1 stretches it as in R."""
+        if len(self.points) == 1:
+            first = self._handovers.searchsorted(targets[:, 0])
+            ends = self.rows[0, [first, first + self.neighbours - 1]]
+            radii = np.abs(ends - targets[:, 0]).max(axis=0)
+        else:
+            from scipy.spatial.distance import cdist
+
+            squares = cdist(targets, self.rows.T, "sqeuclidean")
+            squares.partition(self.neighbours - 1, axis=1)
+            radii = np.sqrt(squares[:, self.neighbours - 1])
+        return radii * np.sqrt(max(self.window.span, 1))
+
+    def fit(self, sums: Array, targets: Array) -> tuple[Polynomials, Estimates]:
+        """The definition itself, at targets that are columns."""
+        targets, recipe = np.ascontiguousarray(targets.T), self.window.recipe
+        count = len(targets)
+        found = Polynomials(
+            self.window, targets, np.empty(count), np.empty(targets.shape), np.empty((count, len(recipe)))
+        )
+        out = np.empty((count, len(Estimates._fields)))
+
+        def fit_some(some: slice) -> None:
+            found.radii[some] = self._radii(targets[some])
+            reach = found.radii[some, None] * [-1 - 2 * kernels.EDGE, 1 + 2 * kernels.EDGE]
+            ranges = self.points[0].searchsorted(np.nextafter(targets[some, :1] + reach, [-np.inf, np.inf]))
+            results = found.radii[some], found.centres[some], found.coefficients[some], out[some]
+            kernels.fit_locally(self.points, sums, recipe, targets[some], ranges, *results)
+
+        pairs = min(self.neighbours, self.size) if len(self.points) == 1 else self.rows.shape[1]
+        step = max(_PAIRS_AT_A_TIME // pairs, 1)
+        list(ordered_map(fit_some, [slice(start, start + step) for start in range(0, count, step)]))
+        return found, Estimates(*out.T)
+
+
+def span_error(window: Window, n: int, reason: str) -> DataError:
+    return DataError(
+        f"span={window.span:g} is too small for degree {window.degree} on {n:,} rows: {reason}. "
+        "Use a larger span, a lower degree or more rows."
+    )
