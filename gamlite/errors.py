@@ -1,7 +1,7 @@
 """The errors and warnings that users see, and the phrases that they share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,14 @@ class FormulaError(ValueError):
 
 class DataError(ValueError):
     """The data cannot give the fit or prediction that was asked for."""
+
+
+class IdleArgumentError(FormulaError):
+    """The argument `name` would have no effect on this formula."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class GamliteWarning(UserWarning):
@@ -45,3 +53,12 @@ def check_choice(name: str, value: Any, choices: Collection[Any], error: type[Va
 def check_level(level: float) -> None:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+
+
+def without_idle(function: Callable[..., Any], *args: Any, **arguments: Any) -> Any:
+    """Call a fitting function with arguments that were given for other formulas, less those that this one ignores."""
+    try:
+        return function(*args, **arguments)
+    except IdleArgumentError as error:
+        del arguments[error.name]
+    return without_idle(function, *args, **arguments)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.errors import DataError
+from gamlite.errors import DataError, without_idle
 from gamlite.families.base import Family
 from gamlite.formula.algebra import updated
 from gamlite.formula.scope import Scope, caller_scope
@@ -294,14 +294,17 @@ class Fit:
         Without `data` the fit's own rows are used, and these hold only the columns that it used.
         """
         recipe = self._model.recipe
+        if data is None and weights is not None:
+            raise DataError("New weights need the data too: pass both.")
         if data is None:
-            data = self._model.source
+            data, weights = self._model.source, recipe.weights or None
         elif weights is None and recipe.weights is True:
             raise DataError("This fit's weights came as an array. Pass weights= for the new data too.")
         elif weights is None and recipe.weights:
             weights = recipe.weights
         scope = {**caller_scope(env), **recipe.env} if env is None else {**recipe.env, **env}
-        fit = recipe.function(updated(recipe.formula, formula), data, weights=weights, env=scope, **recipe.arguments)
+        text = updated(recipe.formula, formula)
+        fit = without_idle(recipe.function, text, data, weights=weights, env=scope, **recipe.arguments)
         return self._with_like_errors(fit) if isinstance(fit, Fit) else fit
 
     def _with_like_errors(self, other: "Fit") -> "Fit":

@@ -7,7 +7,7 @@ from gamlite.engine.criteria import CRITERIA
 from gamlite.engine.growth import solve_growing
 from gamlite.engine.problem import Problem
 from gamlite.engine.sweeps import by_sweeps
-from gamlite.errors import FormulaError, check_choice
+from gamlite.errors import FormulaError, IdleArgumentError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.fit import Fit
@@ -128,7 +128,5 @@ def _check_arguments(spec: Spec, recipe: Recipe) -> None:
     if recipe.function is gam and not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
         for name, default in (("criterion", "REML"), ("select", False)):
             if recipe.arguments[name] != default:
-                raise FormulaError(
-                    f"{name}={recipe.arguments[name]!r} has no effect, as {recipe.formula.text!r} has no smooth "
-                    "whose smoothness is estimated."
-                )
+                reason = f"{recipe.formula.text!r} has no smooth whose smoothness is estimated"
+                raise IdleArgumentError(f"{name}={recipe.arguments[name]!r} has no effect, as {reason}.", name)

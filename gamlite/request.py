@@ -80,12 +80,11 @@ def _smoothed(formula: Formula) -> set[str]:
 
 
 def _read_again(text: str, source: Source, weights: Any, scope: Scope) -> Request:
-    if weights is not None:
-        raise DataError("New weights need the data too: pass both.")
+    """The source has its weights already. `weights` only names the column that they came from."""
     names = tuple(source.census.types)
     formula = parse_formula(text, names)
     try:
         _, env = resolve([*formula.expressions(), *formula.removed], names, scope)
     except FormulaError as error:
         raise DataError(f"{error} A fit keeps only the columns that it used: pass the data to update().") from None
-    return Request(formula, source, env, source.sample(1).weights is not None)
+    return Request(formula, source, env, weights or source.sample(1).weights is not None)

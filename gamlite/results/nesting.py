@@ -47,8 +47,13 @@ def check_comparable(first: Model, second: Model) -> int:
         raise DataError(f"anova needs the same weights, but the fits {names} have different ones.")
 
     predictors = first.predictor, second.predictor
-    # Nesting of non-linear formulas cannot be decided from their columns.
+    # Nesting of non-linear formulas cannot be decided from their columns, but their deviances may disprove it.
     if not (isinstance(predictors[0], TermPredictor) and isinstance(predictors[1], TermPredictor)):
+        small, large = sorted((first, second), key=lambda model: -model.df_resid)
+        gain = (small.deviance - large.deviance) / (small.deviance or 1)
+        is_impossible = gain < -1e-6 or (small.df_resid == large.df_resid and gain > 1e-6)
+        if is_impossible and large.predictor.has_variances and float(large.df_resid).is_integer():
+            raise DataError(f"The fits {names} are not nested, or one is at a local minimum. Compare their aic.")
         return 0
     forward = _is_within(predictors[0], tables[0], predictors[1], tables[1])
     backward = _is_within(predictors[1], tables[1], predictors[0], tables[0])

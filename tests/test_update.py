@@ -1,0 +1,22 @@
+import pytest
+from numpy.testing import assert_allclose
+
+import gamlite as gl
+
+
+def test_the_weights_column_is_remembered(sim):
+    again = gl.lm("y ~ x", sim, weights="w").update(". ~ 1").update(". ~ z", sim)
+    assert_allclose(again.params, gl.lm("y ~ z", sim, weights="w").params)
+
+
+def test_arguments_that_the_new_formula_ignores_are_dropped(sim):
+    fit = gl.gam("y ~ s(x)", sim, criterion="GCV", select=True)
+    assert_allclose(fit.update(". ~ x", sim).params, gl.lm("y ~ x", sim).params)
+    with pytest.raises(gl.FormulaError, match="no effect"):
+        gl.gam("y ~ x", sim, select=True)
+
+
+def test_non_linear_fits_of_one_size_are_not_nested(sim):
+    fits = [gl.nls(f"amount ~ {curve}", sim, start={"a": 1, "b": 1}) for curve in ("a * exp(b * x)", "a + b * z")]
+    with pytest.raises(gl.DataError, match="not nested"):
+        gl.anova(*fits)
