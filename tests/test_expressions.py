@@ -137,6 +137,7 @@ def test_builtins_and_attributes_are_out_of_reach(right):
         ("I(log(x - 0.5) > 0)", "NaN"),
         ("ifelse(g, 1, 0)", "true or false"),
         ("as.numeric(factor(x))", "levels"),
+        ("I(x * sd(1))", "at least 2 numbers"),
         ("lg(x)", "Did you mean 'log'"),
         ("cut(x, c(0, 0.5))", "none of the intervals"),
         ("relevel(g, 'B')", "Did you mean 'b'"),

@@ -54,6 +54,13 @@ def test_values_beyond_floating_point_are_refused(sim, family, name, factor, wor
         gl.glm("amount ~ x", sim.assign(**{name: sim[name] * factor}), family=family)
 
 
+@pytest.mark.parametrize("link", ["inverse", "log", "identity"])
+def test_means_of_very_different_sizes(sim, link):
+    sim["amount"] *= sim.g.map({"a": 1e-3, "b": 1, "c": 1e3})
+    fit = gl.glm("amount ~ g", sim, family="gamma", link=link)
+    assert_allclose(fit.fittedvalues, sim.groupby("g").amount.transform("mean"), rtol=1e-6)
+
+
 def test_raw_powers_fit_as_orthogonal_ones(wage):
     raw, orthogonal = (gl.lm(f"wage ~ poly(age + 100, 6, raw={raw})", wage) for raw in (True, False))
     assert_allclose(raw.predict_interval(), orthogonal.predict_interval(), rtol=1e-6)
@@ -100,6 +107,7 @@ def test_an_empty_cell_is_not_predicted_in_silence(sim):
 def test_no_residual_df_gives_no_tests(sim, rows, family):
     fit = gl.glm("amount ~ x + z", sim[:rows], family=family)
     assert_allclose(fit.fittedvalues, sim.amount[:rows])
+    assert fit.aic == -np.inf
     assert fit.df_resid == 0 and fit.pvalues.isna().all() and fit.anova(kind="drop").pvalue.isna().all()
     use_everything(fit)
 

@@ -96,7 +96,8 @@ class Loop:
         if decrement <= self.tolerance * max(1e-13 * size, is_rough * 1e-7 * model.deviance / model.effective_rows):
             return True
         # Weights that have all but vanished along the step: to go on would cost X'WX its last digits.
-        is_near = not family.is_linear and decrement <= 1e-4 * size
+        # Cauchit's vanish as 1/η³ and its deviance only as 1/η, so it cannot come as near.
+        is_near = not family.is_linear and decrement <= (1e-4 if family.link == "cauchit" else 1e-8) * size
         if is_near and model.gram.diagonal() @ trial.step**2 > _MOST_CANCELLATION * decrement:
             return True
         # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.errors import DataError, FormulaError, listing, suggestion
+from gamlite.errors import DataError, FormulaError, counted, listing, suggestion
 from gamlite.formula.syntax import Call, Constant, Node
 from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
 
@@ -18,17 +18,23 @@ def _apply(name: str, x: Node, *values: Any) -> Call:
     return Call(name, (x, *(Constant(value, "") for value in values)), (), x.text)
 
 
-def _summary(of_rows: Callable[[Variable], Any], of_list: Callable[[Array], Any]) -> Callable[..., Any]:
+def _listed(x: Any, least: int = 1) -> Array:
+    if len(values := constants("x", x)) < least:
+        raise FormulaError(f"it needs a column, or at least {counted(least, 'number')}.")
+    return values
+
+
+def _summary(of_rows: Callable[[Variable], Any], of_list: Callable[[Array], Any], least: int = 1) -> Callable[..., Any]:
     def summarise(x: Any, *, na_rm: bool = True) -> Any:
         # Missing rows are gone already, so R's na.rm holds either way.
-        return of_rows(x) if isinstance(x, Variable) else of_list(constants("x", x))
+        return of_rows(x) if isinstance(x, Variable) else of_list(_listed(x, least))
 
     return summarise
 
 
 def _extreme(pick: Callable[..., float], end: int) -> Callable[..., float]:
     def extreme(x: Any, *others: Any, na_rm: bool = True) -> float:
-        return pick(v.range()[end] if isinstance(v, Variable) else pick(constants("x", v)) for v in (x, *others))
+        return pick(v.range()[end] if isinstance(v, Variable) else pick(_listed(v)) for v in (x, *others))
 
     return extreme
 
@@ -37,7 +43,7 @@ def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = Tru
     shares = constants("probs", probs)
     if ((shares < 0) | (shares > 1)).any():
         raise FormulaError("probs must lie between 0 and 1.")
-    found = x.quantiles(shares) if isinstance(x, Variable) else np.quantile(constants("x", x), shares)
+    found = x.quantiles(shares) if isinstance(x, Variable) else np.quantile(_listed(x), shares)
     return found if np.ndim(probs) else found[0]
 
 
@@ -141,7 +147,7 @@ def cut(
     if labels is None or labels is False:
         names = _interval_names(_edge_names(x, edges, whole("dig_lab", dig_lab, most=17)), right, closed)
     else:
-        names = tuple(map(str, np.atleast_1d(labels)))
+        names = tuple(f"{label:.15g}" if isinstance(label, float) else str(label) for label in np.atleast_1d(labels))
     if not len(set(names)) == len(names) == len(edges) - 1:
         raise FormulaError(f"labels must be {len(edges) - 1} different names, one for each interval.")
     intervals = _apply("<intervals>", _apply("positive", x.node), edges, names, right, closed)
@@ -171,8 +177,8 @@ LEARNED: dict[str, Callable[..., Any]] = {
     ":": lambda first, last: _sequence(first, last),
     "mean": _summary(Variable.mean, np.mean),
     "median": _summary(lambda x: x.quantiles(np.array([0.5]))[0], np.median),
-    "sd": _summary(Variable.sd, lambda x: np.std(x, ddof=1)),
-    "var": _summary(lambda x: x.sd() ** 2, lambda x: np.var(x, ddof=1)),
+    "sd": _summary(Variable.sd, lambda x: np.std(x, ddof=1), least=2),
+    "var": _summary(lambda x: x.sd() ** 2, lambda x: np.var(x, ddof=1), least=2),
     "sum": _summary(lambda x: x.total(np.sum), np.sum),
     "min": _extreme(min, 0),
     "max": _extreme(max, 1),

@@ -173,7 +173,8 @@ class Model:
             weights = observed.full_weights() / repeats
             return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
 
-        return float(self.total(part)) if self.deviance or not family.estimates_dispersion else np.inf
+        is_exact = family.estimates_dispersion and self.deviance <= self.n * self.rounding
+        return np.inf if is_exact else float(self.total(part))
 
     @cached_property
     def freedom(self) -> Freedom:
