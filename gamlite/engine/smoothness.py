@@ -70,6 +70,9 @@ class Chooser:
         trial = attempt(model, self.lam, self.penalties.matrix)
         if not self.is_estimating or model.deviance < self._rounding:
             return trial
+        if self._only_refines(trial):
+            self._last = trial, self._last[1]
+            return trial
         if self._is_fresh and not isinstance(self.criterion, REML):
             trial = self._scan(trial)
         self._is_fresh = False
@@ -80,6 +83,13 @@ class Chooser:
         if not problem.family.is_linear:
             self._damp(np.log(trial.lam[self._estimated]) - start)
         return trial
+
+    def _only_refines(self, trial: Trial) -> bool:
+        """Whether this is the last least squares model again, evaluated at its minimum, and with the same deviance."""
+        last = self._last[0]
+        if last is None or trial.model.at is not last.coefficients or trial.model.gram is not last.model.gram:
+            return False
+        return abs(trial.deviance - last.deviance) < 1e-9 * last.deviance
 
     def _damp(self, move: Array) -> None:
         swings = (move * self._last_move < 0) & (np.abs(move) > 0.6 * np.abs(self._last_move))
