@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linprog
 
 import gamlite as gl
 
@@ -172,6 +173,20 @@ def test_quasi_complete_separation_names_the_term(sim):
     with pytest.warns(gl.GamliteWarning, match=f"Separation.* {(sim.hour != 12).sum()} rows, by hour"):
         fit = gl.glm("ifelse(hour == 12, hit, hour > 12) ~ hour + u", sim, family="binomial")
     assert_allclose(fit.params["u"], gl.glm("hit ~ u", sim[sim.hour == 12], family="binomial").params["u"], rtol=1e-5)
+
+
+@ignore_warnings
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
+def test_separation_is_reported_just_when_it_exists(sim, link):
+    """It exists when some direction moves no row away from its outcome, and some row towards it."""
+    found, expected = [], []
+    for start in range(0, 400, 25):
+        rows = sim[start : start + 25]
+        fit = gl.glm("hit ~ x * g", rows, family="binomial", link=link)
+        away = fit.model_matrix().mul(1 - 2 * rows.hit, axis=0)
+        expected.append(linprog(away.sum(), away, np.zeros(25), bounds=(-1, 1)).fun < -1e-7)
+        found.append("Separation" in " ".join(fit.summary().notes))
+    assert found == expected and 0 < sum(found) < len(found)
 
 
 def test_a_steep_curve_with_one_wild_outcome_is_not_separation(sim):
