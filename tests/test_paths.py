@@ -193,6 +193,18 @@ def test_a_search_that_cannot_end_is_refused_but_a_short_one_runs(rng):
         gl.lasso("y ~ .", wide)
 
 
+def test_an_exact_fit_is_not_padded_with_terms_that_fit_rounding_error(d):
+    path = gl.best_subset("I(2 * x + 1) ~ z + x + g + y", d)
+    assert path.best_index("bic") == path.best_index("cv") == 1
+
+
+def test_huge_counts_converge(d, rng):
+    d["count"] = rng.poisson(1e9 * np.exp(d.x))
+    want = gl.glm("count ~ x + z", d, family="poisson").params
+    assert_allclose(gl.stepwise("count ~ x + z", d, family="poisson").coefs.iloc[-1], want, rtol=1e-6)
+    assert_allclose(gl.lasso("count ~ x + z", d, family="poisson", lam=0).coefs.iloc[-1], want, rtol=1e-6)
+
+
 def test_separation_is_reported(d):
     with pytest.warns(gl.GamliteWarning, match="separates"):
         assert len(gl.stepwise("I(x > 0.5) ~ x + z", d, family="binomial").table) == 2

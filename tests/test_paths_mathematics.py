@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -50,6 +50,9 @@ def least_squares(x, y):
     return np.square(y - x @ np.linalg.lstsq(x, y, rcond=1e-11)[0]).sum()
 
 
+@example(863786, (400, 12), "poisson", 1, False)
+@example(146583, (25, 70), "binomial", 0.3, True)
+@example(0, (25, 70), "binomial", 0, False)
 @given(
     seeds,
     st.sampled_from([(60, 6), (400, 12), (25, 70), (20, 20)]),

@@ -82,7 +82,7 @@ def cross_validate(
         family = max((model.family for model in models), key=lambda family: getattr(family, "theta", 0))
         table, deviances, totals = source.sample(source.census.n), np.zeros((folds.count, len(models))), []
         for fold in progress(range(folds.count), "cross_validate", unit="fold"):
-            training, test = (table[rows] for rows in folds.split(fold, folds.cells))
+            training, test = (table[rows] for rows in folds.split(fold, folds.cells(0, table.n)))
             deviances[fold] = [_held_out(model, training, test, family) for model in models]
             totals.append(response.observe(test).full_weights().sum())
         error, se = pooled_error(deviances, np.array(totals))

@@ -30,7 +30,7 @@ class StepFit(Fit):
         """Run the method again on the new formula, and give the fit at the same lam, size or step."""
         scope = {**caller_scope(None), **self._model.recipe.env} if env is None else env
         path: Any = super().update(formula, data, weights=weights, env=scope)
-        return path.at(self._index)
+        return self._with_like_errors(path.at(self._index))
 
 
 def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier: tuple[str, ...]) -> Fit:

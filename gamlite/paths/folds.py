@@ -15,6 +15,8 @@ from gamlite.settings import check_memory
 from gamlite.terms.response import Response
 
 _TRAINS, _TESTS = 1, 2
+# Drawn folds repeat after about this many rows, so that they take no memory by row and are cheap to send.
+_PERIOD = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +24,23 @@ class Folds:
     """Each fitted row lies in a cell, and each fold trains on some cells and tests on others.
 
     Without `roles`, fold k tests on cell k and trains on the rest. A splitter's folds may overlap or leave
-    rows out, and then `roles` has each cell's part in each fold.
+    rows out, and then `roles` has each cell's part in each fold. `pattern` has the first rows' cells, and repeats.
     """
 
-    cells: Array
+    pattern: Array
     cell_count: int
     count: int
     roles: Array | None = None
+
+    def cells(self, start: int, rows: int) -> Array:
+        """The cells of a run of rows."""
+        return self.pattern[np.arange(start, start + rows) % len(self.pattern)]
+
+    def counts(self, n: int) -> Array:
+        """The rows in each cell."""
+        repeats, rest = divmod(n, len(self.pattern))
+        whole, part = (np.bincount(cells, minlength=self.cell_count) for cells in (self.pattern, self.pattern[:rest]))
+        return repeats * whole + part
 
     def split(self, fold: int, cells: Array) -> tuple[Array, Array]:
         """The positions, among rows in these cells, of the fold's training rows and of its test rows."""
@@ -39,7 +51,7 @@ class Folds:
 
 
 def no_folds(n: int) -> Folds:
-    return Folds(np.zeros(n, np.uint8), 1, 0)
+    return Folds(np.zeros(min(n, _PERIOD), np.uint8), 1, 0)
 
 
 def read_folds(cv: Any, seed: int, data: Any, weights: Any, source: Source, response: Response) -> Folds:
@@ -75,7 +87,7 @@ def _drawn(count: int, seed: int, n: int) -> Folds:
     if count < 2:
         raise ValueError(f"cv={count} is too few folds. Give at least 2, or cv=None for no cross-validation.")
     count = min(count, n)
-    cells = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), -(-n // count))[:n]
+    cells = np.tile(np.arange(count, dtype=np.min_scalar_type(count)), -(-min(n, _PERIOD) // count))[:n]
     np.random.default_rng(seed).shuffle(cells)
     return Folds(cells, count, count)
 
@@ -92,10 +104,12 @@ def _fitted_labels(cv: Any, data: Any, weights: Any, source: Source) -> Array:
         return labels
     if len(labels) != given:
         raise DataError(f"cv has {len(labels):,} fold labels, but the data has {given:,} rows.")
-    if isinstance(source, Snapshot):
-        return labels[read_rows(as_frame(data), list(census.types), weights).kept]
-    # Rows outside memory are labelled by their positions.
-    return labels[source.index()]
+    if not isinstance(source, Snapshot):
+        raise DataError(
+            f"{given - census.n:,} rows were left out, and outside memory cv cannot be matched to the others. "
+            f"Give a label for each of the {census.n:,} complete rows, or a number of folds."
+        )
+    return labels[read_rows(as_frame(data), list(census.types), weights).kept]
 
 
 def _from_splitter(splitter: Any, source: Source, response: Response) -> Folds:

@@ -7,6 +7,7 @@ side by side, because a product with a few vectors costs little more than with o
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from gamlite.paths.likelihood import Likelihood
 from gamlite.paths.rows import compressed
 from gamlite.paths.watch import Tick
 
-# A step has converged when its squared length, by the Hessian, is this share of the null deviance.
+# A step has converged when its squared length, by the Hessian, is this share of the loss.
 _TOLERANCE = 1e-12
 # The Hessian is renewed when a squared step exceeds this share of the one before.
 _SLOW = 0.03
@@ -26,7 +27,10 @@ _WINDOW = 12
 
 @dataclass(eq=False)
 class Iterate:
-    """The search at one lam. `score` is current for the working columns only."""
+    """The search at one lam. `score` is current for the working columns only.
+
+    The `solution` lies one last, small step beyond the coefficients at which the rest was evaluated.
+    """
 
     l1: Array
     l2: Array
@@ -35,7 +39,7 @@ class Iterate:
     score: Array
     residuals: Array
     move: float = np.inf
-    is_done: bool = False
+    solution: Array | None = None
 
     def objective(self, loss: float, coefficients: Array) -> float:
         return loss + self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2 / 2
@@ -50,7 +54,7 @@ class Newton:
         (loss,), (score,), (residuals,) = likelihood.evaluate(x, start[None])
         self.last = Iterate(start, start, start, loss, score, residuals)
         half_deviance = likelihood.half_deviance(x[:1], start[:1])
-        self.saturated, self.tolerance = loss - half_deviance, _TOLERANCE * half_deviance + 1e-10 * likelihood.noise
+        self.saturated, self._least = loss - half_deviance, 1e-6 * half_deviance + likelihood.noise
         self._is_working = np.zeros(len(x), bool)
         self._served = self.last
 
@@ -72,15 +76,16 @@ class Newton:
                 self._renew(window)
             is_stale = self._step(window)
             if (steps := steps + 1) == _MOST_STEPS:
-                window[0].is_done, self.converged = True, False
-            done = window[: next((i for i, one in enumerate(window) if not one.is_done), len(window))]
+                window[0].solution, self.converged = window[0].coefficients, False
+            done = list(takewhile(lambda one: one.solution is not None, window))
             self._complete_scores(done)
             for one in done:
                 if steps < _MOST_STEPS and (np.abs(one.score) > one.l1)[~self._is_working].any():
                     is_stale = True
                     break
                 self.last, finished, steps = window.pop(0), finished + 1, 0
-                yield one.coefficients
+                assert one.solution is not None
+                yield one.solution
             begun = finished + len(window)
 
     def _complete_scores(self, iterates: list[Iterate]) -> None:
@@ -102,13 +107,14 @@ class Newton:
         start = at.coefficients[self._columns]
         self._model = ActiveSet(compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start))), start)
         for one in window:
-            one.move, one.is_done = np.inf, False
+            one.move, one.solution = np.inf, None
 
     def _step(self, window: list[Iterate]) -> bool:
         """One step for each iterate that is not done. Gives whether the Hessian should be renewed."""
         columns, model, first = self._columns, self._model, window[0]
         moving, proposals, is_stale = [], [], False
-        for one in (one for one in window if not one.is_done):
+        tolerance = _TOLERANCE * max(first.loss - self.saturated, self._least)
+        for one in (one for one in window if one.solution is None):
             fitted = one.coefficients[columns] @ model.x
             proposal = np.zeros(len(one.coefficients))
             proposal[columns] = model.solve(
@@ -116,8 +122,8 @@ class Newton:
             )
             move = float(model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2)
             # What a step leaves is smaller than the step by about the rate at which they shrink.
-            if move * (min(10 * move / one.move, 1) if one.move < np.inf else 1) <= self.tolerance:
-                one.coefficients, one.is_done = proposal, True
+            if move * (min(10 * move / one.move, 1) if one.move < np.inf else 1) <= tolerance:
+                one.solution = proposal
                 continue
             is_stale |= one is first and move > _SLOW * one.move
             one.move = move

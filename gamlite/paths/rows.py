@@ -27,6 +27,7 @@ from gamlite.terms.spec import Spec
 
 # The most by which a Cholesky factor may magnify rounding errors. Beyond it, QR takes over.
 _MOST_GROWTH = 1e5
+_EXACT = 1e-26
 _SHIFT_ROWS = 101
 _SQUARABLE = 1e140
 
@@ -114,6 +115,9 @@ class Rows:
             eta = self.family.functions.clipped(eta if self.offset is None else eta + self.offset[part]).ravel()
             by_row = self.family.moments(np.tile(y, len(deviances)), eta, self.family.mean(eta)).deviance
             deviances += by_row.reshape(-1, len(part)) @ self.weights[part]
+        if self.weights is None:
+            # Exact fits tie, so that the simplest of them is chosen.
+            deviances[deviances < _EXACT * np.square(self.matrix[-1, picks]).sum()] = 0
         return Score(deviances, (self.matrix[0, picks] ** 2 if self.weights is None else self.weights[picks]).sum())
 
     def unshifted(self, coefficients: Array) -> Array:
@@ -146,9 +150,9 @@ def _by_qr(matrix: Array) -> Array:
 
 
 def read_matrix(spec: Spec, response: Response, family: Family, source: Source, folds: Folds) -> Rows:
-    reader = _Reader(spec, response, family, folds.cells, _shifts(spec, response, family, source))
+    reader = _Reader(spec, response, family, folds, _shifts(spec, response, family, source))
     n, size = source.census.n, len(reader.shifts)
-    counts = np.bincount(folds.cells, minlength=folds.cell_count)
+    counts = folds.counts(n)
     is_summed = family.is_linear and n > 2 * folds.cell_count * size
     # Each thread has a standardised copy and a working one.
     held = folds.cell_count * size if is_summed else n
@@ -165,7 +169,9 @@ def read_matrix(spec: Spec, response: Response, family: Family, source: Source, 
         table = source.sample(n)
         weights = None if family.is_linear else response.observe(table).full_weights()
         (matrix,) = reader.blocks(table, [np.arange(n)])
-        rows = Rows(family, spec.intercept, matrix, reader.shifts, folds.cells, counts, weights, spec.offset(table))
+        rows = Rows(
+            family, spec.intercept, matrix, reader.shifts, folds.cells(0, n), counts, weights, spec.offset(table)
+        )
     _check_squarable(spec, response, np.isfinite(row_squares(rows.matrix)))
     return rows
 
@@ -175,7 +181,7 @@ class _Reader:
     spec: Spec
     response: Response
     family: Family
-    cells: Array
+    folds: Folds
     shifts: Array
 
     def blocks(self, table: Table, groups: list[Array]) -> list[Array]:
@@ -195,7 +201,7 @@ class _Reader:
         chunk_rows = max(self.spec.chunk_rows, 2 * count * len(self.shifts))
 
         def by_cell(table: Table, wanted: range | list[int]) -> list[Array]:
-            cells = self.cells[table.start : table.start + table.n]
+            cells = self.folds.cells(table.start, table.n)
             order = np.argsort(cells, kind="stable")
             groups = np.split(order, cells[order].searchsorted(np.arange(1, count)))
             return self.blocks(table, [groups[cell] for cell in wanted])

@@ -5,14 +5,14 @@ The grid of lam and its early stop follow Friedman, Hastie and Tibshirani (2010)
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack, svd
 
 from gamlite.arrays import Array
 from gamlite.families.binomial import Binomial
-from gamlite.linalg import row_squares
+from gamlite.linalg import row_squares, triangular_inverse
 from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.kernels import ALIASED
 from gamlite.paths.likelihood import Likelihood
@@ -132,18 +132,19 @@ class _Solver(ABC):
         """That of the latest solution."""
         raise NotImplementedError
 
-    def weighted(self, step: Array, active: Array) -> Array:
-        """The active columns, centred, and times the roots of the working weights."""
+    def weighted(self, active: Array) -> Array:
+        """The active columns, centred, and times the roots of the latest working weights."""
         return self.sample.x[active]
 
     def shares(self, lam: float, step: Array) -> Array:
         """The diagonal of (X'WX + L)⁻¹X'WX over the active columns (Zou, Hastie and Tibshirani 2007)."""
         shares, active = (step[1:] != 0).astype(float), np.flatnonzero(step[1:])
         if lam and (ridge := lam * self.l2[active]).any():
-            x, is_shrunk = compressed(self.weighted(step, active)), ridge > 0
+            x, is_shrunk = compressed(self.weighted(active)), ridge > 0
             rest = Triangle(x, np.zeros(x.shape[1])).add(np.flatnonzero(~is_shrunk))
             z = rest.matrix[:-1][is_shrunk, rest.rank :] / np.sqrt(ridge[is_shrunk, None])
-            shares[active[is_shrunk]] = np.einsum("ij,ji->i", z, np.linalg.solve(z.T @ z + np.eye(z.shape[1]), z.T))
+            root = compressed(np.hstack([z.T, np.eye(z.shape[1])])).T
+            shares[active[is_shrunk]] = row_squares(z @ triangular_inverse(root))
         return shares
 
     def _find_pull(self, gradient: Array, noise: float) -> None:
@@ -222,38 +223,54 @@ def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
 
 
 class _Likelihood(_Solver):
+    """A ridge penalty is the same on any axes. So a wide matrix is turned to its principal ones, which are fewer."""
+
     def start(self) -> None:
-        self._likelihood = Likelihood.of(self.sample)
-        self._newton = newton = Newton(self._likelihood, lambda share: self.tick(0))
-        self.null_deviance = np.nan
-        for is_free in (np.zeros(len(self.factors), bool), self.factors == 0)[: 1 + (self.factors == 0).any()]:
-            barrier = np.append(0.0, np.where(is_free, 0, 1e300))
-            (step,) = newton.follow(barrier, np.zeros(len(barrier)), np.ones(1))
-            self.null_deviance = np.fmax(self.null_deviance, self.deviance())
-        self._check_separation(step, "the unpenalised terms")
-        self._find_pull(
-            self._likelihood.evaluate(self._likelihood.x, step[None])[1][0, 1:], 100 * self._likelihood.noise
-        )
+        sample, factors, is_free = self.sample, self.factors, self.factors == 0
+        self._l1, self._l2, self._axes = np.append(0.0, self.l1), np.append(0.0, self.l2), None
+        if not self.l1.any() and len(factors) > sample.n:
+            self._axes, values, left = principal_axes(sample.x[~is_free], 1 / factors[~is_free])
+            sample = replace(sample, x=np.vstack([sample.x[is_free], values[:, None] * left]))
+            is_free = np.arange(len(sample.x)) < is_free.sum()
+            self._l1, self._l2 = np.zeros(1 + len(is_free)), np.append(0.0, ~is_free)
+        self._likelihood = Likelihood.of(sample)
+        self._newton = Newton(self._likelihood, lambda share: self.tick(0))
+        step = self._fit_only(np.zeros(len(is_free), bool))
+        self.null_deviance = self.deviance()
+        if is_free.any():
+            self._check_separation(step := self._fit_only(is_free), "the unpenalised terms")
+        (residuals,) = self._likelihood.evaluate(self._likelihood.x, step[None])[2]
+        self._find_pull(self.sample.x @ residuals, 100 * self._likelihood.noise)
+
+    def _fit_only(self, is_free: Array) -> Array:
+        barrier = np.append(0.0, np.where(is_free, 0, 1e300))
+        (step,) = self._newton.follow(barrier, np.zeros(len(barrier)), np.ones(1))
+        return step
 
     def follow(self, lams: Array) -> Iterator[Array]:
         self._newton.tick = self.tick
-        for lam, step in zip(
-            lams, self._newton.follow(np.append(0.0, self.l1), np.append(0.0, self.l2), lams), strict=True
-        ):
+        for lam, step in zip(lams, self._newton.follow(self._l1, self._l2, lams), strict=True):
             if not lam:
                 self._check_separation(step, "the terms, at lam=0,")
             self.converged &= self._newton.converged
-            yield step
+            yield step if self._axes is None else self._turned_back(step, self._axes)
+
+    def _turned_back(self, step: Array, axes: Array) -> Array:
+        is_shrunk, whole = np.append(False, self.factors > 0), np.empty(1 + len(self.factors))
+        whole[~is_shrunk], turned = np.split(step, [np.count_nonzero(~is_shrunk)])
+        whole[is_shrunk] = axes @ turned / self.factors[is_shrunk[1:]]
+        return whole
 
     def deviance(self) -> float:
         return 2 * (self._newton.last.loss - self._newton.saturated)
 
-    def weighted(self, step: Array, active: Array) -> Array:
-        weights, x = self._likelihood.working_weights(self._likelihood.x, step), self.sample.x[active]
+    def weighted(self, active: Array) -> Array:
+        weights = self._likelihood.working_weights(self._likelihood.x, self._newton.last.coefficients)
+        x = self.sample.x[active]
         return (x - self.sample.intercept * (x @ weights / weights.sum())[:, None]) * np.sqrt(weights)
 
     def _check_separation(self, step: Array, what: str) -> None:
-        if np.abs(step[1:] @ self.sample.x).max() > _SEPARATED:
+        if np.abs(step[1:] @ self._likelihood.x[1:]).max() > _SEPARATED:
             warn(
                 f"On all the rows or in a fold, {what} seem to separate the outcomes: their estimates run to infinity."
             )

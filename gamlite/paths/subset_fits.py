@@ -12,6 +12,7 @@ from gamlite.paths.rows import Sample, compressed
 from gamlite.paths.triangle import Triangle
 
 _MOST_ITERATIONS = 100
+_TOLERANCE = 1e-13
 
 
 class Subset(NamedTuple):
@@ -135,7 +136,8 @@ class LikelihoodFitter(Fitter):
         (deviance, residuals, eta), before = evaluate(coefficients), np.inf
         for _ in range(_MOST_ITERATIONS):
             step = model.solve(score := x @ residuals)
-            if (decrement := step @ score) <= 1e-15 * deviance + 1e-3 * likelihood.noise:
+            if (decrement := step @ score) <= _TOLERANCE * (deviance + 0.01):
+                coefficients = coefficients + step
                 break
             if deviance - decrement > ceiling and model.rank == len(x):
                 means = sample.y + (weights * (step @ x) - residuals) / np.maximum(sample.weights, 1e-300)
