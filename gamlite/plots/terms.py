@@ -147,7 +147,7 @@ class _Panel:
         else:
             name = " + ".join(map(_short_label, terms))
             name = f"effect of {name}" if name in self.selection.variables else name
-        return (name if len(name) <= 28 else name[:27] + "…") + (f", edf {self._edf():.2f}" if is_smooth else "")
+        return (name if len(name) <= 28 else name[:27] + "…") + (f", edf {self._edf():z.2f}" if is_smooth else "")
 
     def _edf(self) -> float:
         """That of the terms, or of the one level that is shown."""
@@ -264,7 +264,7 @@ class _Panel:
         normal = special.ndtri((np.arange(len(effects)) + 0.5) / len(effects))
         self.ax.plot(normal, effects.mean() + effects.std() * normal, color=GREY, linewidth=1)
         self.ax.plot(normal, effects, "o", color=colour(0), markersize=4 if len(effects) < 200 else 2)
-        label_axes(self.ax, "normal quantile", f"{_short_label(term)}, edf {self._edf():.2f}")
+        label_axes(self.ax, "normal quantile", f"{_short_label(term)}, edf {self._edf():z.2f}")
 
 
 def _short_label(term: Term) -> str:

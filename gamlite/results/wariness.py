@@ -27,10 +27,8 @@ def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
     if not isinstance(predictor, SolvedPredictor):
         return predictor
     solution = predictor.solution
-    is_shaped = any(smooth.constraints is not None for term in terms for smooth in term.smooths)
-    # A backfitted covariance is no inverse of X'WX + S.
-    is_backfitted = solution.influence is not None and not is_shaped
-    if is_backfitted or not solution.estimates_smoothness:
+    # Beside local terms, the covariance is no inverse of X'WX + S.
+    if solution.local is not None or not solution.estimates_smoothness:
         return predictor
     penalty, information = solution.penalty.copy(), solution.gram.diagonal()
     for (term, smooth, _), rows in zip(solution.spec.smooths(), solution.penalties.rows, strict=True):
