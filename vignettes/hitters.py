@@ -106,8 +106,8 @@ figure.savefig("figures/hitters-methods.png")
 # ## Three rules
 #
 # When the columns are orthonormal, each method acts on each least-squares coefficient by itself. Best subset keeps the
-# large ones and drops the rest (hard thresholding). Ridge shrinks all in proportion. The lasso moves each towards zero by
-# `lam`, and stops there (soft thresholding). The points below are fitted, and not drawn from those formulas.
+# large ones and drops the rest (hard thresholding). Ridge shrinks all in proportion. The lasso moves each towards zero
+# by `lam`, and stops there (soft thresholding). The points below are fitted, and not drawn from those formulas.
 
 # %%
 n, least_squares = 200, np.linspace(-3, 3, 24)
