@@ -3,7 +3,7 @@
 #
 # All that a fit needs from its rows is sums, such as X'WX, and sums can be taken a piece at a time. So a fit to a
 # folder of Parquet files holds only a few pieces at once, however many there are. Here the folder is small enough to
-# check the answer in memory. This needs `pip install 'gamlite[parquet,dask]'`.
+# check the answer in memory. This needs the extras `parquet` and `dask`.
 
 # %%
 import tempfile

@@ -19,12 +19,12 @@ rng = np.random.default_rng(2)
 # %% [markdown]
 # ## An Arrhenius law
 #
-# A rate constant grows with temperature as $k = A e^{-E / RT}$. Here $E$ is 75 kJ/mol, $\ln A$ is 23, and each rate is
+# A rate constant grows with temperature as k = A exp(−E / RT). Here E is 75 kJ/mol, ln A is 23, and each rate is
 # measured to 5%.
 #
 # ### By linearisation
 #
-# $\ln k$ is a straight line in $1 / T$. Errors that are a share of the rate become even on the log scale, so this is
+# ln k is a straight line in 1 / T. Errors that are a share of the rate become even on the log scale, so this is
 # the right fit for them.
 
 # %%
@@ -40,7 +40,7 @@ print(line.summary(), end="\n\n")
 # ### By `nls`
 #
 # The line gives the starting values. Without weights, `nls` takes every rate to have the same error, so the few
-# fastest decide the fit and its standard errors mislead. With weights of $1 / k^2$ it agrees with the line.
+# fastest decide the fit and its standard errors mislead. With weights of 1 / k² it agrees with the line.
 
 # %%
 start = dict(zip(["lnA", "E"], line.params, strict=True))
@@ -73,8 +73,8 @@ figure.savefig("figures/physical_models-arrhenius.png")
 # %% [markdown]
 # ## A sparse cluster expansion
 #
-# The sites of an alloy hold one of two elements, $\sigma = \pm 1$. Its energy is a sum over clusters of sites: an
-# interaction $J$, times the mean product of $\sigma$ over all the cluster's translations. On a ring of 48 sites there
+# The sites of an alloy hold one of two elements, σ = ±1. Its energy is a sum over clusters of sites: an
+# interaction J, times the mean product of σ over all the cluster's translations. On a ring of 48 sites there
 # are 176 clusters of up to four sites that span at most ten steps. Only six of them matter.
 #
 # Each structure's energy is a costly calculation, and we have 70: fewer than there are clusters.
@@ -121,8 +121,8 @@ figure.savefig("figures/physical_models-clusters.png")
 # %% [markdown]
 # ## A pair potential from total energies
 #
-# A structure's energy is $E = \sum_{\text{pairs}} V(r)$, and only the total is known. Write $V$ as a spline,
-# $V(r) = \sum_j c_j B_j(r)$. Then $E = \sum_j c_j \sum_{\text{pairs}} B_j(r)$: a linear model whose columns are the
+# A structure's energy is the sum of V(r) over its pairs of atoms, and only the total is known. Write V as a spline,
+# V(r) = Σ cⱼ Bⱼ(r). Then the energy is linear in the cⱼ: a model whose columns are the
 # basis, summed over each structure's pairs.
 #
 # The truth is a Morse potential, 0.35 eV deep at 2.6 Å. The structures are shaken cubes of eight atoms.
@@ -143,7 +143,7 @@ energies = morse(distances).sum(axis=1) + rng.normal(0, 0.01, len(atoms))
 
 # %% [markdown]
 # `gl.bs` gives the basis on any array. With fixed knots it is the same basis for every pair. Every structure has 28
-# pairs, so a constant in $V$ would be lost in the total: leaving out the last two B-splines pins $V$ and its slope to
+# pairs, so a constant in V would be lost in the total: leaving out the last two B-splines pins V and its slope to
 # zero at the cutoff.
 
 # %%
@@ -159,7 +159,7 @@ summed = basis(distances.ravel()).groupby(np.repeat(np.arange(len(atoms)), len(f
 potential = gl.lm("energy ~ 0 + .", summed.assign(energy=energies))
 
 # %% [markdown]
-# A structure of one pair has the basis itself as its row, so predicting it gives $V(r)$, with a confidence band.
+# A structure of one pair has the basis itself as its row, so predicting it gives V(r), with a confidence band.
 
 # %%
 r = np.linspace(2.1, 6.5, 441)

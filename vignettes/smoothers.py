@@ -66,7 +66,13 @@ figure.savefig("figures/smoothers-curves.png")
 # %%
 by_df = gl.cross_validate([f"wage ~ s(age, df={df})" for df in (1, 2, 3, 4, 6, 8, 12, 16)], wage)
 by_span = gl.cross_validate([f"wage ~ lo(age, span={span})" for span in (2, 1, 0.7, 0.5, 0.3, 0.2, 0.1)], wage)
-print(by_df)
+figure, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+for ax, errors in zip(axes, (by_df, by_span), strict=True):
+    errors.plot(ax=ax)
+    print(errors.round(1))
+    print(f"Least error: {errors.best_index('cv')}")
+    print(f"Simplest within one standard error: {errors.best_index('cv_1se')}\n")
+figure.savefig("figures/smoothers-errors.png")
 
 # %% [markdown]
 # ## Several predictors: backfitting

@@ -26,9 +26,9 @@ def compare(fit, truth):
 # %% [markdown]
 # ## A powder pattern
 #
-# A cubic crystal with lattice constant $a$ reflects X-rays of wavelength $\lambda$ at the angles where
-# $\sin\theta = \lambda \sqrt{h^2 + k^2 + l^2} / 2a$. A copper tube emits two wavelengths, so each line is a doublet.
-# The instrument shifts every line by a zero error, and widens the lines as $\tan\theta$ grows.
+# A cubic crystal with lattice constant `a` reflects X-rays of wavelength λ at the angles where
+# sin θ = λ √(h² + k² + l²) / 2a. A copper tube emits two wavelengths, so each line is a doublet.
+# The instrument shifts every line by a zero error, and widens the lines as tan θ grows.
 #
 # `gl.profile` has unit area and broadcasts, so the whole reflection list is one matrix product.
 
@@ -69,7 +69,7 @@ print(f"\nRatio of the areas: {areas[0] / areas[1]:.2f} (truth 2)")
 print(f"a from this line alone: {WAVELENGTHS[0] * 3 / (2 * np.sin(np.radians(centre / 2))):.4f} (truth 4.1568)\n")
 
 # %% [markdown]
-# The line's place is known to a thousandth of a degree, yet $a$ is off: one line cannot tell the lattice constant
+# The line's place is known to a thousandth of a degree, yet `a` is off: one line cannot tell the lattice constant
 # from the zero error.
 #
 # ### The whole pattern
@@ -150,11 +150,11 @@ figure.savefig("figures/spectra-nmr.png")
 # ## EXAFS
 #
 # Above an absorption edge, the photoelectron scatters from the neighbouring atoms, and the absorption ripples:
-# $\mu = \mu_0 (1 + \chi)$. One shell of atoms at a distance $R$ gives
+# μ = μ₀ (1 + χ). One shell of atoms at a distance `R` gives
 #
-# $$\chi(k) = \frac{A}{k R^2} e^{-2 \sigma^2 k^2} \sin(2 k R + \phi(k)), \qquad k = \sqrt{0.2625 (E - E_0)}$$
+# > χ(k) = A / (k R²) · exp(−2σ²k²) · sin(2kR + φ(k)), with k = √(0.2625 (E − E₀))
 #
-# in ångströms and electronvolts. The phase $\phi$ comes from theory or from a standard; here it is $0.8 - 0.6 k$.
+# in ångströms and electronvolts. The phase φ comes from theory or from a standard; here it is 0.8 − 0.6 k.
 
 # %%
 EDGE = 8979
@@ -172,10 +172,10 @@ xas = pd.DataFrame({"energy": energy, "mu": atom * (1 + ripple(k, **shell)) + rn
 xas["k"] = np.sqrt(0.2625 * (xas["energy"] - EDGE))
 
 # %% [markdown]
-# ### The background, and $k^2$ weighting
+# ### The background, and k² weighting
 #
-# $\mu_0$ is a spline too stiff to follow the ripple: its knots lie 2.8 Å⁻¹ apart, and the ripple repeats every 1.4.
-# Weights keep the large ripples near the edge from pulling on it. Multiplying $\chi$ by $k^2$ then evens out its decay.
+# μ₀ is a spline too stiff to follow the ripple: its knots lie 2.8 Å⁻¹ apart, and the ripple repeats every 1.4.
+# Weights keep the large ripples near the edge from pulling on it. Multiplying χ by k² then evens out its decay.
 
 # %%
 background = gl.lm("mu ~ bs(k, df=7)", xas, weights=xas["k"] ** 4)
@@ -185,9 +185,9 @@ window = xas.query("3.5 < k < 15")
 # %% [markdown]
 # ### The distance
 #
-# A shell at $r$ has the period $\pi / r$ in $k$. One `fourier` term for each $r$ gives the radial spectrum, and needs
+# A shell at `r` has the period π / r in `k`. One `fourier` term for each `r` gives the radial spectrum, and needs
 # no even grid. Its peak falls 0.3 Å short of the bond, because of the phase. That is a start for `nls`, which has the
-# phase in its formula. The noise in $k^2 \chi$ grows as $k^2$, and the weights say so.
+# phase in its formula. The noise in k²χ grows as k², and the weights say so.
 
 # %%
 radii = np.arange(1, 4, 0.02)

@@ -156,4 +156,4 @@ axes[0].set_ylabel("probability of a wage above 250")
 figure.savefig("figures/wage-logistic.png", dpi=130)
 
 print("\nThe chance of a wage above 250:", men.join(rich.predict_interval(men).round(4)), sep="\n")
-print(f"\nThe figures are in {Path('figures').resolve()}")
+print("\nThe figures are in the folder 'figures'.")

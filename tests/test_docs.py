@@ -1,0 +1,99 @@
+"""The manual is true: its examples and vignettes run, and what it points to exists."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gamlite as gl
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+VIGNETTES = sorted((ROOT / "vignettes").glob("*.py"))
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+def prose(page):
+    return FENCED.sub("", read(page))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def each(name, paths):
+    return pytest.mark.parametrize(name, paths, ids=lambda path: path.relative_to(ROOT).as_posix())
+
+
+@each("page", [page for page in PAGES if "```python" in read(page)])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, namespace = read(page), {"__name__": "__main__"}
+    # Leaving these restores whatever a page sets.
+    with gl.options(), pd.option_context("display.width", 120):
+        for block in FENCED.finditer(text):
+            if block[1] == "python":
+                # Padded, so that a traceback gives the line of the page.
+                exec(compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec"), namespace)
+
+
+@each("script", VIGNETTES)
+def test_vignette_runs_and_saves_the_figures_of_its_page(script, tmp_path):
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+    run = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+    assert run.returncode == 0, run.stderr
+    assert "Warning" not in run.stderr
+    assert run.stdout
+    shown = {figure.name for figure in (DOCS / "vignettes").glob(f"{script.stem}-*.png")}
+    assert {figure.name for figure in (tmp_path / "figures").iterdir()} == shown
+
+
+@each("script", VIGNETTES)
+def test_vignette_page_is_current(script):
+    page = iter(read(DOCS / "vignettes" / f"{script.stem}.md").splitlines())
+    for line in read(script).splitlines():
+        if line.strip("# ") and not line.startswith("# %%"):
+            is_shown = any(shown in (line, line.removeprefix("# ")) for shown in page)
+            assert is_shown, f"Run docs/tools/render_vignettes.py: the page lacks {line!r}"
+
+
+@each("page", [*PAGES, *sorted(DOCS.glob("vignettes/*.md"))])
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_every_page_is_listed():
+    for page in [*DOCS.glob("*.md"), *DOCS.glob("vignettes/*.md")]:
+        path = page.relative_to(DOCS).as_posix()
+        assert f" {path}\n" in read(DOCS / "tools" / "mkdocs.yml")
+        assert path == "index.md" or f"(docs/{path})" in read(ROOT / "README.md")
+
+
+def test_each_difference_from_r_names_a_test():
+    differences = read(DOCS / "coming-from-r.md").partition("## Differences")[2].partition("\n## ")[0]
+    rows = [row for row in differences.splitlines() if row.startswith("| ") and not row.endswith("| Test |")]
+    assert rows
+    for row in rows:
+        tests = re.findall(r"`(test_\w+\.py)::(test_\w+)`", row)
+        assert tests, row
+        for file, name in tests:
+            assert f"def {name}(" in read(ROOT / "tests" / file)
+
+
+def test_the_reference_has_every_public_name():
+    public = {name for name, value in vars(gl).items() if callable(value) and not name.startswith("_")}
+    assert public == set(re.findall(r"^::: gamlite\.(\w+)$", read(DOCS / "api.md"), re.MULTILINE))
