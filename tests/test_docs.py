@@ -5,11 +5,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
-import pandas as pd
 import pytest
 
 import gamlite as gl
+from gamlite.families import FAMILIES
+from gamlite.terms.learn import BASES
+from gamlite.terms.smooths import CURVES
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -39,8 +42,8 @@ def each(name, paths):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = read(page), {"__name__": "__main__"}
-    # Leaving these restores whatever a page sets.
-    with gl.options(), pd.option_context("display.width", 120):
+    # Leaving these undoes the options that a page sets, and the entries that the architecture's recipes add.
+    with gl.options(), patch.dict(BASES), patch.dict(CURVES), patch.dict(FAMILIES):
         for block in FENCED.finditer(text):
             if block[1] == "python":
                 # Padded, so that a traceback gives the line of the page.

@@ -39,7 +39,7 @@ for name, fit in {"df=16": wiggly, "LOOCV": chosen}.items():
 narrow = gl.loess("wage ~ age", wage, span=0.2)
 wide = gl.loess("wage ~ age", wage, span=0.5)
 robust = gl.loess("wage ~ age", wage, span=0.5, robust=True)
-print(gl.anova(wide, narrow))
+print(gl.anova(wide, narrow).round(2))
 
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
 panels = {
@@ -50,8 +50,8 @@ for ax, (title, fits) in zip(axes, panels.items(), strict=True):
     ax.scatter(wage.age, wage.wage, s=4, color="0.8")
     for label, fit in fits.items():
         ax.plot(ages["age"], fit.predict(ages), label=label)
-    ax.set(title=title, xlabel="age")
-    ax.legend(frameon=False, loc="upper right", bbox_to_anchor=(1, 0.82))
+    ax.set(title=title, xlabel="age", ylim=(0, 370))
+    ax.legend(frameon=False, loc="upper center", ncols=3, fontsize="small", columnspacing=1)
 axes[0].set_ylabel("wage")
 figure.savefig("figures/smoothers-curves.png")
 
@@ -60,8 +60,8 @@ figure.savefig("figures/smoothers-curves.png")
 #
 # ## How flexible?
 #
-# `cross_validate` scores formulas on the same folds. Each curve is flat near its minimum, so the one-standard-error
-# rule takes the simplest model that is within one standard error of the best.
+# `cross_validate` scores formulas on the same folds. Each error curve is flat near its minimum, so any choice
+# there does about as well. The one-standard-error rule takes the simplest model within one standard error of the best.
 
 # %%
 by_df = gl.cross_validate([f"wage ~ s(age, df={df})" for df in (1, 2, 3, 4, 6, 8, 12, 16)], wage)
@@ -75,6 +75,10 @@ for ax, errors in zip(axes, (by_df, by_span), strict=True):
 figure.savefig("figures/smoothers-errors.png")
 
 # %% [markdown]
+# Here that rule goes too far: it takes the straight line, and the widest span. The standard errors are large because
+# the few very high earners fall unevenly among the folds. That moves every formula's error alike, and so says little
+# about their differences. The least error, at about 7 df in both tables, agrees with leave-one-out above.
+#
 # ## Several predictors: backfitting
 #
 # An additive model smooths each variable's partial residuals in turn, until no curve changes. `pvalue_nonlinear`

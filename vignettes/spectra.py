@@ -65,7 +65,9 @@ print(doublet.summary())
 doublet.plot().savefig("figures/spectra-doublet.png")
 
 centre, areas = doublet.peaks["center"][0], doublet.peaks["area"]
-print(f"\nRatio of the areas: {areas[0] / areas[1]:.2f} (truth 2)")
+slopes, both = np.array([1, -areas[0] / areas[1]]) / areas[1], ["area[0]", "area[1]"]
+ratio_se = np.sqrt(slopes @ doublet.cov_params().loc[both, both] @ slopes)
+print(f"\nRatio of the areas: {areas[0] / areas[1]:.2f} ± {ratio_se:.2f} (truth 2)")
 print(f"a from this line alone: {WAVELENGTHS[0] * 3 / (2 * np.sin(np.radians(centre / 2))):.4f} (truth 4.1568)\n")
 
 # %% [markdown]
@@ -135,7 +137,7 @@ found = gl.fit_peaks(
     nmr.assign(broad=broad).query("5 < ppm < 5.5"),
 )
 print("The doublet (truth: centres 5.2 and 5.3, fwhm 0.025, areas 0.5)")
-print(found.peaks[["center", "fwhm", "area", "area_se"]].round(4), end="\n\n")
+print(found.peaks[["center", "fwhm", "fwhm_se", "area", "area_se"]].round(4), end="\n\n")
 
 figure, (top, bottom) = plt.subplots(2, figsize=(8, 5.5), sharex=True, layout="constrained")
 top.plot(ppm, nmr["signal"], color="0.4", linewidth=0.6)
@@ -200,8 +202,8 @@ bond = gl.nls("k^2 * chi ~ k^2 * ripple(k, R, sigma2, A)", window, start=start, 
 compare(bond, shell)
 
 # %% [markdown]
-# The background spline took a little of the ripple, which is most of the error above. Dividing out the fitted shell
-# and fitting the background again gives it back.
+# The background spline took a little of the ripple, and that misfit is most of the residuals. Dividing out the fitted
+# shell and fitting the background again gives it back: the standard errors fall to a quarter, and `R` meets the truth.
 
 # %%
 for _ in range(3):

@@ -140,6 +140,9 @@ print("", rich.summary(), sep="\n")
 rich.plot().savefig("figures/wage-logistic-terms.png", dpi=130)
 
 # %% [markdown]
+# Only 79 men earn that much, so the evidence on age is weak. The test that its curve is zero (p = 0.10) and the test
+# that it is straight (p = 0.03) are different approximations, and here they fall on either side of 0.05.
+#
 # Intervals are made on the logit scale and then mapped back, so they stay between 0 and 1 and are not symmetric.
 # They are wide at both ends: high earners are rare among the young, and the old are few.
 

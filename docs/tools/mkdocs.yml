@@ -1,0 +1,64 @@
+# From the top of the repository: mkdocs build --strict -f docs/tools/mkdocs.yml
+site_name: gamlite
+docs_dir: ..
+site_dir: ../../site
+exclude_docs: tools/
+# So that the built pages can be opened as files.
+use_directory_urls: false
+theme: readthedocs
+extra_css: [site.css]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [../..]
+          options:
+            docstring_options: { warn_unknown_params: true }
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            line_length: 100
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Coming from R: coming-from-r.md
+  - Models:
+      - Formulas: formulas.md
+      - Fits and their results: results.md
+      - Additive models: additive-models.md
+      - Smoothers: smoothers.md
+      - Selection: selection.md
+      - Signals: signals.md
+  - Data:
+      - Inputs: inputs.md
+      - Large data: large-data.md
+      - Other libraries: other-libraries.md
+      - Saving: saving.md
+  - Vignettes:
+      - Wages: vignettes/wage.md
+      - Three smoothers: vignettes/smoothers.md
+      - Bikeshare: vignettes/bikeshare.md
+      - Hitters: vignettes/hitters.md
+      - Spectra: vignettes/spectra.md
+      - Physical models: vignettes/physical_models.md
+      - More rows than memory: vignettes/big_data.md
+  - Reference:
+      - Calibration: calibration.md
+      - Speed: speed.md
+      - Limits: limits.md
+      - Architecture: architecture.md
+      - API: api.md
