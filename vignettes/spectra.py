@@ -149,6 +149,9 @@ bottom.legend(frameon=False)
 figure.savefig("figures/spectra-nmr.png")
 
 # %% [markdown]
+# The centres are right. The line nearer the water comes out too wide and too large, by more than its standard errors,
+# which take the subtracted water as exact.
+#
 # ## EXAFS
 #
 # Above an absorption edge, the photoelectron scatters from the neighbouring atoms, and the absorption ripples:

@@ -20,7 +20,6 @@ plugins:
         python:
           paths: [../..]
           options:
-            docstring_options: { warn_unknown_params: true }
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
@@ -29,6 +28,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false
