@@ -2,8 +2,8 @@
 
 Bayesian bands cover well if the smoothing bias is small beside the variance. That fails where a gentle curve is
 estimated as a line: the band then holds lines alone (Marra and Wood 2012, *Coverage properties of confidence
-intervals for generalized additive model components*). So a band leaves each estimated smooth's gentlest curves
-nearly unpenalised. Where the data show a clear curve they are so already, and the band hardly changes.
+intervals for generalized additive model components*). So where a smooth's gentlest curves were mostly
+smoothed away, its band leaves them nearly unpenalised. Where the data show a clear curve, the band is mgcv's.
 Nor does a band take it as known where a shape constraint binds.
 """
 
@@ -18,8 +18,8 @@ from gamlite.terms.base import Term
 
 # About a parabola and a cubic. With one, binary data are not covered 92 times in 100.
 _GENTLEST = 2
-# The penalty that they keep, as a share of their information, so that the band stays finite.
-_KEPT = 0.01
+# Penalties as shares of the information. One up to the first stays; a larger one falls smoothly to the second.
+_MILD, _KEPT = 0.25, 0.01
 
 
 def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
@@ -36,7 +36,11 @@ def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
             for eigenvalues in solution.penalties.matrix[rows]:
                 curved = np.flatnonzero((eigenvalues > 0) & (information > 0))
                 gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:_GENTLEST]]
-                penalty[gentlest] = np.minimum(penalty[gentlest], _KEPT * information[gentlest])
+                shares = solution.penalty[gentlest] / information[gentlest]
+                eased = np.maximum(_MILD**3 / shares**2, _KEPT) * information[gentlest]
+                penalty[gentlest] = np.where(shares > _MILD, eased, penalty[gentlest])
+    if solution.influence is None and np.array_equal(penalty, solution.penalty):
+        return predictor
     try:
         return replace(predictor, solution=replace(solution, covariance=invert(solution.gram, penalty)[0]))
     except np.linalg.LinAlgError:
