@@ -189,6 +189,10 @@ def test_a_search_that_cannot_end_is_refused_but_a_short_one_runs(rng):
     with pytest.raises(gl.DataError, match=r"stepwise\(\) or lasso\(\)"):
         gl.best_subset("y ~ .", wide)
     assert gl.best_subset("y ~ .", wide, max_size=2).selected[2] == ("x7", "x90")
+    with gl.options(max_subset=5), pytest.raises(gl.DataError, match="the limit is 5"):
+        gl.best_subset("y ~ .", wide.iloc[:, -7:])
+    with pytest.raises(gl.DataError, match="so few rows"):
+        gl.best_subset("y ~ .", wide.iloc[:42, -41:])
     with gl.options(max_bytes=1e5), pytest.raises(gl.DataError, match="memory"):
         gl.lasso("y ~ .", wide)
 
@@ -255,3 +259,10 @@ def test_cross_validate_estimates_smoothness_in_each_fold(d):
 def test_cross_validate_allows_a_level_that_a_fold_lacks(d):
     d.iloc[0, d.columns.get_loc("g")] = "zenith"
     assert np.isfinite(gl.cross_validate(["y ~ g", "y ~ s(g, bs='re')"], d).to_numpy()).all()
+
+
+def test_cross_validate_backfits_local_terms(d):
+    formula, folds = "y ~ lo(x, span=0.4) + g", np.arange(120) % 3
+    errors = [d.y[folds == k] - gl.gam(formula, d[folds != k]).predict(d[folds == k]) for k in range(3)]
+    want = np.mean(np.concatenate(errors) ** 2)
+    assert gl.cross_validate(formula, d, cv=folds)["cv_error"].item() == pytest.approx(want, rel=1e-6)

@@ -63,6 +63,13 @@ def test_ridge_and_elastic_net(r, d, columns, family):
     assert_same_steps(gl.elastic_net(formula, d, l1_ratio=0.3, **common), want["net"])
 
 
+def test_the_default_ridge_grid_gives_the_fits_of_glmnet(r, hitters):
+    want, table = r("paths")["ridge"], gl.ridge("Salary ~ .", hitters, cv=None).table
+    assert_allclose(table.index * hitters.Salary.std(ddof=0), want["grid"], rtol=1e-9)
+    # glmnet's first fit is at an infinite penalty, whatever its label.
+    assert_allclose(table["deviance"].iloc[1:], want["deviance"][1:], rtol=1e-7)
+
+
 @pytest.mark.parametrize("way", ["exhaustive", "forward", "backward"])
 def test_weighted_subsets(r, d, columns, way):
     function, options = (gl.best_subset, {}) if way == "exhaustive" else (gl.stepwise, {"direction": way})

@@ -231,7 +231,7 @@ def _path(
         response, spec = request.response(family), request.learner().spec(request.formula)
         method, folds = make(spec), read_folds(cv, seed, data, weights, request.source, response)
         if isinstance(method, Subsets):
-            method.check_effort(response.n, family.is_linear, folds.count + 1)
+            method.check_effort(response.n, family.is_linear, folds.count)
         task = Task(request.recipe(function, **arguments, cv=None), request.source, response, family, spec, method)
         return Path(task, task.run(folds), tuple(notes))
 

@@ -37,24 +37,26 @@ class Subsets(Method):
     def count(self) -> int:
         return len(self.edges) - 1
 
-    def check_effort(self, n: int, is_linear: bool, searches: int) -> None:
+    def check_effort(self, n: int, is_linear: bool, folds: int) -> None:
         """Refuse a search that would not end."""
         count, columns, most = self.count, int(self.edges[-1]), min(self.most, n)
-        rows, remedy = min(n, columns), "Give a smaller max_size, or use"
+        rows, searches = min(n, columns), folds + 1
         if self.direction == "backward" and columns + 1 >= n:
             raise DataError(
                 f"Backward selection starts from all {columns:,} columns, and needs more rows than that, not {n:,}. "
                 "Use direction='forward', or lasso()."
             )
         if self.direction == "all":
-            # Bounds cut nothing while the candidates can fit the rows exactly.
-            limit = settings().max_subset // (1 if columns + 1 < n else 2)
+            # Bounds cut nothing while the candidates can fit the training rows exactly.
+            is_bounded = columns + 1 < n - (n / folds if folds > 1 else 0)
+            limit = settings().max_subset // (1 if is_bounded else 2)
             subsets = sum(comb(count, size) * (1 if size == most else count) for size in range(min(most, 12) + 1))
-            if count > limit and searches * subsets * rows * (columns / count) ** 2 > _MOST_ENUMERATED:
+            is_short = most < min(count, 12) and searches * subsets * rows * (columns / count) ** 2 < _MOST_ENUMERATED
+            if count > limit and not is_short:
                 raise DataError(
                     f"best_subset would search {count:,} candidates, and the limit is {limit}"
-                    f"{'' if columns + 1 < n else ' with so few rows'}: the time grows exponentially. "
-                    f"{remedy} stepwise() or lasso(); or raise gl.options(max_subset=)."
+                    f"{'' if is_bounded else ' with so few rows'}: the time grows exponentially. "
+                    "Give a smaller max_size, or use stepwise() or lasso(); or raise gl.options(max_subset=)."
                 )
             check_memory(
                 most * (columns + 1) * (rows + 2) * settings().threads, "This search", "Give a smaller max_size"

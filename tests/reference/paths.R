@@ -41,6 +41,9 @@ for (family in names(responses)) {
   }
 }
 
+ridge <- tight(glmnet, x, d$Salary, alpha = 0)
+answers$ridge <- list(grid = ridge$lambda, deviance = deviance(ridge))
+
 for (method in c("exhaustive", "forward", "backward")) {
   s <- summary(leaps::regsubsets(x, y - offset, weights = w, nvmax = 19, method = method))
   answers[[method]] <- list(rss = s$rss, cp = s$cp, adjr2 = s$adjr2)
