@@ -262,6 +262,8 @@ def test_cross_validate_allows_a_level_that_a_fold_lacks(d):
 
 
 def test_cross_validate_backfits_local_terms(d):
+    # Every fold has the same values of x, so that neither side interpolates between nodes.
+    d["x"] = np.repeat(np.sort(d.x)[::3], 3)
     formula, folds = "y ~ lo(x, span=0.4) + g", np.arange(120) % 3
     errors = [d.y[folds == k] - gl.gam(formula, d[folds != k]).predict(d[folds == k]) for k in range(3)]
     want = np.mean(np.concatenate(errors) ** 2)
