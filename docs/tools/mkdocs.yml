@@ -25,7 +25,6 @@ plugins:
             heading_level: 3
             line_length: 100
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
