@@ -1,6 +1,5 @@
 """Additive models as scikit-learn estimators."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from gamlite.arrays import Array
 from gamlite.data.frames import as_frame, column_names, read_rows, read_weights
 from gamlite.data.table import Column, Labels
 from gamlite.errors import DataError, FormulaError, listing
-from gamlite.families.binomial import Binomial
+from gamlite.families.binomial import WeightedBinomial
 from gamlite.fit import Fit
 from gamlite.formula.algebra import parse_formula
 from gamlite.formula.scope import Scope
@@ -23,19 +22,6 @@ from gamlite.formula.syntax import names_in, quote
 from gamlite.regression import gam
 
 __all__ = ["GAMClassifier", "GAMRegressor"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeightedBinomial(Binomial):
-    """scikit-learn's weights count rows, in fractions too.
-
-    Separated classes have no optimum, so a weight of 2 equals a repeated row only from the same start.
-    """
-
-    wants_whole_numbers = False
-
-    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
-        return np.full(len(y), overall)
 
 
 class _GAM(BaseEstimator):

@@ -83,3 +83,16 @@ class QuasiBinomial(Binomial):
         """The beta distribution with this mean and variance, or as near as its range allows."""
         precision = np.maximum(weights / dispersion - 1, 1e-6)
         return special.betainc(mu * precision, (1 - mu) * precision, np.clip(y, 0, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedBinomial(Binomial):
+    """scikit-learn's weights count rows, in fractions too.
+
+    Separated classes have no optimum, so a weight of 2 equals a repeated row only from the same start.
+    """
+
+    wants_whole_numbers = False
+
+    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
+        return np.full(len(y), overall)
