@@ -1,5 +1,6 @@
 """`Fit`, the result of every fitting function, and `anova` between fits."""
 
+import os
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -306,6 +307,19 @@ class Fit:
         text = updated(recipe.formula, formula)
         fit = without_idle(recipe.function, text, data, weights=weights, env=scope, **recipe.arguments)
         return self._with_like_errors(fit) if isinstance(fit, Fit) else fit
+
+    @computation()
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """Write the fit as JSON and arrays, for `gl.load`. A failed save leaves an earlier file as it was.
+
+        Args:
+            path: The file, by convention ending in ".gamlite".
+            rows: Whether to include the fitted rows, which residuals, diagnostics and refits need.
+                A `loess` fit predicts from its points, so its file reveals them either way.
+        """
+        from gamlite.saving.files import save
+
+        save(self, path, rows)
 
     def _with_like_errors(self, other: "Fit") -> "Fit":
         return other.robust(kind) if (kind := robust_kind(self._model)) else other

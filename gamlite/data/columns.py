@@ -105,7 +105,7 @@ def _dates(name: str, values: Any) -> Reading:
         raise DataError(
             f"The dates in column {name!r} have no common time zone. Convert them with pd.to_datetime(..., utc=True)."
         ) from error
-    zone = None if dates.tz is None else _zone_name(dates.tz)
+    zone = None if dates.tz is None else zone_name(dates.tz)
     instants = (dates.tz_convert(None) if zone else dates).to_numpy()
     days = (instants - np.datetime64(0, "D")) / _DAY
     span = np.fmax.reduce(days, initial=-np.inf) - np.fmin.reduce(days, initial=np.inf)
@@ -117,7 +117,7 @@ def _dates(name: str, values: Any) -> Reading:
     return read_numbers(name, days, ColumnType("date", zone))
 
 
-def _zone_name(zone: datetime.tzinfo) -> str:
+def zone_name(zone: datetime.tzinfo) -> str:
     """A name by which pandas finds the zone again, which dateutil's zones do not print."""
     if not type(zone).__module__.startswith("dateutil"):
         return str(zone)

@@ -37,6 +37,7 @@ class Source(ABC):
     """Complete rows of positive weight."""
 
     census: Census
+    has_rows: ClassVar[bool] = True
     most_levels: ClassVar[float] = np.inf
 
     @abstractmethod

@@ -40,6 +40,8 @@ class _Picture:
     @classmethod
     def along(cls, model: Model, node: Node | None, ax: Any) -> "_Picture":
         """Draw the data and residuals along an expression, or else along the fitted values."""
+        if not model.source.has_rows and node is not None and len(model.predictor.variables) == 1:
+            return cls._without_rows(model, node, ax)
         table = model.source.sample(model.n)
         fitted = model.by_row(model.predictor.eta)
         x = fitted if node is None else numbers(node, table)
@@ -47,6 +49,16 @@ class _Picture:
         type_ = NUMBER if node is None else Variable(node, model.source).type
         picture = cls(model, table[order], x[order], type_, *_panels(ax))
         picture._data(fitted[order], "fitted value" if node is None else label_of(node))
+        return picture
+
+    @classmethod
+    def _without_rows(cls, model: Model, node: Node, ax: Any) -> "_Picture":
+        """A grid stands in for the rows. If they were evenly spaced, it has their places."""
+        (name,), count = model.predictor.variables, (model.n - 1) * -(-_GRID_POINTS // model.n) + 1
+        table = Table({name: np.linspace(*Variable(Name(name, name), model.source).range(), count)}, count)
+        order = np.argsort(x := numbers(node, table), kind="stable")
+        picture = cls(model, table[order], x[order], Variable(node, model.source).type, *panels(1, ax))
+        label_axes(picture.axes[0], label_of(node), model.response.label)
         return picture
 
     def _data(self, fitted: Array, label: str) -> None:
@@ -129,7 +141,8 @@ def plot_peaks(model: Model, node: Node, components: Callable[[Table], Array], a
             top.annotate(str(i), place, ha="center", va="center", size="small", color=colour(1), zorder=5)
     under = picture.line(x, background, color=GREY, linewidth=1, linestyle="--", zorder=2)
     whole = picture.line(x, background + np.sum(peaks, axis=0))
-    legend(top, [top.collections[-1], whole, last, under], ["data", "fit", "peaks", "background"])
+    handles = ({"data": top.collections[-1]} if model.source.has_rows else {}) | {"fit": whole, "peaks": last}
+    legend(top, [*handles.values(), under], [*handles, "background"])
     return picture.figure
 
 

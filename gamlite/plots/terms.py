@@ -50,8 +50,10 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
         raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {len(selections)}. Name them in terms=.")
     if style.residuals and style.scale == "response" and model.family.link != "identity":
         raise ValueError("Partial residuals are on the link scale.")
+    # A fit that was saved without its rows has no rug, and its source refuses residuals.
+    sample = model.source.sample(MOST_POINTS) if model.source.has_rows or style.residuals else Table({}, 0)
     figure, axes = panels(len(selections), ax)
-    sample, model = model.source.sample(MOST_POINTS), _centred_on_information(model)
+    model = _centred_on_information(model)
     for selection, panel in zip(selections, axes, strict=True):
         _Panel(model, selection, style, sample, panel).draw()
     return figure
@@ -122,7 +124,7 @@ class _Panel:
         handles = [draw(axis, band[:, i], i, len(groups)) for i in range(len(groups))]
         if self.style.scale == "link":
             self.ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-        if not has_levels:
+        if not has_levels and self.sample.n:
             self._rug(name)
         if self.style.residuals:
             self._residuals(shown, has_levels)
@@ -232,14 +234,8 @@ class _Panel:
                 scatter(self.ax, x[groups == group], y[groups == group], colour(group))
 
     def _surface(self, axes: dict[str, Any], heights: Array) -> None:
-        from scipy.spatial import KDTree
-
         (across, x), (up, y) = axes.items()
-        rows = np.array([_shares(self._values(name), axis) for name, axis in axes.items()]).T
-        nodes = np.stack(np.meshgrid(_shares(x, x), _shares(y, y), indexing="ij"), axis=-1)
-        # The gaps of a variable with few values are no reason to blank the surface.
-        reach = max(_TOO_FAR, *(0.75 / max(len(np.unique(values)) - 1, 1) for values in rows.T))
-        heights = np.ma.masked_where(KDTree(rows).query(nodes)[0] > reach, heights.reshape(len(x), -1)).T
+        heights = np.ma.masked_where(self.sample.n > 0 and self._is_far(axes), heights.reshape(len(x), -1)).T
         if self.style.scale == "link":
             top = np.abs(heights).max() or 1
             shades: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
@@ -251,10 +247,20 @@ class _Panel:
         # An inset takes no column of the grid from the other panels.
         bar = self.ax.figure.colorbar(filled, cax=self.ax.inset_axes((1.03, 0, 0.04, 1)), label=literal(self._label()))
         bar.ax.tick_params(labelsize="small")
-        if self.style.residuals or self.sample.n <= 1000:
+        if self.style.residuals or 0 < self.sample.n <= 1000:
             spots = (_drawable(self._values(name)) for name in axes)
             self.ax.scatter(*spots, s=2, color="0.15", alpha=0.35, linewidths=0)  # type: ignore[misc]
         label_axes(self.ax, self._axis_label(across), self._axis_label(up))
+
+    def _is_far(self, axes: dict[str, Any]) -> Array:
+        from scipy.spatial import KDTree
+
+        x, y = axes.values()
+        rows = np.array([_shares(self._values(name), axis) for name, axis in axes.items()]).T
+        nodes = np.stack(np.meshgrid(_shares(x, x), _shares(y, y), indexing="ij"), axis=-1)
+        # The gaps of a variable with few values are no reason to blank the surface.
+        reach = max(_TOO_FAR, *(0.75 / max(len(np.unique(values)) - 1, 1) for values in rows.T))
+        return KDTree(rows).query(nodes)[0] > reach
 
     def _quantiles(self) -> None:
         """The predicted effects against normal quantiles."""

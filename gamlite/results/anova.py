@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.linalg import cholesky
 from gamlite.results.model import Model
@@ -43,6 +44,8 @@ def _stage(model: Model, by_likelihood: bool = False) -> Stage:
 
 def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
     spec = replace(model.solved("anova()").spec, terms=terms)
+    if not model.source.has_rows:
+        refuse_without_rows("This anova fits again, so it")
     try:
         return _stage(model.refitted(spec))
     except DataError:

@@ -14,6 +14,7 @@ from gamlite.families.continuous import Gaussian
 from gamlite.formula.syntax import Name, names_in
 from gamlite.results.model import Model
 from gamlite.results.predictor import TermPredictor
+from gamlite.results.rowless_nesting import REMEDY, has_same_frame, plainly_contains, shared_columns
 from gamlite.runtime import muted
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.plain import Factor, Numeric
@@ -32,6 +33,42 @@ def check_comparable(first: Model, second: Model) -> int:
     if families[0] != families[1]:
         found = " and ".join(f"{m.family} with the {m.family.link} link" for m in (first, second))
         raise DataError(f"anova needs one family and link, but the fits {names} are {found}.")
+    has_rows = first.source.has_rows and second.source.has_rows
+    tables = _same_rows(first, second, names) if has_rows else None
+    shared = set() if has_rows else shared_columns(first, second, names)
+
+    predictors = first.predictor, second.predictor
+    # Nesting of non-linear formulas cannot be decided from their columns, but their deviances may disprove it.
+    if not (isinstance(predictors[0], TermPredictor) and isinstance(predictors[1], TermPredictor)):
+        small, large = sorted((first, second), key=lambda model: -model.df_resid)
+        gain = (small.deviance - large.deviance) / (small.deviance or 1)
+        is_impossible = gain < -1e-6 or (small.df_resid == large.df_resid and gain > 1e-6)
+        if is_impossible and large.predictor.has_variances and float(large.df_resid).is_integer():
+            raise DataError(f"The fits {names} are not nested, or one is at a local minimum. Compare their aic.")
+        return 0
+    if tables is None:
+        return _direction_without_rows(predictors[0], predictors[1], shared, names)
+    forward = _is_within(predictors[0], tables[0], predictors[1], tables[1])
+    backward = _is_within(predictors[1], tables[1], predictors[0], tables[0])
+    if not (forward or backward):
+        raise DataError(f"The fits {names} are not nested, so anova's test does not apply. Compare their aic.")
+    return forward - backward
+
+
+def _direction_without_rows(first: TermPredictor, second: TermPredictor, shared: set[str], names: str) -> int:
+    def is_within(small: TermPredictor, large: TermPredictor) -> bool:
+        return has_same_frame(small, large, shared) and all(
+            plainly_contains(large, term) or _smooths_contain(large, small, term) for term in small.spec.terms
+        )
+
+    forward, backward = is_within(first, second), is_within(second, first)
+    if not (forward or backward):
+        raise DataError(f"The fits {names} are not nested, as far as can be told without their rows. {REMEDY}")
+    return forward - backward
+
+
+def _same_rows(first: Model, second: Model, names: str) -> tuple[Table, Table]:
+    """Both fits' rows, which must have one response and the same weights."""
     tables = _aligned(first, second, names)
     (y, weights), (other_y, other_weights) = (
         m.response.observe(t) for m, t in zip((first, second), tables, strict=True)
@@ -45,21 +82,7 @@ def check_comparable(first: Model, second: Model) -> int:
     prior, other_prior = (1 if given is None else given for given in (weights, other_weights))
     if not (has_same_weight and np.allclose(prior, other_prior, 1e-12, 0)):
         raise DataError(f"anova needs the same weights, but the fits {names} have different ones.")
-
-    predictors = first.predictor, second.predictor
-    # Nesting of non-linear formulas cannot be decided from their columns, but their deviances may disprove it.
-    if not (isinstance(predictors[0], TermPredictor) and isinstance(predictors[1], TermPredictor)):
-        small, large = sorted((first, second), key=lambda model: -model.df_resid)
-        gain = (small.deviance - large.deviance) / (small.deviance or 1)
-        is_impossible = gain < -1e-6 or (small.df_resid == large.df_resid and gain > 1e-6)
-        if is_impossible and large.predictor.has_variances and float(large.df_resid).is_integer():
-            raise DataError(f"The fits {names} are not nested, or one is at a local minimum. Compare their aic.")
-        return 0
-    forward = _is_within(predictors[0], tables[0], predictors[1], tables[1])
-    backward = _is_within(predictors[1], tables[1], predictors[0], tables[0])
-    if not (forward or backward):
-        raise DataError(f"The fits {names} are not nested, so anova's test does not apply. Compare their aic.")
-    return forward - backward
+    return tables
 
 
 def _aligned(first: Model, second: Model, names: str) -> tuple[Table, Table]:

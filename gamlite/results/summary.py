@@ -34,7 +34,7 @@ class Summary(Report):
 
 def summarise(model: Model) -> Summary:
     coefficients, smooths = _coefficient_table(model), smooth_table(model)
-    notes = [*model.notes, *model.remarks, *basis_remarks(model)]
+    notes = [*model.notes, *model.remarks, *(basis_remarks(model) if model.source.has_rows else ())]
     if robust_kind(model) and len(smooths):
         notes.append("Tests of nonlinearity, and of random, cyclic or select=True smooths, are not robust.")
     is_estimated = model.family.estimates_dispersion

@@ -25,12 +25,13 @@ def working_columns(solution: Solution, table: Table) -> Array:
 @dataclass(frozen=True, eq=False)
 class PeakPredictor(CurvePredictor):
     """`labels` are the peaks() terms'. RR' for R = `root` is the covariance of the background's working
-    coefficients, the areas and the pattern's free parameters."""
+    coefficients, the areas and the pattern's free parameters. `means` has each unit profile's mean over the rows."""
 
     background: SolvedPredictor
     pattern: Pattern
     labels: tuple[str, ...]
     areas: Array
+    means: Array
     root: Array
 
     @property
@@ -80,8 +81,9 @@ class PeakPredictor(CurvePredictor):
         return np.vstack([self.background.eta(table), self.areas[:, None] * self.pattern.columns(self.x(table))])
 
     def contributions(self, table: Table) -> Array:
-        """The sum of each peaks() term, then each term of the background."""
-        columns, background = self.pattern.columns(self.x(table)), self.background
+        """The sum of each peaks() term, then each term of the background. With an intercept, all are centred."""
+        background = self.background
+        columns = self.pattern.columns(self.x(table)) - self.means[:, None] * background.spec.intercept
         sums = [self.areas[span] @ columns[span] for span in self.pattern.spans]
         return np.array([*sums, *(background.contribution(term, table) for term in background.spec.terms)])
 

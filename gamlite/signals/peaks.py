@@ -72,9 +72,8 @@ class PeakFit(Fit):
     def predict_terms(self, new: Any = None) -> pd.DataFrame:
         """Each term's centred share of the prediction. For each peak by itself, see `components`."""
         model, predictor = self._model, self._predictor
-        means = model.by_row(predictor.contributions).mean(axis=1, keepdims=True) * predictor.background.spec.intercept
         labels = [*predictor.labels, *(term.label for term in predictor.background.spec.terms)]
-        return on_rows(model, new, lambda table: predictor.contributions(table) - means, labels)
+        return on_rows(model, new, predictor.contributions, labels)
 
     @computation()
     def summary(self) -> Summary:
@@ -173,7 +172,7 @@ def _fit(trace: Trace, given: Pattern, background: Solution, labels: tuple[str, 
     basis, triangle = trace.factors
     coefficients = solve_triangular(triangle, basis @ (trace.y - found.areas @ found.profiles * trace.roots))
     fitted = SolvedPredictor(replace(background, coefficients=coefficients))
-    return PeakPredictor(fitted, pattern, labels, found.areas, errors.root), found.squares
+    return PeakPredictor(fitted, pattern, labels, found.areas, found.profiles.mean(axis=1), errors.root), found.squares
 
 
 def _failure(problem: str, is_named: Array, pattern: Pattern, given: Pattern) -> str:

@@ -1,0 +1,150 @@
+"""Records and their values as JSON, and back. docs/saving.md lists the forms."""
+
+import datetime
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gamlite.arrays import Array
+from gamlite.formula.syntax import Call
+from gamlite.results.model import Recipe
+from gamlite.saving.archive import NUMBER_KINDS, Packer, unpack
+from gamlite.saving.catalogue import METHODS, ONLY_WITH_ROWS, RECORDS, saved_fields
+from gamlite.saving.checks import check_record
+from gamlite.saving.row_labels import index_from, index_parts
+
+_KINDS = {record: kind for kind, record in RECORDS.items()}
+
+
+class Encoder:
+    """`records` has each record once, after all those that it holds. `calls` are those of the caller's functions."""
+
+    def __init__(self, has_rows: bool) -> None:
+        self.records: list[Any] = []
+        self.calls: list[Call] = []
+        self.packer = Packer()
+        self._has_rows = has_rows
+        # Each record is kept beside its place, so that its id is not used again.
+        self._places: dict[int, tuple[int, Any]] = {}
+
+    def encode(self, value: Any) -> Any:
+        if type(value) in _KINDS:
+            return {"record": self._place(value)}
+        match value:
+            case np.bool_() | np.integer() | np.floating():
+                return {"scalar": self.encode(float(value) if isinstance(value, np.floating) else value.item())}
+            case None | str() | bool() | int():
+                return value
+            case float():
+                return value if math.isfinite(value) else {"float": repr(value)}
+            case tuple():
+                return list(map(self.encode, value))
+            case list():
+                return {"list": self.encode(tuple(value))}
+            case Mapping():
+                return {"dict": self.encode((tuple(value), tuple(value.values())))}
+            case slice():
+                return {"slice": [int(value.start), int(value.stop)]}
+            case np.ndarray() if value.dtype.kind in NUMBER_KINDS:
+                return {"array": self.packer.add(value)}
+            case np.ndarray() if value.dtype.kind in "OU":
+                return {"objects": self.encode((tuple(value.ravel().tolist()), value.shape, value.dtype.kind == "U"))}
+            case sparse.sparray():
+                rows = value.tocsr()
+                return {"sparse": self.encode((rows.data, rows.indices, rows.indptr, rows.shape))}
+            case pd.Index():
+                return {"index": self.encode(index_parts(value))}
+            case datetime.date() if type(value) is datetime.date:
+                return {"date": value.isoformat()}
+        remedy = " If it labels the rows, fit to data.reset_index(drop=True)." * self._has_rows
+        raise ValueError(f"This fit holds a {type(value).__name__}, which cannot be saved.{remedy}")
+
+    def _place(self, record: Any) -> int:
+        if id(record) not in self._places:
+            kind, values = _KINDS[type(record)], {}
+            for key, name in saved_fields(RECORDS[kind]).items():
+                values[key] = self._field(record, name)
+            self._places[id(record)] = len(self.records), record
+            self.records.append([kind, values])
+        return self._places[id(record)][0]
+
+    def _field(self, record: Any, name: str) -> Any:
+        match record, name:
+            case Call(), "function" if record.function is not None:
+                self.calls.append(record)
+                return {"function": record.name}
+            case Recipe(), "function":
+                return {"method": record.function.__name__}
+            case Recipe(), "env":
+                return self.encode({key: value for key, value in record.env.items() if not callable(value)})
+        value = getattr(record, name)
+        return self.encode(value if self._has_rows else ONLY_WITH_ROWS.get((type(record), name), value))
+
+
+class Decoder:
+    """Builds only what the catalogue lists, and checks each record before another can hold it."""
+
+    def __init__(self, records: list[Any], pools: Mapping[str, Array], functions: Mapping[str, Any]) -> None:
+        self._pools, self._functions = pools, functions
+        self._built: list[Any] = []
+        for kind, values in records:
+            self._built.append(self._record(kind, values))
+
+    def _record(self, kind: str, values: dict[str, Any]) -> Any:
+        if kind not in RECORDS:
+            raise ValueError(f"{kind!r:.60} is no kind of record")
+        names = saved_fields(RECORDS[kind])
+        if values.keys() != names.keys():
+            raise ValueError(f"a {kind} record has the wrong fields")
+        given = {names[key]: self.decode(value) for key, value in values.items()}
+        if RECORDS[kind] is Recipe:
+            given["env"] = given["env"] | dict(self._functions)
+        try:
+            check_record(record := RECORDS[kind](**given))
+        except ValueError as error:
+            raise ValueError(f"in a {kind} record, {error}") from None
+        return record
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(self.decode, value))
+        if not isinstance(value, dict):
+            return value
+        ((form, content),) = value.items()
+        match form, self.decode(content):
+            case "record", int(place) if 0 <= place < len(self._built):
+                return self._built[place]
+            case "scalar", int(number) | float(number):
+                return np.array(number)[()]
+            case "float", "nan" | "inf" | "-inf":
+                return float(content)
+            case "list", tuple(items):
+                return list(items)
+            case "dict", (keys, items):
+                return dict(zip(keys, items, strict=True))
+            case "slice", (int(start), int(stop)):
+                return slice(start, stop)
+            case "array", _:
+                return unpack(self._pools, *content)
+            case "objects", (items, shape, is_text):
+                return np.fromiter(items, object, len(items)).reshape(shape).astype(str if is_text else object)
+            case "sparse", (entries, columns, starts, shape):
+                matrix = sparse.csr_array((entries, columns, starts), shape)
+                # SciPy's products have no bounds checks either.
+                matrix.check_format(full_check=True)
+                if (np.diff(matrix.indptr) < 0).any():
+                    raise ValueError("the rows of a sparse matrix are out of order")
+                return matrix
+            case "index", parts:
+                return index_from(*parts)
+            case "date", text:
+                return datetime.date.fromisoformat(text)
+            case "method", name if name in METHODS:
+                return METHODS[name]
+            case "function", name if name in self._functions:
+                return self._functions[name]
+        raise ValueError(f"{value!r:.60} is no known value")

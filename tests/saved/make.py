@@ -1,0 +1,168 @@
+"""Write a file of each kind of fit, with what it must give: `python tests/saved/make.py`.
+
+Files go to the folder of the present version of the format. Once a version is released, its folder never changes.
+"""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gamlite as gl
+from gamlite.saving.catalogue import RECORDS, saved_fields
+from gamlite.saving.files import VERSION
+
+STATISTICS = (
+    *("nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic", "rsquared", "rsquared_adj"),
+    *("loocv", "params", "bse", "edf", "lam"),
+)
+
+
+def softened(x, power):
+    return np.abs(x) ** power
+
+
+ENV = {"softened": softened, "knots": [0.3, 0.6]}
+
+
+def rows(n=120, seed=0):
+    random = np.random.default_rng(seed)
+    x, z, noise = random.uniform(size=n), random.uniform(size=n), random.normal(size=n)
+    t, group = np.linspace(0, 1, n), np.arange(n) % 40
+    mean = np.sin(5 * x) + z + np.sin(group) / 2
+    columns = {
+        "x": x,
+        "z": z,
+        "t": t,
+        "g": random.choice(["north", "east", "süd"], n),
+        "k": random.integers(1, 4, n),
+        "id": [f"p{i}" for i in group],
+        "flag": random.uniform(size=n) < 0.5,
+        "day": pd.Timestamp("2020-01-01", tz="Europe/Paris") + pd.to_timedelta(np.round(300 * z), unit="D"),
+        "w": random.uniform(1, 2, n),
+        "y": mean + 0.3 * noise,
+        "size": np.exp(mean + 0.3 * noise),
+        "count": random.poisson(np.exp(mean + 0.5 * noise)),
+        "win": (mean + noise > 0.6).astype(int),
+        "signal": 1 + gl.profile(t, 0.3, 0.1, "gaussian") + gl.profile(t, 0.7, 0.1, "gaussian") + 0.1 * noise,
+    }
+    return pd.DataFrame(columns, pd.Index([f"row {i}" for i in range(n)], name="case"))
+
+
+def new_rows():
+    """Well inside the fitted ranges."""
+    new = rows().iloc[20:26]
+    return new.assign(x=np.linspace(0.1, 0.9, 6), z=np.linspace(0.8, 0.2, 6), t=np.linspace(0.11, 0.93, 6))
+
+
+def _classifier(d):
+    from gamlite.sklearn import GAMClassifier
+
+    return GAMClassifier("s(x, k=5) + g").fit(d[["x", "g"]], d.win).fit_
+
+
+def _parquet(d, folder=tempfile.TemporaryDirectory()):  # noqa: B008  (it must outlive the call)
+    d.to_parquet(path := Path(folder.name) / "rows.parquet", row_group_size=50)
+    return gl.gam("count ~ s(x, k=5) + g + factor(k)", path, family="poisson")
+
+
+def _aliased(d):
+    with warnings.catch_warnings(action="ignore", category=gl.GamliteWarning):
+        return gl.lm("y ~ x + I(2 * x) + z", d)
+
+
+LINEAR = "y ~ poly(x, 3) + z + g"
+FITS = {
+    "lm": lambda d: gl.lm("y ~ ns(x, knots=knots) + C(g, Sum) * flag + day + factor(k)", d, weights="w", env=ENV),
+    "lm_bases": lambda d: gl.lm("y ~ bs(x, df=5) + piecewise(z, [0.5], 1) + fourier(t, 1, 2) + rbf(w, 3)", d),
+    "lm_expressions": lambda d: gl.lm(
+        "log(size) ~ softened(x, 1.5) + cut(z, c(-Inf, 0.5, Inf)) + I(g %in% c('east', 'north')) + scale(w)", d, env=ENV
+    ),
+    "lm_aliased": _aliased,
+    "robust": lambda d: gl.gam("y ~ s(x, k=5) + g", d).robust("HC3"),
+    "binomial": lambda d: gl.glm("cbind(count, k) ~ x + g", d, family="binomial", link="probit"),
+    "quasibinomial": lambda d: gl.glm("win ~ x", d, family="quasibinomial"),
+    "poisson": lambda d: gl.glm("count ~ x + offset(log(w))", d, family="poisson"),
+    "quasipoisson": lambda d: gl.glm("count ~ x", d, family="quasipoisson"),
+    "gamma": lambda d: gl.gam("size ~ s(x, k=5)", d, family="gamma", link="log"),
+    "inverse_gaussian": lambda d: gl.glm("size ~ x", d, family="inverse_gaussian", link="log"),
+    "negative_binomial": lambda d: gl.gam("count ~ s(x, k=5)", d, family="negative_binomial"),
+    "tweedie": lambda d: gl.glm("count ~ x", d, family=gl.Tweedie(power=1.4)),
+    "gam": lambda d: gl.gam("y ~ s(x, k=5, by=g) + g + s(z, bs='ps', k=6) + s(t, bs='cc', k=5)", d, select=True),
+    "gam_tensor": lambda d: gl.gam("y ~ te(x, z, k=3) + s(t, bs='tp', k=4)", d, criterion="GCV"),
+    "gam_random": lambda d: gl.gam("y ~ s(x, k=5) + s(id, bs='re')", d),
+    "gam_shaped": lambda d: gl.gam("y ~ s(z, k=5, constraint='increasing') + s(x, k=5)", d),
+    "gam_lo": lambda d: gl.gam("y ~ lo(round(x, 1)) + s(z, k=5)", d),
+    "smooth_spline": lambda d: gl.smooth_spline("y ~ round(x, 1)", d, df=5),
+    "loess": lambda d: gl.loess("y ~ x + z", d, robust=True),
+    "best_subset": lambda d: gl.best_subset(LINEAR, d, cv=None).at(2),
+    "stepwise": lambda d: gl.stepwise(LINEAR, d, unit="column", cv=None).at(2),
+    "ridge": lambda d: gl.ridge("win ~ x + g", d, family="binomial", lam=[0.1], cv=None).at(0.1),
+    "lasso": lambda d: gl.lasso(LINEAR, d, unpenalized="z", cv=None).at(0.05),
+    "lasso_wavelet": lambda d: gl.lasso("signal ~ wavelet(t, 'haar', 3)", d, cv=None).at(0.05),
+    "elastic_net": lambda d: gl.elastic_net(LINEAR, d, cv=None).at(0.05),
+    "lars": lambda d: gl.lars(LINEAR, d, cv=None).at(3),
+    "pcr": lambda d: gl.pcr(LINEAR, d, cv=None).at(3),
+    "pls": lambda d: gl.pls(LINEAR, d, cv=None).at(2),
+    "nls": lambda d: gl.nls(
+        "y ~ a * sin(b * x) + softened(z, p)", d, start={"a": 1, "b": 5, "p": 1}, bounds={"a": (0, None)}, env=ENV
+    ),
+    "fit_peaks": lambda d: gl.fit_peaks("signal ~ peaks(t, [0.3, 0.7]) + t", d),
+    "wavelet_smooth": lambda d: gl.wavelet_smooth("signal ~ t", d),
+    "parquet": _parquet,
+    "classifier": _classifier,
+}
+# These are also kept with their rows.
+WITH_ROWS = ("lm", "gam_lo")
+
+
+def answers(fit, new, has_rows=False):
+    """All the numbers that the fit gives. What it refuses is left out."""
+    asks = {name: lambda name=name: getattr(fit, name) for name in STATISTICS} | {
+        "predict": lambda: fit.predict(new),
+        "predict_interval": lambda: fit.predict_interval(new),
+        "predict_terms": lambda: fit.predict_terms(new),
+        "smooths": lambda: fit.summary().smooths,
+        "partial": lambda: fit.partial(fit.edf.index[-1]).iloc[::50],
+    }
+    if has_rows:
+        asks |= {"resid": lambda: fit.resid.iloc[:6], "hatvalues": lambda: fit.hatvalues.iloc[:6]}
+    found = {}
+    for name, ask in asks.items():
+        try:
+            found[name] = np.asarray(ask(), float).ravel().tolist()
+        except ValueError:
+            continue
+    return found
+
+
+def record_fields():
+    return {kind: sorted(saved_fields(record)) for kind, record in RECORDS.items()}
+
+
+def _write(path, entries):
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    folder = Path(__file__).parent / f"v{VERSION}"
+    folder.mkdir(exist_ok=True)
+    # The tests read these rows back, so that they need no random numbers to stay the same.
+    new_rows().to_json(folder / "new.json", orient="table", double_precision=15)
+    new, expected = pd.read_json(folder / "new.json", orient="table"), {}
+    for name, make in FITS.items():
+        fit = make(rows())
+        for has_rows in (False, True) if name in WITH_ROWS else (False,):
+            stem = f"{name}_with_rows" if has_rows else name
+            fit.save(folder / f"{stem}.gamlite", rows=has_rows)
+            expected[stem] = answers(fit, new, has_rows)
+    _write(folder / "expected.json", expected)
+    _write(folder / "fields.json", record_fields())
+
+
+if __name__ == "__main__":
+    main()
