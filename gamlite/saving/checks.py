@@ -192,6 +192,7 @@ def _term(term: Term) -> None:
     _optional(term.transform, term.size, len(term.names))
     _require(term.transform is not None or term.size == len(term.names))
     _require(all(0 <= smooth.start <= len(term.names) - smooth.width for smooth in term.smooths))
+    _require(not term.smooths or sum(smooth.width for smooth in term.smooths) == len(term.names))
 
 
 def _spec(spec: Spec) -> None:
