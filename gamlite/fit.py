@@ -40,6 +40,7 @@ class Fit:
 
     @property
     def formula(self) -> str:
+        """The formula, as text."""
         return self._model.recipe.formula.text
 
     @property
@@ -54,6 +55,7 @@ class Fit:
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom: the rows, less what the fit used."""
         return self._model.df_resid
 
     @property
@@ -63,6 +65,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the iterations met their tolerance."""
         return self._model.converged
 
     @property
@@ -86,11 +89,13 @@ class Fit:
     @property
     @computation()
     def aic(self) -> float:
+        """Akaike's criterion. As in mgcv, it allows for smoothness that was estimated."""
         return self._model.information(2)
 
     @property
     @computation()
     def bic(self) -> float:
+        """As `aic`, with each degree of freedom costing log n."""
         return self._model.information(np.log(self.nobs))
 
     @property
@@ -131,11 +136,13 @@ class Fit:
     @property
     @computation()
     def tvalues(self) -> pd.Series:
+        """Each coefficient over its standard error."""
         return self._by_coefficient(self._model.predictor.coefficients / self._errors())
 
     @property
     @computation()
     def pvalues(self) -> pd.Series:
+        """Two-sided: from t where the dispersion is estimated, and else from the normal."""
         return self._by_coefficient(predictions.two_sided(self._model, self.tvalues.to_numpy()))
 
     @computation()
@@ -173,6 +180,7 @@ class Fit:
 
     @property
     def fittedvalues(self) -> pd.Series:
+        """The mean of each fitted row."""
         return self.predict()
 
     @property
@@ -242,10 +250,13 @@ class Fit:
     ) -> pd.DataFrame:
         """One term's centred curve: `fit, se, lower, upper`, indexed by its variable.
 
+        `se` is mgcv's. For a nearly straight or constrained smooth, the bounds also allow for curvature that
+        was smoothed away.
+
         Args:
             term: A term's label; or a variable's name, which adds up the terms of that variable alone.
             at: The variable's values, or a table for several variables; by default a grid over the data.
-            derivative: 1 or 2 for the curve's slope or curvature, in its first variable.
+            derivative: 1 or 2 for the curve's slope or curvature, in the variable named, or else the term's first.
             simultaneous: Whether the band covers the whole curve at once, and not each point by itself.
             level: The coverage.
             scale: "response" gives the mean, with the other terms at their averages and without offsets.
@@ -351,7 +362,7 @@ class Fit:
 
     @computation()
     def check(self) -> "Figure":
-        """Diagnostics: a QQ plot, residuals against the fit, leverages, and whether each basis is large enough."""
+        """A QQ plot, the residuals and the response against the fit, and whether each basis is large enough."""
         from gamlite.plots.check import plot_checks
 
         return plot_checks(self._model)

@@ -106,7 +106,10 @@ class GAMRegressor(RegressorMixin, _GAM):
     Args:
         formula: A right side, such as `"s(age) + education"`. By default, a smooth of each numeric column and a
             factor for each other.
-        family, link, criterion, select: As in `gl.gam`.
+        family: As in `gl.gam`.
+        link: As in `gl.gam`.
+        criterion: As in `gl.gam`.
+        select: As in `gl.gam`.
         env: The constants and functions that the formula names.
 
     Attributes:
@@ -127,6 +130,7 @@ class GAMRegressor(RegressorMixin, _GAM):
         self.criterion, self.select, self.env = criterion, select, env
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a table or an array. `sample_weight` gives the prior weights."""
         frame, y, weights = self._inputs(X, y, sample_weight)
         right = self._right_side(frame)
         self.fit_ = self._fitted(frame, right, y.astype(float), weights, family=self.family, link=self.link)
@@ -154,6 +158,7 @@ class GAMClassifier(ClassifierMixin, _GAM):
         self.formula, self.criterion, self.select, self.env = formula, criterion, select, env
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a table or an array. A `sample_weight` of 2 counts as a repeated row."""
         frame, y, weights = self._inputs(X, y, sample_weight)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -177,6 +182,7 @@ class GAMClassifier(ClassifierMixin, _GAM):
         return odds[0] if len(odds) == 1 else np.column_stack(odds)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, which stays finite where that underflows."""
         odds = self.decision_function(X)
         if odds.ndim == 1:
             return special.log_expit(np.column_stack([-odds, odds]))
@@ -187,5 +193,6 @@ class GAMClassifier(ClassifierMixin, _GAM):
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
         odds = self.decision_function(X)
         return self.classes_[(odds > 0).astype(int) if odds.ndim == 1 else odds.argmax(axis=1)]

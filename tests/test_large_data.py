@@ -324,10 +324,7 @@ def test_refusals(rows, folder, tmp_path, monkeypatch):
 
 def test_missing_extra_gives_the_install_command(folder):
     code = f"import sys; sys.modules['pyarrow'] = None; import gamlite; gamlite.lm('y ~ x', {str(folder)!r})"
-    assert (
-        "pip install 'gamlite[parquet]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
-    )
+    assert "pip install pyarrow" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
 
 
 def test_passes_are_few_and_read_only_what_they_need(folder, passes):

@@ -22,7 +22,7 @@ try:
     import pyarrow as pa
     import pyarrow.parquet as pq
 except ImportError as error:
-    raise ImportError("Reading Parquet needs pyarrow. Install it with: pip install 'gamlite[parquet]'") from error
+    raise ImportError("Reading Parquet needs pyarrow. Install it with: pip install pyarrow") from error
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 
