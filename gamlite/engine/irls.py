@@ -14,13 +14,15 @@ from numpy.linalg import LinAlgError
 from gamlite.arrays import Array
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Trial
-from gamlite.engine.problem import Problem, Quadratic, Survey
+from gamlite.engine.problem import Batch, Problem, Quadratic, Survey
 from gamlite.engine.smoothness import Chooser
 from gamlite.errors import DataError
 
 MOST_ITERATIONS = 200
 _MOST_HALVINGS = 40
 _MOST_CANCELLATION = 1e9
+# A last step of this length in a log mean leaves an error of about its square.
+_SETTLED = 1e-4
 
 
 class Outcome(NamedTuple):
@@ -66,11 +68,11 @@ class Loop:
         """`model` has Fisher's weights and no drift, so where those matter it cannot be the last."""
         family = self.problem.family
         is_final = family.is_linear or not self.chooser.is_estimating
-        before = np.inf
+        first, before = model, np.inf
         for iteration in range(1, MOST_ITERATIONS + 1):
             trial = self.project(self._choose(model))
             decrement = abs(trial.decrement)
-            if is_final and self._is_done(trial, decrement, before):
+            if is_final and self._is_done(trial, decrement, before) and not self._moves_small_means(trial, first):
                 return Outcome(trial, True, iteration)
             if (advanced := self._advance(trial)) is None:
                 break
@@ -102,6 +104,29 @@ class Loop:
             return True
         # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.
         return 0.1 * before < decrement <= 1e-9 * size + _rounding(model)
+
+    def _moves_small_means(self, trial: Trial, first: Quadratic) -> bool:
+        """Whether the step still moves means that are too small to count in the deviance.
+
+        Under a log link they sink by one a step, as if separated. But a positive response holds its mean above
+        zero, so they will arrive. The rows are read only if the step is long: by the present weights, or by
+        those of `first`.
+        """
+        family, step = self.problem.family, trial.step
+        if family.link != "log":
+            return False
+        decrement, constant = abs(trial.decrement), len(self.coordinates.extra)
+        total_weight = abs(trial.model.raw_gram.head[constant, constant])
+        is_long = decrement > 1e-2 * total_weight or step @ (first.gram @ step) > 1e3 * decrement
+        if not is_long or family.allows(np.array([-1.0])).all():
+            return False
+        raw = self.coordinates.raw(step)
+
+        def count(batch: Batch) -> int:
+            is_held = batch.y * batch.full_weights() > 0
+            return int(np.count_nonzero(is_held & (np.abs(batch.rows.times(raw)) > _SETTLED)))
+
+        return self.problem.total(self.coordinates, count) > 0
 
     def _advance(self, trial: Trial) -> Quadratic | None:
         """The working model at the end of the step, halved until the penalised deviance falls."""

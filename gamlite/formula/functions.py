@@ -1,7 +1,8 @@
 """The functions and operators that work row by row, with R's meaning."""
 
 import operator
-from collections.abc import Callable, Hashable
+import re
+from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
-from gamlite.data.table import Column, Labels, as_labels
+from gamlite.data.table import Column, ColumnType, Labels, as_labels
 from gamlite.data.text import warn_of_near_misses
 from gamlite.errors import DataError, FormulaError, listing
 
@@ -86,6 +87,26 @@ def _factor(x: Column, levels: Any = None) -> Labels:
     return Labels(recoded[labels.codes], tuple(order), declared=True)
 
 
+def _renamed(x: Labels, names: Iterable[Hashable]) -> Labels:
+    """A name for each level. Levels that get one name are merged."""
+    order: dict[Hashable, int] = {}
+    recoded = np.array([order.setdefault(name, len(order)) for name in names], np.int32)
+    return Labels(recoded[x.codes], tuple(order), declared=True)
+
+
+def _labelled(x: Labels, names: tuple[str, ...]) -> Labels:
+    """`x` comes from `_factor`, so that the levels that have names are its first."""
+    if len(others := x.codes[x.codes >= len(names)]):
+        raise DataError(f"the fit never met the value {x.levels[others[0]]!r}, so it has no label.")
+    return _renamed(x, names)
+
+
+def time_names(days: Iterable[Any], kind: Any, zone: str | None) -> list[str]:
+    """Dates or durations as text, with no time of day where that is midnight."""
+    times = ColumnType(kind, zone).restore(np.array(list(days), float))
+    return [re.sub(r" 00:00:00([+-][\d:]+)?$", "", str(time)) for time in times]
+
+
 def _as_numeric(x: Any) -> Array:
     if isinstance(x, Labels | str):
         # R would give each level's position, which is seldom what is meant.
@@ -137,6 +158,7 @@ ON_NUMBERS |= {
     for name, function in vars(np).items()
     if isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None
 }
+ON_NUMBERS["<cbind>"] = lambda *columns: np.column_stack(columns)
 ON_NUMBERS["np.round"] = ON_NUMBERS["round"]
 
 # These take levels and text too.
@@ -155,12 +177,14 @@ ON_ANYTHING: dict[str, Callable[..., Any]] = {
     "as.integer": lambda x: np.trunc(_as_numeric(x)),
     # Learned calls are frozen into these, whose names no formula can spell.
     "<factor>": _factor,
+    "<labelled>": _labelled,
+    "<dated>": lambda x, kind, zone: _renamed(x, time_names(x.levels, kind, zone)),
     "<intervals>": _intervals,
     "<positions>": lambda x: x.codes + 1.0,
 }
 
 # These take a list of constants beside a column.
-WITH_LISTS = ("%in%", "<factor>", "<intervals>")
+WITH_LISTS = ("%in%", "<factor>", "<labelled>", "<intervals>")
 
 
 def as_column(label: str, result: Any) -> Any:

@@ -8,10 +8,12 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.errors import DataError, FormulaError, counted, listing, suggestion
+from gamlite.formula.functions import time_names
 from gamlite.formula.syntax import Call, Constant, Node
 from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
 
 MAX_SEQUENCE = 10**6
+MAX_INTERVALS = 10**5
 
 
 def _apply(name: str, x: Node, *values: Any) -> Call:
@@ -109,15 +111,40 @@ def _as_level(value: Any, levels: list[Hashable]) -> Any:
     return value
 
 
-def as_factor(x: Any, levels: Any = None) -> Node:
+def _texts(labels: Any) -> tuple[str, ...]:
+    if isinstance(labels, Variable):
+        raise FormulaError(f"labels must be constants, but {labels.label!r} comes from a column of the data.")
+    return tuple(f"{label:.15g}" if isinstance(label, float) else str(label) for label in np.atleast_1d(labels))
+
+
+def _with_levels(x: Variable, levels: tuple[Hashable, ...]) -> Node:
+    """Dates and durations are named as such, unless they lie too close together for their names to differ."""
+    node, kind, zone = _apply("<factor>", x.node, levels), x.type.kind, x.type.zone
+    if kind in ("date", "duration") and len(set(time_names(levels, kind, zone))) == len(levels):
+        return _apply("<dated>", node, kind, zone)
+    return node
+
+
+def as_factor(x: Any, levels: Any = None, labels: Any = None) -> Node:
+    """R's `factor`: equal labels merge their levels, and a single label is numbered."""
     x = variable("x", x)
-    present = list(Variable(_apply("<factor>", x.node), x.source).levels().counts)
-    if levels is None:
-        return _apply("<factor>", x.node, tuple(present))
-    wanted = tuple(_as_level(level, present) for level in np.atleast_1d(levels).tolist())
-    if unlisted := set(present).difference(wanted):
-        raise DataError(f"levels= lacks {listing(repr(level) for level in present if level in unlisted)}.")
-    return _apply("<factor>", x.node, wanted)
+    wanted = tuple(present := list(Variable(_apply("<factor>", x.node), x.source).levels().counts))
+    if levels is not None:
+        wanted = tuple(_as_level(level, present) for level in np.atleast_1d(levels).tolist())
+        if unlisted := set(present).difference(wanted):
+            raise DataError(f"levels= lacks {listing(repr(level) for level in present if level in unlisted)}.")
+    if labels is None:
+        return _with_levels(x, wanted)
+    if len(set(wanted)) < len(wanted):
+        raise FormulaError("levels= names a level twice.")
+    if len(names := _texts(labels)) == 1 < len(wanted):
+        names = tuple(f"{names[0]}{i + 1}" for i in range(len(wanted)))
+    if len(names) != len(wanted):
+        raise FormulaError(
+            f"labels has {len(names)} names, for {counted(len(wanted), 'level')}: {listing(map(repr, wanted))}. "
+            "Give one for each, and levels= to say which is which."
+        )
+    return _apply("<labelled>", _apply("<factor>", x.node, wanted), names)
 
 
 def _relevel(x: Any, ref: Any) -> Node:
@@ -126,7 +153,7 @@ def _relevel(x: Any, ref: Any) -> Node:
     ref = _as_level(ref, levels)
     if np.ndim(ref) or ref not in levels:
         raise FormulaError(f"{ref!r} is not a level of the fitted rows.{suggestion(ref, levels)}")
-    return _apply("<factor>", x.node, tuple(sorted(levels, key=lambda level: level != ref)))
+    return _with_levels(x, tuple(sorted(levels, key=lambda level: level != ref)))
 
 
 def cut(
@@ -139,7 +166,7 @@ def cut(
     if len(edges) == 1:
         if low == high:
             raise DataError(f"{x.label!r} is constant, so it cannot be cut.")
-        edges = np.linspace(low, high, whole("breaks", edges[0], least=2) + 1)
+        edges = np.linspace(low, high, whole("breaks", edges[0], least=2, most=MAX_INTERVALS) + 1)
         edges[[0, -1]] = low - (high - low) / 1000, high + (high - low) / 1000
     if len(edges) < 2 or (edges[1:] == edges[:-1]).any():
         raise FormulaError("breaks must be two or more different numbers.")
@@ -147,7 +174,7 @@ def cut(
     if labels is None or labels is False:
         names = _interval_names(_edge_names(x, edges, whole("dig_lab", dig_lab, most=17)), right, closed)
     else:
-        names = tuple(f"{label:.15g}" if isinstance(label, float) else str(label) for label in np.atleast_1d(labels))
+        names = _texts(labels)
     if not len(set(names)) == len(names) == len(edges) - 1:
         raise FormulaError(f"labels must be {len(edges) - 1} different names, one for each interval.")
     intervals = _apply("<intervals>", _apply("positive", x.node), edges, names, right, closed)

@@ -14,10 +14,47 @@ from gamlite.errors import DataError, check_choice
 from gamlite.linalg import cholesky
 from gamlite.results.model import Model
 from gamlite.results.nesting import check_comparable
+from gamlite.results.render import STAR_LEGEND, Section, as_html, as_text
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT
 
 COLUMNS = ["df_resid", "deviance", "df", "delta_deviance", "statistic", "pvalue"]
+
+
+class AnovaTable(pd.DataFrame):
+    """A DataFrame that prints whole, as R's table does. Whatever is derived from it is a plain DataFrame."""
+
+    _metadata = ["_heading", "_headers"]  # noqa: RUF012
+    _heading = ""
+    _headers: Sequence[str] = COLUMNS
+
+    def _sections(self) -> list[Section]:
+        return [Section(self._heading), Section("", ["---", STAR_LEGEND], self, self._headers, missing="")]
+
+    def _is_intact(self) -> bool:
+        return list(self.columns) == COLUMNS and all(dtype.kind == "f" for dtype in self.dtypes)
+
+    def __repr__(self) -> str:
+        return as_text(self._sections()) if self._is_intact() else super().__repr__()
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self._sections()) if self._is_intact() else super()._repr_html_()
+
+
+def _table(rows: list[list[float]], index: Sequence[str] | pd.Index, model: Model, lines: list[str]) -> AnovaTable:
+    table, family = AnovaTable(rows, index, COLUMNS), model.family
+    if family.is_linear:
+        title, headers = "Analysis of Variance Table", ["Res.Df", "RSS", "Df", "Sum of Sq"]
+    else:
+        title = f"Analysis of Deviance Table ({family.name}, {family.link} link)"
+        headers = ["Resid. Df", "Resid. Dev", "Df", "Deviance"]
+    table._heading = "\n".join([title, *lines])
+    table._headers = [*headers, *(["F", "Pr(>F)"] if family.estimates_dispersion else ["Chisq", "Pr(>Chi)"])]
+    return table
+
+
+def _formula(model: Model) -> str:
+    return " ".join(model.recipe.formula.text.split())
 
 
 class Stage(NamedTuple):
@@ -86,7 +123,8 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
     for (before, after), direction in zip(pairwise(stages), directions, strict=True):
         direction = direction or np.copysign(1, before.df_resid - after.df_resid)
         rows.append([after.df_resid, after.deviance, *_test(before, after, scale, direction)])
-    return pd.DataFrame(rows, pd.RangeIndex(len(rows), name="model"), COLUMNS)
+    lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
+    return _table(rows, pd.RangeIndex(len(rows), name="model"), models[0], lines)
 
 
 def by_term(model: Model, kind: str) -> pd.DataFrame:
@@ -97,14 +135,15 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         stages = _sequence(model)
         rows = [[after.df_resid, after.deviance, *_test(before, after, scale)] for before, after in pairwise(stages)]
         labels = [INTERCEPT if spec.intercept else "<none>", *(term.label for term in spec.terms)]
-        return pd.DataFrame([_first(stages[0]), *rows], labels, COLUMNS)
+        return _table([_first(stages[0]), *rows], labels, model, [f"Terms added in order: {_formula(model)}"])
 
     if scale.df and not full.is_adaptive:
         # R's drop1 takes its F from the deviance, where anova takes it from Pearson's statistic.
         scale = Scale(max(model.deviance / scale.df, model.rounding), scale.df)
     dropped = _droppable(spec.terms)
     rows = [[s.df_resid, s.deviance, *_test(s, full, scale)] for s in (_without(model, term) for term in dropped)]
-    return pd.DataFrame([_first(full), *rows], ["<none>", *(term.label for term in dropped)], COLUMNS)
+    labels = ["<none>", *(term.label for term in dropped)]
+    return _table([_first(full), *rows], labels, model, [f"Each term dropped in turn: {_formula(model)}"])
 
 
 def _droppable(terms: Sequence[Term]) -> list[Term]:

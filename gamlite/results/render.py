@@ -14,12 +14,13 @@ STAR_LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
 class Section(NamedTuple):
-    """A heading over lines, a table, or both. `headers` replace the table's column names."""
+    """A heading over lines, a table, or both. `headers` replace the table's column names, and `missing` its NaNs."""
 
     heading: str = ""
     lines: Sequence[str] = ()
     table: pd.DataFrame | None = None
     headers: Sequence[str] | None = None
+    missing: str = "NA"
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -57,7 +58,10 @@ def _cells(section: Section) -> list[list[str]]:
     columns = [["", *(" ".join(str(label).splitlines()) for label in section.table.index)]]
     for name, header, (_, values) in zip(names, section.headers or names, section.table.items(), strict=True):
         is_text = pd.api.types.is_string_dtype(values)
-        cells = values.tolist() if is_text else _column(name, values.astype(float).tolist())
+        if is_text:
+            cells = values.tolist()
+        else:
+            cells = [cell.replace("NA", section.missing) for cell in _column(name, values.astype(float).tolist())]
         columns.append([header + "    " * name.startswith("pvalue"), *cells])
     return columns
 
@@ -85,7 +89,8 @@ def as_html(sections: Sequence[Section]) -> str:
     parts = []
     for section in sections:
         if section.heading:
-            parts.append(f"<p><strong>{_escaped(section.heading)}</strong></p>")
+            title, *rest = map(_escaped, section.heading.split("\n"))
+            parts.append(f"<p>{'<br>'.join([f'<strong>{title}</strong>', *rest])}</p>")
         if section.table is not None:
             header, *rows = ([_escaped(cell.strip()) for cell in row] for row in zip(*_cells(section), strict=True))
             body = "".join(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import prod
 from types import MethodType
 
@@ -13,21 +14,23 @@ from gamlite.formula.freeze import Freezer
 from gamlite.formula.scope import Scope
 from gamlite.formula.syntax import Call, Node, label_of
 from gamlite.runtime import ordered_map
-from gamlite.terms.base import Basis, Term, check_width, product_transform
+from gamlite.settings import check_memory
+from gamlite.terms.base import SQUARE_MATRICES, Basis, Term, check_width, product_transform
 from gamlite.terms.fourier import fourier
 from gamlite.terms.local import lo
-from gamlite.terms.plain import Factor, coded, plain
-from gamlite.terms.polynomials import piecewise, poly
+from gamlite.terms.plain import Factor, cbind, coded, plain
+from gamlite.terms.polynomials import Piecewise, Polynomial, about_near_origin, piecewise, poly
 from gamlite.terms.radial import rbf
 from gamlite.terms.smooths import SmoothBuilder
 from gamlite.terms.spec import INTERCEPT, Spec
-from gamlite.terms.splines import bs, ns
+from gamlite.terms.splines import Spline, bs, ns
 from gamlite.terms.wavelets import wavelet
 
 # Each is given a Variable for an argument that varies by row, and else a constant.
 BASES: dict[str, Callable[..., Basis]] = {
     "C": coded,
     "bs": bs,
+    "cbind": cbind,
     "ns": ns,
     "piecewise": piecewise,
     "poly": poly,
@@ -81,14 +84,32 @@ class Learner:
         # Sorting a long column for its knots is worth a thread.
         is_long = isinstance(self.source, Snapshot) and self.source.census.n > CHUNK_ROWS
         calls: list[Node] = [node for node in nodes if isinstance(node, Call) and is_long]
-        learned = dict(zip(calls, ordered_map(learn, calls), strict=True))
-        learned |= {node: learn(node) for node in nodes if node not in learned}
+        rest = [node for node in nodes if not (isinstance(node, Call) and is_long)]
+        learned: dict[Node, Basis | Term] = {}
+        cells = 0
+        for node, part in zip([*calls, *rest], chain(ordered_map(learn, calls), map(learn, rest)), strict=True):
+            learned[node] = part
+            # Each of these holds a square matrix, so many that are allowed alone could fill the memory together.
+            if isinstance(part, Spline | Term) and part.transform is not None:
+                cells += part.transform.size
+                check_memory(SQUARE_MATRICES * cells, f"The terms as far as {node.text}")
+        for node, part in learned.items():
+            if isinstance(part, Polynomial | Piecewise) and _has_margins(node, formula, learned):
+                learned[node] = about_near_origin(part, self.source)
         terms = _distinctly_named(_terms(formula, learned), formula.intercept)
         return Spec(terms, formula.intercept, tuple(freezer.freeze(node) for node in formula.offsets))
 
     def smooth(self, call: Call) -> Term:
         builder = SmoothBuilder(call, self.source, self.select, self.knots)
         return self.freezer.apply(call, MethodType(SMOOTHS[call.name], builder))
+
+
+def _has_margins(node: Node, formula: Formula, learned: dict[Node, Basis | Term]) -> bool:
+    """Whether adding constants to the node's columns would leave the model as it is."""
+    products = {frozenset(product) for product in formula.terms}
+    if formula.intercept or any(all(isinstance(learned[part], Factor) for part in product) for product in products):
+        products.add(frozenset())
+    return all(product - {node} in products for product in products if node in product)
 
 
 def _terms(formula: Formula, learned: dict[Node, Basis | Term]) -> list[Term]:

@@ -15,7 +15,7 @@ from gamlite.errors import DataError, FormulaError, listing, suggestion
 from gamlite.formula.contrasts import Contrast
 from gamlite.formula.evaluate import as_numbers, column
 from gamlite.formula.learned import as_factor
-from gamlite.formula.syntax import Name, label_of
+from gamlite.formula.syntax import Call, Name, label_of
 from gamlite.formula.variable import Variable, variable
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
@@ -106,6 +106,12 @@ def plain(x: Variable) -> Basis:
         return factor(x)
     shape = () if isinstance(x.node, Name) else np.shape(x.example())  # type: ignore[arg-type]
     return Numeric((x.node,), shape[1] if len(shape) == 2 else 1)
+
+
+def cbind(*columns: Any) -> Numeric:
+    """Several numbers as one term."""
+    nodes = tuple(variable("each argument", x).node for x in columns or [None])
+    return Numeric((Call("<cbind>", nodes, (), f"cbind({', '.join(node.text for node in nodes)})"),), len(nodes))
 
 
 def factor(x: Variable, contrast: Contrast | None = None, random: bool = False) -> Factor:

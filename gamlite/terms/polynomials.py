@@ -4,7 +4,7 @@ Orthonormal polynomials follow Stieltjes's recurrence over the fitted rows, as R
     norm[j] p[j+1](x) = (x - shift[j]) p[j](x) - norm[j-1] p[j-1](x).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import comb
 from typing import Any
@@ -12,16 +12,21 @@ from typing import Any
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import Call, Constant
 from gamlite.formula.variable import Variable, constants, flag, variable, whole
+from gamlite.runtime import warn
 from gamlite.terms.base import Basis, Coding, check_width
 
 MAX_DEGREE = 100
 # Up to this degree, rounding cannot spoil the recurrence.
 _SAFE_DEGREE = 6
+# If lower powers leave a smaller share of the highest, rounding has taken too many of its digits.
+_LEAST_SHARE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,4 +160,32 @@ def piecewise(x: Any, knots: Any, degree: Any = 3, continuity: Any = None) -> Pi
         raise DataError(f"the knot {outside[0]:g} is not inside the range of {x.label!r}, {low:g} to {high:g}.")
     if not degree + len(knots):
         raise FormulaError("degree 0 needs at least one knot.")
-    return Piecewise((x.node,), knots, degree, continuity)
+    basis = Piecewise((x.node,), knots, degree, continuity)
+    check_width("The basis", basis.size)
+    return basis
+
+
+def about_near_origin(basis: Polynomial | Piecewise, source: Source) -> Basis:
+    """Raw powers of values far from zero, such as timestamps, are taken about a round number near them.
+
+    With the constant these span the same polynomials, and no float64 coefficients of the plain powers could.
+    """
+    if isinstance(basis, Polynomial) and basis.recurrences:
+        return basis
+    degree = basis.degree if isinstance(basis, Piecewise) else int(basis.degrees.max())
+    for i, node in enumerate(basis.inputs if degree > 1 else ()):
+        x = Variable(node, source)
+        low, high = x.range()
+        width, distance = high - low, max(low, -high)
+        if not 0 < width < distance or (width / distance / 4) ** degree > _LEAST_SHARE:
+            continue
+        origin = round(low, -int(np.floor(np.log10(width))))
+        moved = Call("-", (node, Constant(origin, "")), (), node.text)
+        basis = replace(basis, inputs=(*basis.inputs[:i], moved, *basis.inputs[i + 1 :]))
+        if isinstance(basis, Piecewise):
+            basis = replace(basis, knots=basis.knots - origin)
+        warn(
+            f"{x.label!r} lies so far from zero that rounding would spoil its powers. The coefficients are those "
+            f"of the powers of ({x.label} {'-' if origin > 0 else '+'} {abs(origin):.15g}), which give the same curve."
+        )
+    return basis

@@ -1,6 +1,6 @@
 """The left side of a formula, as the numbers and weights that a family expects."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,15 +8,17 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
-from gamlite.data.table import Table, as_labels
+from gamlite.data.table import NUMBER, ColumnType, Table, as_labels
 from gamlite.data.text import check_factor, check_outcomes
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.base import Family
 from gamlite.families.binomial import Binomial
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.freeze import Freezer
-from gamlite.formula.syntax import Call, Node, label_of
+from gamlite.formula.syntax import Call, Name, Node, label_of
 from gamlite.runtime import total, warn
+
+_UNITS = {"date": ", in days since 1970-01-01", "duration": ", in days"}
 
 
 class Observed(NamedTuple):
@@ -57,10 +59,11 @@ class Response:
         shares = np.divide(successes, trials, out=np.zeros(table.n), where=trials > 0)
         return Observed(shares, trials if table.weights is None else trials * table.weights)
 
-    def outcome(self, family: Family) -> str:
-        """What the model's mean is the mean of, in words."""
+    def outcome(self, family: Family, types: Mapping[str, ColumnType] | None = None) -> str:
+        """What the model's mean is the mean of, in words. `types` are those of the data's columns."""
         if not isinstance(family, Binomial):
-            return f"the mean of {self.label}"
+            type_ = types[node.name] if types and isinstance(node := self.inputs[0], Name) else NUMBER
+            return f"the mean of {self.label}{_UNITS.get(type_.kind, '')}"
         if len(self.inputs) == 2:
             return f"the probability of {self.inputs[0].text} (against {self.inputs[1].text})"
         failure, success = self.levels or (0, 1)
