@@ -301,3 +301,7 @@ def test_an_imported_function_must_be_passed(tmp_path):
 def test_gamlites_own_functions_need_no_env(tmp_path):
     gl.lm("y ~ ns(x, df=3) + log(z)", rows(), env={"ns": gl.ns, "log": np.log}).save(path := tmp_path / "fit.gamlite")
     assert gl.load(path, env={}).nobs == 120
+
+
+def test_the_summary_names_the_units_of_a_date_response(again):
+    assert "the mean of day, in days since 1970" in str(again(gl.lm("day ~ x", rows())).summary())

@@ -71,7 +71,7 @@ def heading_lines(model: Model) -> list[str]:
     return [
         f"Formula: {' '.join(model.recipe.formula.text.split())}",
         f"Family:  {model.family}, {model.family.link} link",
-        f"Models:  {model.response.outcome(model.family)}",
+        f"Models:  {model.response.outcome(model.family, model.source.census.types)}",
         f"Rows:    {rows_used(model.source.census, model.n)}",
         *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
         *([f"Errors:  robust ({kind})"] if kind else []),
