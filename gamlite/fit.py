@@ -326,7 +326,7 @@ class Fit:
         Args:
             path: The file, by convention ending in ".gamlite".
             rows: Whether to include the fitted rows, which residuals, diagnostics and refits need.
-                A `loess` fit predicts from its points, so its file reveals them either way.
+                A `loess` of several predictors cannot be saved without them.
         """
         from gamlite.saving.files import save
 

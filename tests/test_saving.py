@@ -170,10 +170,32 @@ def test_with_rows_everything_works(again):
     assert_series_equal(loaded.update(". ~ g").resid, fit.update(". ~ g").resid)
 
 
-def test_a_large_loess_predicts_beyond_its_grid(again):
-    fit, new = gl.loess("y ~ x", rows(8000)), {"x": [-0.1, 0.5, 1.1]}
-    assert fit._model.predictor.surface.grid is not None
-    assert_frame_equal(again(fit).predict_interval(new), fit.predict_interval(new))
+@pytest.mark.parametrize(
+    ("formula", "n", "arguments"),
+    [
+        ("y ~ x", 150, {}),
+        ("y ~ x", 150, {"span": 0.1, "degree": 1, "robust": True}),
+        ("y ~ pmax(x, 0.6)", 150, {"span": 0.3}),
+        ("y ~ x", 8000, {}),
+    ],
+)
+def test_a_loess_is_saved_as_its_curve_and_not_its_rows(formula, n, arguments, again):
+    d = rows(n)
+    fit, new = gl.loess(formula, d, **arguments), {"x": np.concatenate([d.x[:50], np.linspace(-0.5, 1.5, 501)])}
+    loaded = again(fit)
+    assert_allclose(loaded.predict_interval(new), fit.predict_interval(new), rtol=1e-9, atol=1e-11)
+    assert not hasattr(loaded._model.predictor.surface, "sums")
+    with pytest.raises(gl.DataError, match="rows=True"):
+        loaded.predict({"x": [1e6]})
+
+
+def test_a_loess_surface_is_saved_only_with_its_rows(tmp_path):
+    fit, path = gl.loess("y ~ x + z", rows()), tmp_path / "surface.gamlite"
+    with pytest.raises(gl.DataError, match="rows=True"):
+        fit.save(path)
+    assert not path.exists()
+    fit.save(path, rows=True)
+    assert_frame_equal(gl.load(path).predict_interval(rows()), fit.predict_interval(rows()))
 
 
 def test_sparse_coordinates(again):

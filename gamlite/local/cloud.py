@@ -145,6 +145,11 @@ class Cloud:
         (x,) = self.rows
         return (x[: len(x) - self.neighbours] + x[self.neighbours :]) / 2
 
+    def kinks(self) -> Array:
+        """On a line, where the fit is not smooth: at each row, and where another row becomes the farthest."""
+        (x,), last = self.rows, self.neighbours - 1
+        return np.unique(np.concatenate([self.points[0], self._handovers, (x[: len(x) - last] + x[last:]) / 2]))
+
     def _radii(self, targets: Array) -> Array:
         """The distance to the farthest neighbour. A span above 1 stretches it as in R."""
         if len(self.points) == 1:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.local.cloud import Cloud, Estimates
+from gamlite.local.cloud import Cloud, Estimates, Window
 from gamlite.local.grid import Grid, refine
 from gamlite.runtime import warn
 
@@ -47,6 +47,14 @@ class Surface:
                 _warn_of_miss(miss)
                 return cls(cloud, sums, grid, values)
         return cls(cloud, sums, None, exact(cloud.points))
+
+    @property
+    def window(self) -> Window:
+        return self.cloud.window
+
+    def breaks(self) -> Array:
+        """On a line, the places between which it is smooth."""
+        return self.cloud.kinks() if self.grid is None else self.grid.axes[0]
 
     def at_points(self, count: int = 4) -> Array:
         """The first `count` Estimates at the cloud's own points."""

@@ -1,15 +1,18 @@
 """The predictor of a loess fit, which has a curve and no coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.data.outline import refuse_without_rows
 from gamlite.data.table import Table
 from gamlite.design.blocks import Block, dense_block
+from gamlite.errors import DataError
 from gamlite.formula.syntax import Node
 from gamlite.local.surface import Surface
+from gamlite.local.tracing import Tracing
 from gamlite.results.predictor import TermPredictor
 from gamlite.terms.base import Basis, Smooth, Term
 from gamlite.terms.spec import INTERCEPT, Spec
@@ -19,14 +22,14 @@ from gamlite.terms.spec import INTERCEPT, Spec
 class FittedCurve(Basis):
     """The fit itself, as one column."""
 
-    surface: Surface
+    predictor: "LoessPredictor"
 
     @property
     def size(self) -> int:
         return 1
 
     def block(self, table: Table) -> Block:
-        return dense_block(self.surface.at(self.surface.cloud.window.points(table), 1))
+        return dense_block((self.predictor.eta(table) - self.predictor.level)[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +38,21 @@ class LoessPredictor(TermPredictor):
 
     A robust fit also has `linear`, the fit without robustness weights. As in R, that one gives the leverages,
     and the smoother matrix L of which `trace` is tr L and `squares` is tr L'L.
+    Without its rows, a fit has a Tracing of the surface's value and variance.
     """
 
     label: str
     factors: tuple[Node, ...]
     level: float
     mean: float
-    surface: Surface
+    surface: Surface | Tracing
     linear: Surface | None
     trace: float
     squares: float
 
     @cached_property
     def spec(self) -> Spec:
-        basis = FittedCurve(self.surface.cloud.window.inputs, self.surface)
+        basis = FittedCurve(self.surface.window.inputs, self)
         smooth = Smooth(self.label, 0, np.eye(1), np.ones((1, 1)), np.empty(0), df=self.trace - 1)
         return Spec((Term(self.label, self.factors, (basis,), np.eye(1), (self.label,), (smooth,)),))
 
@@ -83,18 +87,34 @@ class LoessPredictor(TermPredictor):
             "A loess fit has pointwise bands only. For derivatives or simultaneous bands, use gam() with lo()."
         )
 
-    def _points(self, table: Table) -> Array:
-        return self.surface.cloud.window.points(table)
+    def _fit_and_variance(self, points: Array) -> Array:
+        if isinstance(self.surface, Tracing):
+            return self.surface.at(points)
+        return self.surface.at(points)[[0, 2 if self.linear is None else 3]]
 
     def eta(self, table: Table) -> Array:
-        return self.level + self.surface.at(self._points(table), 1)[0]
+        surface, points = self.surface, self.surface.window.points(table)
+        return self.level + (surface.at(points) if isinstance(surface, Tracing) else surface.at(points, 1))[0]
 
     def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
-        fit, _, variance, squares = self.surface.at(self._points(table))
-        return self.level + fit, variance if self.linear is None else squares
+        fit, variance = self._fit_and_variance(self.surface.window.points(table))
+        return self.level + fit, variance
 
     def leverages(self, table: Table, weights: Array) -> Array:
-        return weights * (self.linear or self.surface).at(self._points(table), 2)[1]
+        if isinstance(surface := self.linear or self.surface, Tracing):
+            refuse_without_rows()
+        return weights * surface.at(surface.window.points(table), 2)[1]
+
+    def without_rows(self) -> "LoessPredictor":
+        surface = self.surface
+        if isinstance(surface, Tracing):
+            return self
+        if len(surface.window.inputs) > 1:
+            raise DataError(
+                "A loess of several predictors makes each prediction from its rows, so it can only be saved with "
+                "them: pass rows=True. A gam() with lo(x, z) needs none."
+            )
+        return replace(self, surface=Tracing.of(surface.window, self._fit_and_variance, surface.breaks()), linear=None)
 
     def contribution(self, term: Term, table: Table) -> Array:
         return self.eta(table) - self.level - self.mean

@@ -13,6 +13,7 @@ from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.results.curves import is_discrete
 from gamlite.results.diagnostics import basis_remarks
+from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.results.predictor import TermPredictor
 from gamlite.runtime import total
@@ -52,6 +53,8 @@ def without_rows(model: Model) -> RowlessModel:
         return model
     kept = {field.name: getattr(model, field.name) for field in fields(model)}
     kept |= {"source": _outline(model), "remarks": (*model.remarks, *basis_remarks(model))}
+    if isinstance(model.predictor, LoessPredictor):
+        kept["predictor"] = model.predictor.without_rows()
     statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.predictor.has_variances}
     return RowlessModel(**kept, statistics=statistics, fingerprint=fingerprint_of(model))
 

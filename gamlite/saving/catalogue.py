@@ -27,6 +27,7 @@ from gamlite.formula.syntax import Call, Constant, Name
 from gamlite.local.cloud import Cloud, Polynomials, Window
 from gamlite.local.grid import Grid
 from gamlite.local.surface import Surface
+from gamlite.local.tracing import Tracing
 from gamlite.paths.entries import best_subset, elastic_net, lars, lasso, pcr, pls, ridge, stepwise
 from gamlite.paths.fits import StepFit
 from gamlite.paths.predictor import ShrunkenPredictor
@@ -124,6 +125,7 @@ RECORDS: dict[str, type] = {
     "local.grid": Grid,
     "local.polynomials": Polynomials,
     "local.surface": Surface,
+    "local.tracing": Tracing,
     "local.window": Window,
 }
 

@@ -20,6 +20,7 @@ from gamlite.engine.solution import Solution
 from gamlite.local.cloud import MOST_PREDICTORS, Cloud, Polynomials, Window
 from gamlite.local.grid import Grid
 from gamlite.local.surface import Surface
+from gamlite.local.tracing import ORDER, Tracing
 from gamlite.paths.predictor import ShrunkenPredictor
 from gamlite.profiles import SHAPES
 from gamlite.results.loess import LoessPredictor
@@ -171,6 +172,13 @@ def _surface(surface: Surface) -> None:
     _require(grid is None or len(grid.axes) == len(cloud.points))
 
 
+def _tracing(tracing: Tracing) -> None:
+    _ordered(tracing.edges, 2)
+    _shape(tracing.at_edges, 2, len(tracing.edges))
+    _shape(tracing.coefficients, ORDER, 2, len(tracing.edges) - 1)
+    _require(len(tracing.window.inputs) == 1)
+
+
 def _local_polynomials(polynomials: Polynomials) -> None:
     count, dimension = _shape(polynomials.targets, None, len(polynomials.window.inputs))
     _shape(polynomials.radii, count)
@@ -273,7 +281,7 @@ def _model(model: Model) -> None:
     _require(census.types.keys() >= set(predictor.variables), "a column is missing")
     _require(0 < model.n <= census.n)
     if isinstance(predictor, LoessPredictor):
-        surfaces = predictor.surface, predictor.linear or predictor.surface
+        surfaces = [surface for surface in (predictor.surface, predictor.linear) if isinstance(surface, Surface)]
         _require(all(surface.cloud.counts.sum() == census.n for surface in surfaces))
 
 
@@ -295,6 +303,7 @@ _CHECKS: dict[type, Callable[[Any], Any]] = {
     Cloud: _cloud,
     Grid: _grid,
     Surface: _surface,
+    Tracing: _tracing,
     Polynomials: _local_polynomials,
     Smooth: _smooth,
     Term: _term,

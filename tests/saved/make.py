@@ -97,7 +97,7 @@ FITS = {
     "gam_shaped": lambda d: gl.gam("y ~ s(z, k=5, constraint='increasing') + s(x, k=5)", d),
     "gam_lo": lambda d: gl.gam("y ~ lo(round(x, 1)) + s(z, k=5)", d),
     "smooth_spline": lambda d: gl.smooth_spline("y ~ round(x, 1)", d, df=5),
-    "loess": lambda d: gl.loess("y ~ x + z", d, robust=True),
+    "loess": lambda d: gl.loess("y ~ round(x, 1)", d, robust=True),
     "best_subset": lambda d: gl.best_subset(LINEAR, d, cv=None).at(2),
     "stepwise": lambda d: gl.stepwise(LINEAR, d, unit="column", cv=None).at(2),
     "ridge": lambda d: gl.ridge("win ~ x + g", d, family="binomial", lam=[0.1], cv=None).at(0.1),
@@ -116,7 +116,7 @@ FITS = {
     "classifier": _classifier,
 }
 # These are also kept with their rows.
-WITH_ROWS = ("lm", "gam_lo")
+WITH_ROWS = ("lm", "gam_lo", "loess")
 
 
 def answers(fit, new, has_rows=False):
