@@ -7,10 +7,10 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 _began: ContextVar[float | None] = ContextVar("began", default=None)
+# On a worker: the `ended` of each ordered_map that it works for.
+_endings: ContextVar[tuple[threading.Event, ...]] = ContextVar("endings", default=())
 
 
 def ordered_map(
@@ -34,25 +36,37 @@ def ordered_map(
 ) -> Iterator[Result]:
     """Apply `function` on several threads. Results come in order, and few wait at a time.
 
-    `ended` is set when no more results are wanted, so that a long call can give up.
+    `ended` is set when no more results are wanted, so that a long call can give up. A map within such a
+    call gives up by itself, as Ctrl-C reaches only the main thread.
     """
-    threads = min(settings().threads, len(items))
+    threads, outer = min(settings().threads, len(items)), _endings.get()
     if threads <= 1:
-        yield from map(function, items)
+        yield from map(partial(_unless_ended, outer, function) if outer else function, items)
         return
+    ended = ended or threading.Event()
     pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
-            waiting.append(pool.submit(copy_context().run, function, item))
+            waiting.append(pool.submit(copy_context().run, _work, (*outer, ended), function, item))
             if len(waiting) > 2 * threads:
                 yield _result(waiting.popleft())
         while waiting:
             yield _result(waiting.popleft())
     finally:
-        if ended is not None:
-            ended.set()
+        ended.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _work(endings: tuple[threading.Event, ...], function: Callable[[Item], Result], item: Item) -> Result:
+    _endings.set(endings)
+    return _unless_ended(endings, function, item)
+
+
+def _unless_ended(endings: tuple[threading.Event, ...], function: Callable[[Item], Result], item: Item) -> Result:
+    if any(ended.is_set() for ended in endings):
+        raise CancelledError
+    return function(item)
 
 
 def _result(future: Future[Result]) -> Result:
@@ -162,16 +176,22 @@ class _SerialBlas:
         with self._lock:
             if not self._users:
                 self._before = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+                _set_blas_threads([1] * len(self._before))
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                for library, threads in zip(_blas_libraries(), self._before, strict=True):
-                    library.set_num_threads(threads)
+                _set_blas_threads(self._before)
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+        # OpenBLAS's controller would ignore every other thread from now on, and the next call may be another's.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 @cache

@@ -122,11 +122,13 @@ class Loop:
             return False
         raw = self.coordinates.raw(step)
 
-        def count(batch: Batch) -> int:
-            is_held = batch.y * batch.full_weights() > 0
-            return int(np.count_nonzero(is_held & (np.abs(batch.rows.times(raw)) > _SETTLED)))
+        def longest(batch: Batch) -> list[tuple[float, float]]:
+            moves = np.abs(batch.rows.times(raw))
+            return [(moves.max(initial=0, where=batch.y * batch.full_weights() > 0), moves.max())]
 
-        return self.problem.total(self.coordinates, count) > 0
+        held, anywhere = np.max(self.problem.total(self.coordinates, longest), axis=0)
+        # Rows that are really separated drag the others a little, and always will.
+        return bool(held > max(_SETTLED, 1e-2 * anywhere))
 
     def _advance(self, trial: Trial) -> Quadratic | None:
         """The working model at the end of the step, halved until the penalised deviance falls."""

@@ -80,6 +80,8 @@ def _factor(x: Column, levels: Any = None) -> Labels:
     labels = as_labels(x)
     if levels is None:
         return labels
+    if levels == labels.levels:
+        return Labels(labels.codes, labels.levels, declared=True)
     spelling = {level: level for level in labels.levels}
     wanted = [spelling.get(level, level) for level in np.atleast_1d(np.array(levels, object))]
     order: dict[Hashable, int] = {level: i for i, level in enumerate(dict.fromkeys([*wanted, *spelling]))}

@@ -10,12 +10,14 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.levels import LevelCounts, Levels
 from gamlite.data.sketch import PointSketch
-from gamlite.data.source import Result, Source
-from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table
+from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
+from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table, as_labels
 from gamlite.errors import FormulaError
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.syntax import Name, Node, label_of, names_in
 from gamlite.runtime import total
+
+_PROBE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,14 @@ class Variable:
         def count(table: Table) -> LevelCounts:
             return LevelCounts.of(column(node, table), label, most)
 
-        return self._recalled("levels", lambda: total(self.rows.map(count)).levels())
+        # Merging the counts of ids chunk by chunk would take quadratic time.
+        rows = self.source.census.n if self._is_like_ids() else CHUNK_ROWS
+        return self._recalled("levels", lambda: total(self.rows.map(count, rows)).levels())
+
+    def _is_like_ids(self) -> bool:
+        if not isinstance(self.source, Snapshot) or self.source.census.n <= CHUNK_ROWS:
+            return False
+        return len(as_labels(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
 
 
 def distinct_points(xs: Sequence[Variable]) -> Array:

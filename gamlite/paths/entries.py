@@ -27,6 +27,8 @@ from gamlite.terms.spec import Spec
 _FAMILIES = ("gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson")
 _DIRECTIONS = {"forward": "Forward selection", "backward": "Backward selection", "both": "Stepwise selection"}
 
+MAX_PENALTIES = 10_000
+
 
 def best_subset(
     formula: str,
@@ -294,6 +296,8 @@ def _lams(lam: Any) -> Array:
     lams = np.atleast_1d(lam)
     if lams.ndim != 1 or not len(lams) or lams.dtype.kind not in "fiu" or not ((lams >= 0) & (lams < np.inf)).all():
         raise ValueError(f"lam={lam!r:.60} must be a finite number, zero or more, or a list of them.")
+    if len(lams) > MAX_PENALTIES:
+        raise ValueError(f"lam has {len(lams):,} values, and the limit is {MAX_PENALTIES:,}. Use a coarser grid.")
     return np.unique(lams.astype(float))[::-1].copy()
 
 
