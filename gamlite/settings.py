@@ -73,10 +73,18 @@ def _positive(name: str, value: float | None, unchanged: int) -> int:
     return int(value)
 
 
+def _in_units(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1024
+    return f"{size:.3g} TiB"
+
+
 def check_memory(floats: float, what: str, remedy: str = "Use a smaller model") -> None:
     """Refuse, before it starts, a job that would hold this many float64 values."""
     if 8 * floats > _current.max_bytes:
         raise DataError(
-            f"{what} would need about {8 * floats / 2**30:,.3g} GiB of memory, and the limit is "
-            f"{_current.max_bytes / 2**30:,.3g} GiB. {remedy}, or raise gl.options(max_bytes=)."
+            f"{what} would need about {_in_units(8 * floats)} of memory, and the limit is "
+            f"{_in_units(_current.max_bytes)}. {remedy}, or raise gl.options(max_bytes=)."
         )

@@ -158,7 +158,7 @@ CALLS = {
     "lo": lambda d: banded(gl.gam("y ~ lo(x) + s(z, 3)", d), d),
     "loess": lambda d: banded(gl.loess("y ~ x", d, span=0.3, robust=True), d),
     "smooth_spline": lambda d: banded(gl.smooth_spline("y ~ x", d), d),
-    **{name: of_path(getattr(gl, name)) for name in "best_subset stepwise ridge lasso lars pcr pls".split()},
+    **{f.__name__: of_path(f) for f in (gl.best_subset, gl.stepwise, gl.ridge, gl.lasso, gl.lars, gl.pcr, gl.pls)},
     "cross_validate": lambda d: gl.cross_validate(["y ~ x", "y ~ s(x, k=8)"], d, cv=3).cv_error.to_numpy(),
     "nls": lambda d: banded(gl.nls("y ~ a * exp(b * z)", d, start={"a": 1, "b": 1}), d),
     "fit_peaks": lambda d: banded(gl.fit_peaks("y ~ peaks(x, [0.45]) + z", d), d),

@@ -59,10 +59,10 @@ class Response:
         shares = np.divide(successes, trials, out=np.zeros(table.n), where=trials > 0)
         return Observed(shares, trials if table.weights is None else trials * table.weights)
 
-    def outcome(self, family: Family, types: Mapping[str, ColumnType] | None = None) -> str:
+    def outcome(self, family: Family, types: Mapping[str, ColumnType]) -> str:
         """What the model's mean is the mean of, in words. `types` are those of the data's columns."""
         if not isinstance(family, Binomial):
-            type_ = types[node.name] if types and isinstance(node := self.inputs[0], Name) else NUMBER
+            type_ = types[node.name] if isinstance(node := self.inputs[0], Name) else NUMBER
             return f"the mean of {self.label}{_UNITS.get(type_.kind, '')}"
         if len(self.inputs) == 2:
             return f"the probability of {self.inputs[0].text} (against {self.inputs[1].text})"
