@@ -115,3 +115,22 @@ def test_far_below_many_weights_the_tail_is_one():
 def test_unequal_weights_tail():
     """Two pairs of equal weights make a sum of two exponentials."""
     assert_allclose(upper_tail(20, np.array([3.0, 3, 1, 1])), 1.5 * np.exp(-20 / 6) - 0.5 * np.exp(-10), rtol=1e-8)
+
+
+def test_binary_bands_for_the_mean_widen_only_for_a_straightened_curve(rng):
+    x = rng.uniform(size=2000)
+    for eta, is_straight in ((2 * np.sin(5 * x), False), (x - 0.5, True)):
+        # Outcomes that follow the truth as closely as they can.
+        y = np.diff(np.floor(np.cumsum(1 / (1 + np.exp(-eta[x.argsort()])))), prepend=0)
+        band = gl.gam("y ~ s(x)", {"x": np.sort(x), "y": y}, family="binomial").predict_interval(scale="link")
+        widest = ((band["upper"] - band["fit"]) / band["se"]).max()
+        assert widest > 2.2 if is_straight else widest == pytest.approx(1.959964)
+
+
+def test_a_tensor_in_binary_data_is_tested_on_a_df_for_each_margin(sim):
+    # Each row comes at every z, so that there is no interaction to find.
+    rows = pd.concat([sim.assign(z=z) for z in (-2, -1, 0, 1, 2)])
+    small, large = (gl.gam(f"hit ~ s(x){more}", rows, family="binomial") for more in ("", " + ti(x, z)"))
+    assert large.edf.iloc[-1] < 1.2
+    assert gl.anova(small, large)["df"].iloc[1] == 2
+    assert gl.anova(large, small)["df"].iloc[1] == -2

@@ -17,6 +17,7 @@ from gamlite.results.nesting import check_comparable
 from gamlite.results.render import STAR_LEGEND, Section, as_html, as_text
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT
+from gamlite.terms.splines import Spline
 
 COLUMNS = ["df_resid", "deviance", "df", "delta_deviance", "statistic", "pvalue"]
 
@@ -58,12 +59,16 @@ def _formula(model: Model) -> str:
 
 
 class Stage(NamedTuple):
-    """One fit in a table. `misfit` is what tests compare: the deviance, unless each fit has its own theta."""
+    """One fit in a table. `misfit` is what tests compare: the deviance, unless each fit has its own theta.
+
+    `margins` counts the variables of estimated tensor terms, in binary data only.
+    """
 
     df_resid: float
     deviance: float
     misfit: float
     is_adaptive: bool = False
+    margins: int = 0
 
 
 class Scale(NamedTuple):
@@ -75,8 +80,12 @@ class Scale(NamedTuple):
 
 def _stage(model: Model, by_likelihood: bool = False) -> Stage:
     misfit = -2 * model.log_likelihood if by_likelihood else model.deviance
-    is_adaptive = model.solution is not None and model.solution.estimates_smoothness
-    return Stage(model.n - model.freedom.anova, model.deviance, misfit, is_adaptive)
+    stage = Stage(model.n - model.freedom.anova, model.deviance, misfit)
+    if model.solution is None or not model.solution.estimates_smoothness:
+        return stage
+    estimated = [term for term, smooth, _ in model.solution.spec.smooths() if smooth.is_estimated]
+    counts = [sum(isinstance(basis, Spline) for basis in term.bases) for term in estimated]
+    return stage._replace(is_adaptive=True, margins=model.is_binary * sum(count for count in counts if count > 1))
 
 
 def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
@@ -103,7 +112,8 @@ def _test(before: Stage, after: Stage, scale: Scale, direction: float = 1) -> li
     df, change = before.df_resid - after.df_resid, before.misfit - after.misfit
     if before.is_adaptive or after.is_adaptive:
         # A smooth that is nearly straight adds nearly no df, and a test on so few rejects far too often.
-        df = direction * max(direction * df, 1)
+        # In binary data a tensor, which has a lam for each margin, needs a df for each.
+        df = direction * max(direction * df, 1, direction * (after.margins - before.margins))
     if abs(df) < 1e-8:
         return [0.0, change, np.nan, np.nan]
     statistic = np.maximum(change * np.sign(df), 0) / scale.dispersion

@@ -138,6 +138,11 @@ class Model:
         return EPSILON**2 * float(self.solution.gram.diagonal() @ self.solution.coefficients**2) / self.n
 
     @property
+    def is_binary(self) -> bool:
+        """Whether rows are mostly single trials, which say so little that large-sample results need care."""
+        return self.family.name == "binomial" and self.response.total_weight < 2 * self.n
+
+    @property
     def has_intercept(self) -> bool:
         return INTERCEPT in self.predictor.edf or not isinstance(self.predictor, TermPredictor)
 

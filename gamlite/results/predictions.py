@@ -18,6 +18,8 @@ from gamlite.errors import check_choice, check_level
 from gamlite.families.base import Family
 from gamlite.families.quantiles import quantile
 from gamlite.results.model import Model
+from gamlite.results.predictor import Predictor, TermPredictor
+from gamlite.results.wariness import wary
 from gamlite.runtime import ordered_map, warn
 from gamlite.settings import check_memory
 
@@ -149,9 +151,19 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
     if kind == "prediction" and scale == "link" and family.link != "identity":
         raise ValueError("A prediction interval is for a new response, so it has no link scale.")
 
-    def confidence(table: Table) -> Array:
-        eta, variance = predictor.eta_and_variance(table)
+    wide = predictor
+    if model.is_binary and isinstance(predictor, TermPredictor):
+        wide = wary(predictor, predictor.spec.terms, curves=1)
+
+    def band_by(chosen: Predictor, table: Table) -> Array:
+        eta, variance = chosen.eta_and_variance(table)
         return band(eta, np.sqrt(dispersion * variance), critical, family if scale == "response" else None)
+
+    def confidence(table: Table) -> Array:
+        out = band_by(predictor, table)
+        if wide is not predictor:
+            out[2:] = band_by(wide, table)[2:]
+        return out
 
     def prediction(table: Table) -> Array:
         out = confidence(table)

@@ -16,14 +16,14 @@ from gamlite.engine.covariance import invert
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.terms.base import Term
 
-# About a parabola and a cubic. With one, binary data are not covered 92 times in 100.
+# About a parabola and a cubic. With one, a term's own curve in binary data is not covered 92 times in 100.
 _GENTLEST = 2
 # Penalties as shares of the information. One up to the first stays; a larger one falls smoothly to the second.
 _MILD, _KEPT = 0.25, 0.01
 
 
-def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
-    """The same estimates, with the covariance for a band of these terms."""
+def wary(predictor: TermPredictor, terms: Collection[Term], curves: int = _GENTLEST) -> TermPredictor:
+    """The same estimates, with the covariance for a band that allows for so many curves of each of these terms."""
     if not isinstance(predictor, SolvedPredictor):
         return predictor
     solution = predictor.solution
@@ -35,7 +35,7 @@ def wary(predictor: TermPredictor, terms: Collection[Term]) -> TermPredictor:
         if term in terms and smooth.is_estimated and not term.is_random:
             for eigenvalues in solution.penalties.matrix[rows]:
                 curved = np.flatnonzero((eigenvalues > 0) & (information > 0))
-                gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:_GENTLEST]]
+                gentlest = curved[np.argsort(eigenvalues[curved], kind="stable")[:curves]]
                 shares = solution.penalty[gentlest] / information[gentlest]
                 eased = np.maximum(_MILD**3 / shares**2, _KEPT) * information[gentlest]
                 penalty[gentlest] = np.where(shares > _MILD, eased, penalty[gentlest])
