@@ -44,7 +44,7 @@ formula = "late ~ s(hour) + s(day, period=365) + carrier"
 fit = gl.gam(formula, folder, family="binomial")
 print(fit.summary())
 fit.plot().savefig("figures/big_data-terms.png")
-print(gl.anova(fit.update(". ~ . - carrier"), fit).round(1))
+print(gl.anova(fit.update(". ~ . - carrier"), fit))
 
 # %% [markdown]
 # ## The same answer as in memory

@@ -39,7 +39,7 @@ for name, fit in {"df=16": wiggly, "LOOCV": chosen}.items():
 narrow = gl.loess("wage ~ age", wage, span=0.2)
 wide = gl.loess("wage ~ age", wage, span=0.5)
 robust = gl.loess("wage ~ age", wage, span=0.5, robust=True)
-print(gl.anova(wide, narrow).round(2))
+print(gl.anova(wide, narrow))
 
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
 panels = {

@@ -52,7 +52,7 @@ print("", quartic.summary(), sep="\n")
 
 # %%
 degrees = [gl.lm(f"wage ~ poly(age, {degree})", wage) for degree in range(1, 6)]
-print("\nPolynomials of degree 1 to 5:", gl.anova(*degrees).round(4), sep="\n")
+print("\nPolynomials of degree 1 to 5:", gl.anova(*degrees), sep="\n")
 
 # %% [markdown]
 # ## Steps
@@ -113,7 +113,7 @@ additive.plot().savefig("figures/wage-gam.png", dpi=130)
 # %%
 without = gl.gam("wage ~ s(age, df=5) + education", wage)
 line, curve = without.update("~ . + year", wage), without.update("~ . + s(year, df=4)", wage)
-print("\nYear: left out, as a line, as a curve:", gl.anova(without, line, curve).round(4), sep="\n")
+print("\nYear: left out, as a line, as a curve:", gl.anova(without, line, curve), sep="\n")
 
 # %% [markdown]
 # A confidence interval bounds the *mean* wage of men like these. A prediction interval bounds *one man's* wage, and
