@@ -130,7 +130,7 @@ def test_binary_bands_for_the_mean_widen_only_for_a_straightened_curve(rng):
 def test_a_tensor_in_binary_data_is_tested_on_a_df_for_each_margin(sim):
     # Each row comes at every z, so that there is no interaction to find.
     rows = pd.concat([sim.assign(z=z) for z in (-2, -1, 0, 1, 2)])
-    small, large = (gl.gam(f"hit ~ s(x){more}", rows, family="binomial") for more in ("", " + ti(x, z)"))
+    small, large = (gl.gam(f"hit ~ s(x, k=6){more}", rows, family="binomial") for more in ("", " + ti(x, z)"))
     assert large.edf.iloc[-1] < 1.2
     assert gl.anova(small, large)["df"].iloc[1] == 2
     assert gl.anova(large, small)["df"].iloc[1] == -2
