@@ -11,11 +11,12 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.errors import DataError, without_idle
 from gamlite.families.base import Family
-from gamlite.formula.algebra import updated
+from gamlite.formula.algebra import tidied, updated
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.results import anova as tables
 from gamlite.results import curves, diagnostics, predictions
 from gamlite.results.model import Model
+from gamlite.results.predictor import TermPredictor
 from gamlite.results.robust import made_robust, robust_covariance, robust_kind
 from gamlite.results.summary import Summary, summarise
 from gamlite.runtime import computation
@@ -316,6 +317,8 @@ class Fit:
             weights = recipe.weights
         scope = {**caller_scope(env), **recipe.env} if env is None else {**recipe.env, **env}
         text = updated(recipe.formula, formula)
+        if isinstance(self._model.predictor, TermPredictor):
+            text = tidied(text, recipe.formula)
         fit = without_idle(recipe.function, text, data, weights=weights, env=scope, **recipe.arguments)
         return self._with_like_errors(fit) if isinstance(fit, Fit) else fit
 

@@ -20,3 +20,15 @@ def test_non_linear_fits_of_one_size_are_not_nested(sim):
     fits = [gl.nls(f"amount ~ {curve}", sim, start={"a": 1, "b": 1}) for curve in ("a * exp(b * x)", "a + b * z")]
     with pytest.raises(gl.DataError, match="not nested"):
         gl.anova(*fits)
+
+
+def test_a_dropped_term_leaves_the_formula_and_a_misspelt_one_is_refused(sim):
+    fit = gl.lm("y ~ x * g + offset(z)", sim)
+    assert fit.update(". ~ . - x:g").formula == "y ~ x + g + offset(z)"
+    assert fit.update(". ~ . - offset(z) - 1").formula == "y ~ 0 + x + g + x:g"
+    with pytest.raises(gl.FormulaError, match="gg"):
+        fit.update(". ~ . - gg", sim)
+
+
+def test_fits_of_one_formula_are_told_apart_in_anova(sim):
+    assert "span 0.3" in str(gl.anova(gl.loess("y ~ x", sim), gl.loess("y ~ x", sim, span=0.3)))

@@ -267,3 +267,12 @@ def updated(old: Formula, change: str) -> str:
         pieces += [change[end : token.start], dot if token.text == "." else token.text]
         before, end = token.text, token.start + len(token.text)
     return "".join(pieces)
+
+
+def tidied(text: str, old: Formula) -> str:
+    """An updated formula without the terms that it takes away. A name that `old` lacks stays, to be checked."""
+    new = parse_formula(text, ()) if "-" in text else None
+    known = {*old.expressions(), *(Call("offset", (node,), (), "") for node in old.offsets)}
+    if new is None or not set(new.removed) <= known:
+        return text
+    return f"{new.response.text} ~ {new.right_side()}"

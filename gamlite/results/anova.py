@@ -134,6 +134,8 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
         direction = direction or np.copysign(1, before.df_resid - after.df_resid)
         rows.append([after.df_resid, after.deviance, *_test(before, after, scale, direction)])
     lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
+    if len(set(map(_formula, models))) < len(models):
+        lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
     return _table(rows, pd.RangeIndex(len(rows), name="model"), models[0], lines)
 
 
