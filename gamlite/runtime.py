@@ -24,6 +24,10 @@ from gamlite.settings import settings
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# glibc keeps freed memory for reuse only up to the size of the largest block freed so far. Without this one, which
+# is never touched, each chunk's temporary arrays can be fresh pages, and a pass then takes up to four times as long.
+np.empty(31 * 2**20, np.uint8)
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 _began: ContextVar[float | None] = ContextVar("began", default=None)
@@ -44,15 +48,16 @@ def ordered_map(
         yield from map(partial(_unless_ended, outer, function) if outer else function, items)
         return
     ended = ended or threading.Event()
-    pool = ThreadPoolExecutor(threads)
-    waiting: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads - 1)
+    waiting: deque[tuple[Future[Result], Callable[[], Result]]] = deque()
     try:
         for item in items:
-            waiting.append(pool.submit(copy_context().run, _work, (*outer, ended), function, item))
-            if len(waiting) > 2 * threads:
-                yield _result(waiting.popleft())
+            task = partial(copy_context().run, _work, (*outer, ended), function, item)
+            waiting.append((pool.submit(task), task))
+            if len(waiting) > 3 * threads:
+                yield _first_result(waiting)
         while waiting:
-            yield _result(waiting.popleft())
+            yield _first_result(waiting)
     finally:
         ended.set()
         pool.shutdown(cancel_futures=True)
@@ -69,11 +74,20 @@ def _unless_ended(endings: tuple[threading.Event, ...], function: Callable[[Item
     return function(item)
 
 
-def _result(future: Future[Result]) -> Result:
-    """Waits in short spells: with the signal handler that polars installs, Ctrl-C does not end a wait."""
-    while not future.done():
-        wait([future], timeout=0.2)
-    return future.result()
+def _first_result(waiting: deque[tuple[Future[Result], Callable[[], Result]]]) -> Result:
+    """Until it is ready, this thread takes on tasks that have not begun: waking a sleeping thread is slow."""
+    while not waiting[0][0].done():
+        place = next((place for place, (future, _) in enumerate(waiting) if future.cancel()), None)
+        if place is None:
+            # In short spells: with the signal handler that polars installs, Ctrl-C does not end a wait.
+            wait([waiting[0][0]], timeout=0.2)
+            continue
+        future, task = waiting[place] = Future[Result](), waiting[place][1]
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+    return waiting.popleft()[0].result()
 
 
 class Parts(Iterator[Result]):

@@ -5,7 +5,6 @@ The pieces come from the Cox-de Boor recurrence (de Boor, *A Practical Guide to 
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import factorial
 from typing import NamedTuple
 
 import numpy as np
@@ -86,19 +85,29 @@ class BSplines:
     def at_breaks(self, derivative: int = 0) -> Array:
         """A derivative at each distinct knot from end to end, for x in units of the whole range."""
         _, origins, scales, firsts, table = self._pieces
-        low, high = self.ends
-        values = table[1:, derivative].copy()
-        if derivative > 1:
-            # The outer piece may have been straightened, so use the end of the last inner one.
-            falling = [factorial(p) // factorial(p - derivative) for p in range(derivative, self.degree + 1)]
-            values[:-1] *= falling[0]
-            values[-1] = falling @ table[-2, derivative:]
-            values[-1, np.abs(values[-1]) < 1e-13] = 0
-        if derivative:
-            values *= ((scales[1:] * (high - low)) ** derivative)[:, None]
         out = np.zeros((len(origins) - 1, self.size))
-        out[np.arange(len(out))[:, None], firsts[1:, None] + np.arange(self.lanes)] = values
+        _differentiate(scales * (origins[-1] - origins[0]), firsts, table, derivative, out)
         return out
+
+
+@kernel
+def _differentiate(scales: Array, firsts: Array, table: Array, derivative: int, out: Array) -> None:
+    for row in range(len(out)):
+        # The outer piece may have been straightened, so curvature at the last knot comes from the piece before.
+        piece, t = (row, 1.0) if derivative > 1 and row == len(out) - 1 else (row + 1, 0.0)
+        for b in range(table.shape[2]):
+            value = 0.0
+            for power in range(table.shape[1] - 1, derivative - 1, -1):
+                term = table[piece, power, b]
+                for taken in range(derivative):
+                    term *= power - taken
+                value = value * t + term
+            # What cancels there is exactly zero, and its sign would decide that of a natural spline's column.
+            if t and abs(value) < 1e-13:
+                continue
+            for _ in range(derivative):
+                value *= scales[piece]
+            out[row, firsts[piece] + b] = value
 
 
 @kernel

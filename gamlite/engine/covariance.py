@@ -45,13 +45,13 @@ class DenseCovariance(Covariance):
     head: Array
 
     def __matmul__(self, vectors: Array) -> Array:
-        return self.head @ vectors
+        return self.head.dot(vectors)
 
     def diagonal(self) -> Array:
         return self.head.diagonal()
 
     def squared_times(self, rows: Array) -> Array:
-        return rows @ (self.head * self.head)
+        return rows.dot(self.head * self.head)
 
     def bordered(self) -> Bordered:
         return Bordered.plain(self.head)
@@ -121,4 +121,4 @@ def invert(gram: Bordered, penalty: Array) -> tuple[Covariance, float]:
 def _invert(matrix: Array) -> tuple[Array, float]:
     root = cholesky(matrix)
     inverse_root = triangular_inverse(root)
-    return inverse_root @ inverse_root.T, 2 * np.log(root.diagonal()).sum()
+    return inverse_root.dot(inverse_root.T), 2 * float(np.add.reduce(np.log(root.diagonal())))

@@ -9,6 +9,7 @@ Below, V = (X'WX + S)⁻¹, and row j of E is the diagonal of S's derivative in 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,10 @@ Derivatives = tuple[Array, Array]
 
 
 class Trial(NamedTuple):
-    """The minimum of a working model under one penalty. `deviance` leaves out `roughness`, the penalty."""
+    """The minimum of a working model under one penalty. `deviance` leaves out `roughness`, the penalty.
+
+    `penalised` has the entries of `penalty` that are not zero.
+    """
 
     model: Quadratic
     lam: Array
@@ -34,6 +38,7 @@ class Trial(NamedTuple):
     coefficients: Array
     deviance: float
     roughness: float
+    penalised: Array
 
     @property
     def decrement(self) -> float:
@@ -50,7 +55,7 @@ class Trial(NamedTuple):
 
 
 def attempt(model: Quadratic, lam: Array, penalties: Array) -> Trial:
-    penalty = lam @ penalties
+    penalty = lam.dot(penalties)
     covariance, log_determinant = invert(model.gram, penalty)
     return stepped(model, lam, penalty, covariance, log_determinant, covariance @ (model.score - penalty * model.at))
 
@@ -59,11 +64,11 @@ def stepped(
     model: Quadratic, lam: Array, penalty: Array, covariance: Covariance, log_determinant: float, step: Array
 ) -> Trial:
     coefficients = model.at + step
-    deviance = model.deviance + step @ (model.gram @ step - 2 * model.score)
+    deviance = model.deviance + float(step.dot(model.gram @ step)) - 2 * float(step.dot(model.score))
     # An exact fit leaves only rounding, which may be negative.
     deviance = max(deviance, 256 * EPSILON * model.deviance, 1e-290)
-    roughness = (penalty * coefficients) @ coefficients
-    return Trial(model, lam, penalty, covariance, log_determinant, step, coefficients, deviance, roughness)
+    roughness, penalised = float((penalty * coefficients).dot(coefficients)), penalty[penalty > 0]
+    return Trial(model, lam, penalty, covariance, log_determinant, step, coefficients, deviance, roughness, penalised)
 
 
 def add_diagonal(matrix: Array, diagonal: Array) -> Array:
@@ -104,22 +109,23 @@ class REML(Criterion):
         return (trial.deviance + trial.roughness) / self._residual_rows(trial)
 
     def _residual_rows(self, trial: Trial) -> float:
-        return max(trial.model.effective_rows - len(trial.penalty) + np.count_nonzero(trial.penalty), 1e-3)
+        return max(trial.model.effective_rows - len(trial.penalty) + len(trial.penalised), 1e-3)
 
     def value(self, trial: Trial) -> float:
         fit = trial.deviance + trial.roughness
         if self.problem.family.estimates_dispersion:
-            fit = self._residual_rows(trial) * np.log(fit)
-        return (fit + trial.log_determinant + trial.drift - np.log(trial.penalty[trial.penalty > 0]).sum()) / 2
+            fit = self._residual_rows(trial) * log(fit)
+        return (fit + trial.log_determinant + trial.drift - np.add.reduce(np.log(trial.penalised))) / 2
 
     def derivatives(self, trial: Trial, slopes: Array) -> Derivatives:
         covariance, dispersion = trial.covariance, self.dispersion(trial)
         pulls = slopes * trial.coefficients
         moves = covariance @ pulls.T
         shares = slopes / np.maximum(trial.penalty, 1e-300)
-        fit = pulls @ trial.coefficients / dispersion
-        gradient = fit + slopes @ covariance.diagonal() - shares.sum(axis=1)
-        hessian = shares @ shares.T - covariance.squared_times(slopes) @ slopes.T - pulls @ moves * (2 / dispersion)
+        fit = pulls.dot(trial.coefficients) / dispersion
+        gradient = fit + slopes.dot(covariance.diagonal()) - np.add.reduce(shares, 1)
+        hessian = shares.dot(shares.T) - covariance.squared_times(slopes).dot(slopes.T)
+        hessian -= pulls.dot(moves) * (2 / dispersion)
         add_diagonal(hessian, gradient)
         if self.problem.family.estimates_dispersion:
             hessian -= fit[:, None] * (fit / self._residual_rows(trial))

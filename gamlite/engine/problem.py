@@ -112,7 +112,7 @@ class Problem:
 
     def survey(self, coordinates: Coordinates) -> Survey:
         family, mean = self.family, self.response.mean
-        at = np.zeros(coordinates.size)
+        at, constant_column = np.zeros(coordinates.size), len(coordinates.extra)
         at[: self.spec.intercept] = constant = family.functions.link(mean) * self.spec.intercept
 
         def sums(batch: Batch) -> tuple[Any, ...]:
@@ -125,14 +125,18 @@ class Problem:
                 _, score, weight, _ = family.working(y, eta, None)
                 weight, gap = weight * prior, eta - base + score / weight
                 baseline = family.working(y, base + np.zeros(len(y)), batch.weights).deviance.sum()
-            vectors = np.ones((2, len(y)))
-            np.multiply(weight, gap, out=vectors[0])
-            return vectors[0] @ gap, baseline, batch.rows.gram(weight), *batch.rows.transpose_times(vectors)
+            score, gram = weight * gap, batch.rows.gram(weight)
+            if family.is_linear and batch.weights is None:
+                # The constant's products with the columns are their sums.
+                plain = np.concatenate([gram.head[constant_column], gram.border[:, constant_column]])
+            else:
+                plain = batch.rows.transpose_times(np.ones(len(y)))
+            return score @ gap, baseline, gram, batch.rows.transpose_times(score), plain
 
         deviance, baseline, gram, score, raw_sums = self.total(coordinates, sums)
         working = gram.transformed(coordinates.to_raw)
         quadratic = Quadratic(at, deviance, coordinates.gather(score), working, gram, self.response.n)
-        return Survey(quadratic, deviance if family.is_linear else baseline, raw_sums[len(coordinates.extra) :])
+        return Survey(quadratic, deviance if family.is_linear else baseline, raw_sums[constant_column:])
 
     def quadratic(
         self,

@@ -1,5 +1,7 @@
 """Choosing the smoothing parameters of a working model, by Newton's method in ρ = log lam."""
 
+from math import copysign
+
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.linalg import lapack
@@ -10,6 +12,8 @@ from gamlite.engine.penalties import Penalties
 from gamlite.engine.problem import Quadratic
 
 _GRADIENT_TOLERANCE = 1e-4
+# Newton's method converges quadratically, so after a step that gains less the gradient is within tolerance.
+_LAST_GAIN = 1e-5
 _LONGEST_STEP = 5.0
 _MOST_STEPS = 100
 # How far ρ may go past the point where the penalty swamps, or is swamped by, the last of its columns.
@@ -142,8 +146,7 @@ class Chooser:
             gradient, hessian = self._derivatives(criterion, trial)
             self._last = trial, hessian
             self._is_convex = self._is_convex and min(hessian.diagonal().tolist()) > -0.01
-            step = _newton_step(gradient, hessian, rho <= bounds[0], rho >= bounds[1])
-            if step is None:
+            if (step := _newton_step(gradient, hessian, rho, bounds)) is None:
                 break
             value = criterion.value(trial) if value is None else value
             slack = 1e-13 * (abs(value) + trial.model.effective_rows)
@@ -156,7 +159,9 @@ class Chooser:
             else:
                 break
             gain, rho, value, trial = value - new_value, moved, new_value, new_trial
-            if gain < (1e-9 if exact else 0.3) and step.min() > -_LONGEST_STEP / 2:
+            if gain < (_LAST_GAIN if exact else 0.3) and step.min() > -_LONGEST_STEP / 2:
+                # So short a step changes the Hessian too little to matter.
+                self._last = (trial, hessian) if exact else self._last
                 break
         return trial
 
@@ -167,19 +172,24 @@ class Chooser:
         return criterion.derivatives(trial, trial.lam[self._estimated, None] * self._rows)
 
 
-def _newton_step(gradient: Array, hessian: Array, at_least: Array, at_most: Array) -> Array | None:
+def _newton_step(gradient: Array, hessian: Array, rho: Array, bounds: tuple[Array, Array]) -> Array | None:
     """A downhill step in the coordinates that still need to move, or None if there are none."""
-    size, curvature = np.abs(gradient), hessian.diagonal()
-    # As lam grows the criterion levels off like exp(-ρ), where Newton's steps would be 1 for ever.
-    is_level = (np.abs(curvature + gradient) < 0.2 * size) & (size < 0.1)
-    is_blocked = np.where(gradient > 0, at_least, at_most)
-    is_needed = ((size > _GRADIENT_TOLERANCE) | (is_level & (gradient > 1e-10))) & ~is_blocked
-    if not is_needed.any():
-        return None
-    step = np.where(is_needed & is_level, np.copysign(_LONGEST_STEP, -gradient), 0.0)
-    (free,) = (~(is_level | is_blocked) & (is_needed | (curvature > _GRADIENT_TOLERANCE))).nonzero()
-    if len(free):
-        values, vectors, _ = lapack.dsyev(hessian.take(free, 0).take(free, 1))
-        newton = vectors @ (gradient[free] @ vectors / np.maximum(np.abs(values), 1e-7))
-        step[free] = newton * (-_LONGEST_STEP / max(np.abs(newton).max(), _LONGEST_STEP))
-    return step
+    step, free, is_needed = np.zeros(len(rho)), [], False
+    by_coordinate = (values.tolist() for values in (gradient, hessian.diagonal(), rho, *bounds))
+    for j, (slope, curvature, place, least, most) in enumerate(zip(*by_coordinate, strict=True)):
+        if place <= least if slope > 0 else place >= most:
+            continue
+        is_steep = abs(slope) > _GRADIENT_TOLERANCE
+        # As lam grows the criterion levels off like exp(-ρ), where Newton's steps would be 1 for ever.
+        if abs(curvature + slope) < 0.2 * abs(slope) < 0.02:
+            if is_steep or slope > 1e-10:
+                step[j], is_needed = copysign(_LONGEST_STEP, -slope), True
+        elif is_steep or curvature > _GRADIENT_TOLERANCE:
+            free.append(j)
+            is_needed |= is_steep
+    if is_needed and free:
+        chosen = slice(None) if len(free) == len(rho) else np.array(free)
+        values, vectors, _ = lapack.dsyev(hessian[chosen][:, chosen])
+        newton = vectors @ (gradient[chosen] @ vectors / np.maximum(np.abs(values), 1e-7))
+        step[chosen] = newton * (-_LONGEST_STEP / max(*map(abs, newton.tolist()), _LONGEST_STEP))
+    return step if is_needed else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +23,12 @@ from gamlite.terms.response import Observed, Response
 from gamlite.terms.spec import INTERCEPT, Spec
 
 Result = TypeVar("Result")
+
+
+@lru_cache(maxsize=8)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """Kept because making an index of text costs a tenth of a small fit, and bootstraps repeat the same names."""
+    return pd.Index(names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +69,10 @@ class Model:
     def df_resid(self) -> float:
         return self.n - self.predictor.used_df
 
-    @cached_property
+    @property
     def coefficient_index(self) -> pd.Index:
-        return pd.Index(self.predictor.names)
+        # A view, so that a user who names one result's index names no other's.
+        return _index_of(tuple(self.predictor.names)).view()
 
     @property
     def solution(self) -> Solution | None:

@@ -41,7 +41,10 @@ class Penalised:
 
 
 class Spectrum(NamedTuple):
-    """A smooth's raw columns per coefficient, its coefficients per eigenfunction, and the eigenvalues."""
+    """A smooth's raw columns per coefficient, its coefficients per eigenfunction, and the eigenvalues.
+
+    The eigenfunctions that no penalty reaches come first.
+    """
 
     transform: Array
     rotation: Array
@@ -95,21 +98,22 @@ def spectrum_of(margins: list[Penalised]) -> Spectrum:
     transform = product_transform(tuple(m.basis for m in margins), [m.transform for m in margins])
     assert transform is not None
     grids = np.meshgrid(*eigenvalues[::-1], indexing="ij")[::-1]
-    return Spectrum(transform, reduce(np.kron, rotations[::-1]), np.array([grid.ravel() for grid in grids]))
+    penalties = np.array([grid.ravel() for grid in grids])
+    free_first = np.argsort(penalties.any(axis=0), kind="stable")
+    return Spectrum(transform, reduce(np.kron, rotations[::-1])[:, free_first], penalties[:, free_first])
 
 
 def centred(spectrum: Spectrum, raw_sums: Array) -> Spectrum:
-    """The functions that sum to zero over the fitted rows. The free ones come first, and stay orthonormal."""
+    """The functions that sum to zero over the fitted rows. The free ones stay orthonormal."""
     transform, rotation, penalties = spectrum
     sums = raw_sums @ transform
-    is_free = ~penalties.any(axis=0)
-    free, bound = rotation[:, is_free], rotation[:, ~is_free]
-    free_sums = sums @ free
-    shift = free @ (free_sums / (free_sums @ free_sums))
-    rotation = np.concatenate([free @ _summing_to_zero(free_sums), bound - shift[:, None] * (sums @ bound)], axis=1)
-    penalties = np.concatenate([penalties[:, is_free][:, 1:], penalties[:, ~is_free]], axis=1)
+    count = len(sums) - np.count_nonzero(penalties.sum(axis=0))
+    free, totals = rotation[:, :count], sums @ rotation
+    shift = free @ (totals[:count] / (totals[:count] @ totals[:count]))
+    rotation = rotation[:, 1:] - shift[:, None] * totals[1:]
+    rotation[:, : count - 1] = free @ _summing_to_zero(totals[:count])
     inside = complement(sums)
-    return Spectrum(transform @ inside, inside.T @ rotation, penalties)
+    return Spectrum(transform @ inside, inside.T @ rotation, penalties[:, 1:])
 
 
 def _summing_to_zero(sums: Array) -> Array:
