@@ -1,23 +1,28 @@
 """R-style formula modelling: linear and additive models, selection, shrinkage and signal fits."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from gamlite.bases import bs, cut, ns, poly
 from gamlite.datasets import load_dataset
 from gamlite.errors import DataError, FormulaError, GamliteWarning
 from gamlite.families.counts import NegativeBinomial
 from gamlite.families.tweedie import Tweedie
 from gamlite.fit import Fit, anova
-from gamlite.paths.comparison import Comparison, cross_validate
-from gamlite.paths.entries import best_subset, elastic_net, lars, lasso, pcr, pls, ridge, stepwise
-from gamlite.paths.path import Path
 from gamlite.profiles import profile
 from gamlite.regression import gam, glm, lm
 from gamlite.results.summary import Summary
-from gamlite.saving.files import load
 from gamlite.settings import options
-from gamlite.signals.nonlinear import NonlinearFit, nls
-from gamlite.signals.peaks import PeakFit, fit_peaks
-from gamlite.signals.wavelets import WaveletFit, wavelet_smooth
 from gamlite.smoothers import loess, smooth_spline
+
+if TYPE_CHECKING:
+    from gamlite.paths.comparison import Comparison, cross_validate
+    from gamlite.paths.entries import best_subset, elastic_net, lars, lasso, pcr, pls, ridge, stepwise
+    from gamlite.paths.path import Path
+    from gamlite.saving.files import load
+    from gamlite.signals.nonlinear import NonlinearFit, nls
+    from gamlite.signals.peaks import PeakFit, fit_peaks
+    from gamlite.signals.wavelets import WaveletFit, wavelet_smooth
 
 __version__ = "0.1.0"
 
@@ -61,3 +66,25 @@ __all__ = [
     "stepwise",
     "wavelet_smooth",
 ]
+
+# These modules load on first use, so that a first regression starts sooner.
+_LATER = (
+    "gamlite.paths.comparison",
+    "gamlite.paths.entries",
+    "gamlite.paths.path",
+    "gamlite.saving.files",
+    "gamlite.signals.nonlinear",
+    "gamlite.signals.peaks",
+    "gamlite.signals.wavelets",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'gamlite' has no attribute {name!r}")
+    globals()[name] = next(getattr(module, name) for module in map(import_module, _LATER) if hasattr(module, name))
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

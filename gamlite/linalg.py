@@ -4,7 +4,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.linalg import lapack
 
-from gamlite.arrays import Array
+from gamlite.arrays import Array, kernel
 
 
 def cholesky(matrix: Array) -> Array:
@@ -28,11 +28,21 @@ def solve(matrix: Array, right: Array) -> Array:
 
 def complement(vector: Array) -> Array:
     """An orthonormal basis of the vectors orthogonal to this one: a Householder reflection, signed as R's."""
-    normal = vector / np.sqrt(vector @ vector)
-    normal[0] += 1 if normal[0] >= 0 else -1
-    basis = normal[:, None] * (normal[1:] / -abs(normal[0]))
-    basis.reshape(-1)[len(vector) - 1 :: len(vector)] += 1
+    basis = np.empty((len(vector), len(vector) - 1))
+    _reflect(np.ascontiguousarray(vector), basis)
     return basis
+
+
+@kernel
+def _reflect(vector: Array, out: Array) -> None:
+    squares = 0.0
+    for value in vector:
+        squares += value * value
+    first = vector[0] + (np.sqrt(squares) if vector[0] >= 0 else -np.sqrt(squares))
+    scale = 1 / (np.sqrt(squares) * abs(first))
+    for i in range(len(vector)):
+        for j in range(1, len(vector)):
+            out[i, j - 1] = (i == j) - (vector[i] if i else first) * vector[j] * scale
 
 
 def right_singular(root: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 from scipy.linalg import lapack
 
 from gamlite.arrays import Array
-from gamlite.engine.criteria import GCV, LOOCV, REML, Criterion, Trial, attempt
+from gamlite.engine.criteria import GCV, LOOCV, REML, Criterion, Trial, attempt, stepped
 from gamlite.engine.penalties import Penalties
 from gamlite.engine.problem import Quadratic
 
@@ -35,6 +35,7 @@ class Chooser:
         self._has_fixed_df = any(smooth.df for _, smooth, _ in criterion.problem.spec.smooths())
         self._gram_of_lam: object = None
         self._is_fresh = True
+        self._chosen: Trial | None = None
         self._last: tuple[Trial | None, Array] = (None, np.empty((0, 0)))
         self._is_convex = isinstance(criterion, REML)
         if self.is_estimating:
@@ -67,11 +68,22 @@ class Chooser:
 
     def choose(self, model: Quadratic) -> Trial:
         """The working model's minimum at its best lam."""
-        problem = self.criterion.problem
         if self._has_fixed_df and model.raw_gram is not self._gram_of_lam:
-            self.lam = self.penalties.with_fixed_df(self.lam, problem.spec, model.raw_gram)
+            self.lam = self.penalties.with_fixed_df(self.lam, self.criterion.problem.spec, model.raw_gram)
             self._gram_of_lam = model.raw_gram
-        trial = attempt(model, self.lam, self.penalties.matrix)
+        self._chosen = self._improved(self._attempt(model))
+        return self._chosen
+
+    def _attempt(self, model: Quadratic) -> Trial:
+        """At the present lam. Least squares keeps its X'WX, and so its last inverse."""
+        last = self._chosen
+        if last is None or last.model.gram is not model.gram or last.lam is not self.lam:
+            return attempt(model, self.lam, self.penalties.matrix)
+        step = last.covariance @ (model.score - last.penalty * model.at)
+        return stepped(model, last.lam, last.penalty, last.covariance, last.log_determinant, step)
+
+    def _improved(self, trial: Trial) -> Trial:
+        problem, model = self.criterion.problem, trial.model
         if not self.is_estimating or model.deviance < self._rounding:
             return trial
         if self._only_refines(trial):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gamlite.arrays import Array
+from gamlite.arrays import Array, kernel
 from gamlite.data.source import sorted_quantiles
 from gamlite.design.bsplines import BSplines
 from gamlite.errors import DataError, FormulaError
@@ -51,13 +51,43 @@ def _mass(knots: Array) -> Array:
 
 def natural_on(x: Variable, knots: Array) -> Penalised:
     knots = _apart(knots)
-    bsplines = BSplines.clamped(knots)
-    curvature = bsplines.at_breaks(derivative=2)
-    conditions = np.concatenate([bsplines.at_breaks(), curvature[:: len(knots) - 1]])
-    transform = solve(conditions, np.eye(len(conditions), len(knots)))
-    root = cholesky(_mass(knots)[1:-1, 1:-1]) @ (curvature[1:-1] @ transform)
-    basis = Spline((x.node,), bsplines, transform)
-    return Penalised(basis, transform, root, line_space(knots), (knots[-1] - knots[0]) ** 3)
+    count, span = len(knots), knots[-1] - knots[0]
+    root, curvatures, transform = np.zeros((count - 2, count)), np.zeros((count, count)), np.zeros((count + 2, count))
+    gaps = (knots[1:] - knots[:-1]) / span
+    _natural_curvatures(gaps, root, curvatures)
+    _bspline_coefficients(gaps, curvatures, transform)
+    return Penalised(Spline((x.node,), BSplines.clamped(knots), transform), transform, root, line_space(knots), span**3)
+
+
+@kernel
+def _natural_curvatures(gaps: Array, root: Array, curvatures: Array) -> None:
+    """Between the end knots Mγ = Dy, where D takes second differences. With M = LL', the root is L⁻¹D."""
+    inner, count = root.shape
+    pivots, below = gaps.copy(), gaps.copy()
+    for i in range(inner):
+        below[i] = gaps[i] / 6 / pivots[i - 1] if i else 0.0
+        pivots[i] = np.sqrt((gaps[i] + gaps[i + 1]) / 3 - below[i] ** 2)
+        root[i, i], root[i, i + 1], root[i, i + 2] = 1 / gaps[i], -1 / gaps[i] - 1 / gaps[i + 1], 1 / gaps[i + 1]
+        for j in range(i + 3):
+            root[i, j] = (root[i, j] - below[i] * root[i - 1, j]) / pivots[i]
+    for i in range(inner - 1, -1, -1):
+        for j in range(count):
+            curvatures[i + 1, j] = (root[i, j] - below[i + 1] * curvatures[i + 2, j]) / pivots[i]
+
+
+@kernel
+def _bspline_coefficients(gaps: Array, curvatures: Array, out: Array) -> None:
+    """Of the spline that is 1 at knot j and 0 at the others, from its value, slope and curvature at each knot."""
+    last = len(gaps)
+    out[0, 0] = out[last + 2, last] = 1.0
+    for i in range(last + 1):
+        before, after = gaps[i - 1] if i else 0.0, gaps[i] if i < last else 0.0
+        # The wider side gives the more accurate slope.
+        other, step = (i + 1, after) if after > before else (i - 1, -before)
+        for j in range(last + 1):
+            rise = (1.0 if j == other else 0.0) - (1.0 if j == i else 0.0)
+            slope = rise / step - step * (2 * curvatures[i, j] + curvatures[other, j]) / 6
+            out[i + 1, j] = (j == i) + (after - before) * slope / 3 - before * after * curvatures[i, j] / 6
 
 
 def natural(x: Variable, distinct: Array, k: int, knots: Any = None) -> Penalised:

@@ -54,8 +54,10 @@ class Spectrum(NamedTuple):
 def line_space(positions: Array) -> Array:
     """An orthonormal basis of the constant and the straight line."""
     slope = (positions - positions[0]) / (positions[-1] - positions[0])
-    slope -= slope.sum() / len(slope)
-    return np.array([np.full(len(slope), len(slope) ** -0.5), slope / np.sqrt(slope @ slope)]).T
+    slope -= np.add.reduce(slope) / len(slope)
+    basis = np.full((len(slope), 2), len(slope) ** -0.5)
+    basis[:, 1] = slope * slope.dot(slope) ** -0.5
+    return basis
 
 
 def raw_sums(bases: tuple[Basis, ...], source: Source) -> Array:
