@@ -5,6 +5,7 @@ python benchmarks/startup.py
 
 import importlib.util
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,11 @@ if __name__ == "__main__":
     print("| Measure | Value |\n|---|--:|")
     with tempfile.TemporaryDirectory() as cache:
         print(f"| First run ever: import, compile, Wage GAM, summary | {seconds(OURS, NUMBA_CACHE_DIR=cache):.2f} s |")
-        print(f"| Any later process | {min(seconds(OURS, NUMBA_CACHE_DIR=cache) for _ in range(7)):.2f} s |")
-    if importlib.util.find_spec("statsmodels"):
-        print(f"| statsmodels: import, OLS, summary | {min(seconds(THEIRS) for _ in range(7)):.2f} s |")
+        rivals = {"Any later process": OURS}
+        if importlib.util.find_spec("statsmodels"):
+            rivals["statsmodels: import, OLS, summary"] = THEIRS
+        # In turn, so that a slow spell of the machine meets both.
+        rounds = [[seconds(code, NUMBA_CACHE_DIR=cache) for code in rivals.values()] for _ in range(15)]
+    for name, times in zip(rivals, zip(*rounds, strict=True), strict=True):
+        print(f"| {name} | {statistics.median(times):.2f} s |")
     print(f"| Logistic GAM on 10⁶ rows: peak memory above its data | {peak_megabytes():.0f} MB |")
