@@ -15,10 +15,12 @@ from scipy import sparse
 
 from gamlite.arrays import Array
 
-# A NumPy array, or a SciPy sparse array where it is large.
+# A NumPy array, or a SciPy sparse array where it is large and mostly zeros.
 Matrix = Any
 
 _LARGEST_DENSE = 300**2
+# A dense product does about this many operations in the time that a sparse one does one.
+_BLAS_ADVANTAGE = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ def on_head(matrix: Matrix, vectors: Array) -> Array:
 
 def assemble(shape: tuple[int, int], blocks: Sequence[tuple[slice, slice, Array | None]]) -> Matrix:
     """A matrix from blocks at given rows and columns. None stands for an identity."""
-    if shape[0] * shape[1] <= _LARGEST_DENSE:
+    if shape[0] * shape[1] <= _LARGEST_DENSE or _is_full(shape, blocks):
         matrix = np.zeros(shape)
         for rows, columns, block in blocks:
             if block is None:
@@ -73,6 +75,11 @@ def assemble(shape: tuple[int, int], blocks: Sequence[tuple[slice, slice, Array 
         entries.append((values, down + rows.start, across + columns.start))
     values, down, across = map(np.concatenate, zip(*entries, strict=True))
     return sparse.csr_array((values, (down, across)), shape=shape)
+
+
+def _is_full(shape: tuple[int, int], blocks: Sequence[tuple[slice, slice, Array | None]]) -> bool:
+    entries = sum(rows.stop - rows.start if block is None else np.count_nonzero(block) for rows, _, block in blocks)
+    return bool(entries * _BLAS_ADVANTAGE > shape[0] * shape[1])
 
 
 def dense(matrix: Matrix) -> Array:

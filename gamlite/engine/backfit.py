@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, lapack, lu_solve
 
 from gamlite.arrays import Array
 from gamlite.design.bordered import Bordered, dense
@@ -48,12 +48,20 @@ class Smoothers(NamedTuple):
 
 
 class Linearised(NamedTuple):
-    """The curves' next `step`. It is `gain` times A's errors, and the block moves by `response` times it."""
+    """The curves' next `step`, from their equations' Jacobian, whose LU `factors` these are.
+
+    Q is I less the product of the two `removal` matrices. The block moves by `response` times the step.
+    """
 
     step: Array
-    gain: Array
+    factors: tuple[Array, Array]
+    removal: tuple[Array, Array]
     response: Array
     on_block: Array
+
+    def gain(self) -> Array:
+        """The curves' errors are this times A's."""
+        return lu_solve(self.factors, np.eye(len(self.step)) - self.removal[0] @ self.removal[1], check_finite=False)
 
 
 def backfit(problem: Problem, criterion: str) -> Solution:
@@ -148,22 +156,35 @@ class _Backfitter:
 
     def linearise(self, block: Solution, smoothers: Smoothers, curves: Array) -> Linearised:
         to_raw, gram = self._to_raw(block), block.raw_gram
-        removal = block_diag(
-            *(_polynomial_removal(term, gram[(raw := self.problem.spec.layout.raw[term]), raw]) for term in self.terms)
-        )
-        on_block, on_curves = smoothers.on_columns @ to_raw, smoothers.on_columns @ self.centring
-        on_own = block_diag(*(on_curves[own, own] for own in self.own))
-        response = -(block.covariance @ (to_raw.T @ gram @ self.centring))
+        raws = [self.problem.spec.layout.raw[term] for term in self.terms]
+        parts = [_polynomial_fit(term, gram[raw, raw]) for term, raw in zip(self.terms, raws, strict=True)]
+        columns, fitter = (block_diag(*matrices) for matrices in zip(*parts, strict=True))
+        on_block, on_others = smoothers.on_columns @ to_raw, self._on_curves(smoothers.on_columns)
+        response = -(block.covariance @ self._on_curves(to_raw.T @ gram))
         moved = to_raw @ block.coefficients + self.centring @ curves - smoothers.at
-        partial_fits = smoothers.on_residuals - smoothers.on_columns @ moved + on_own @ curves
-        jacobian = np.eye(len(curves)) + removal @ (on_curves - on_own + on_block @ response)
-        inverse = np.linalg.inv(jacobian)
-        if not np.abs(inverse).max() < 1e8:
+        fits = smoothers.on_residuals - smoothers.on_columns @ moved
+        for own in self.own:
+            # A term's partial residuals include its own curve.
+            fits[own] += on_others[own, own] @ curves[own]
+            on_others[own, own] = 0
+        on_others += on_block @ response
+        jacobian = np.eye(len(curves)) + on_others - columns @ (fitter @ on_others)
+        factors = lapack.dgetrf(jacobian)[:2]
+        if not lapack.dgecon(factors[0], 1.0)[0] > 1e-10:
             raise DataError(
                 f"{listing(term.label for term in self.terms)} cannot be told apart from each other, or from the other "
                 "terms: they can fit the same curve. Drop one, or use a larger span."
             )
-        return Linearised(inverse @ (removal @ partial_fits - curves), inverse @ removal, response, on_block)
+        step = lu_solve(factors, fits - columns @ (fitter @ fits) - curves, check_finite=False)
+        return Linearised(step, factors, (columns, fitter), response, on_block)
+
+    def _on_curves(self, matrix: Array) -> Array:
+        """The matrix times `centring`, each of whose blocks is an identity less one row repeated."""
+        out, raw = matrix[:, self.nodes], self.problem.spec.layout.raw
+        for term, own in zip(self.terms, self.own, strict=True):
+            means = np.eye(1, term.size)[0] - self.centring[raw[term].start, own]
+            out[:, own] -= np.outer(out[:, own].sum(axis=1), means)
+        return out
 
     def length(self, block: Solution, curves: Array) -> float:
         """The weighted sum of squares of these curves over the rows."""
@@ -179,11 +200,11 @@ class _Backfitter:
         square = np.ix_(order, order)
 
         # The curves' errors are uncorrelated with those that the block would have if the curves were known.
-        _, gain, response, on_block = linearised
-        known, spread = block.covariance.head, np.concatenate([response, np.eye(len(curves))]) @ gain
+        gain, on_block, known = linearised.gain(), linearised.on_block, block.covariance.head
+        spread = np.concatenate([linearised.response @ gain, gain])
         covariance = spread @ (smoothers.covariance - on_block @ known @ on_block.T) @ spread.T
         covariance[:size, :size] += known
-        through_block = np.concatenate([known, np.zeros((len(curves), size))]) - spread @ on_block @ known
+        through_block = np.concatenate([known, np.zeros((len(curves), size))]) - spread @ (on_block @ known)
 
         extra, to_raw = block.coordinates.extra, np.concatenate([self._to_raw(block), self.centring], axis=1)
         to_user = np.zeros((spec.layout.size, len(kept)))
@@ -196,8 +217,9 @@ class _Backfitter:
             extra, with_extra[:, order], to_user[:, order], kept[order], block.coordinates.aliases
         )
 
-        gram = to_raw.T @ block.raw_gram @ to_raw
-        gram[:size, :size] = block.gram.head
+        on_curves = self._on_curves(block.raw_gram)
+        across = to_raw[:, :size].T @ on_curves
+        gram = np.block([[block.gram.head, across], [across.T, self._on_curves(on_curves.T)]])
         coefficients = np.concatenate([block.coefficients, curves])
         penalties = Penalties.of(spec).restricted(coordinates)
         lam = np.zeros(len(penalties.matrix))
@@ -246,11 +268,11 @@ def _transform(term: Term) -> Array:
     return term.transform
 
 
-def _polynomial_removal(term: Term, gram: Array) -> Array:
-    """Q: takes from node values their weighted least-squares polynomial."""
+def _polynomial_fit(term: Term, gram: Array) -> tuple[Array, Array]:
+    """The polynomials at the nodes, and what gives the weighted least-squares coefficients of any node values."""
     columns = np.column_stack([np.ones(term.size), _transform(term)[:, : -term.size]])
     columns /= np.sqrt(np.abs(np.einsum("ij,ij->j", columns, gram @ columns))) + 1e-150
-    return np.eye(term.size) - columns @ np.linalg.pinv(columns.T @ gram @ columns, 1e-12) @ columns.T @ gram
+    return columns, np.linalg.pinv(columns.T @ gram @ columns, 1e-12) @ (columns.T @ gram)
 
 
 def _places(block_spec: Spec, spec: Spec) -> Array:
