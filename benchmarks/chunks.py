@@ -57,7 +57,9 @@ def timed(formula, data, small):
 
 
 def in_memory(formula, path, small):
-    return timed(formula, pd.read_parquet(path), pd.read_parquet(small))
+    """The better of two runs, as the first also pays for fresh memory."""
+    rows, warm_up = pd.read_parquet(path), pd.read_parquet(small)
+    return min(timed(formula, rows, warm_up) for _ in range(2))
 
 
 def on_workers(formula, paths, small, workers):
