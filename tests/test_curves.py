@@ -134,3 +134,26 @@ def test_a_tensor_in_binary_data_is_tested_on_a_df_for_each_margin(sim):
     assert large.edf.iloc[-1] < 1.2
     assert gl.anova(small, large)["df"].iloc[1] == 2
     assert gl.anova(large, small)["df"].iloc[1] == -2
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_derivatives_do_not_depend_on_the_origin(order):
+    t = np.linspace(0, 3.3, 200)
+    data = pd.DataFrame({"far": t + 1.7e9, "y": np.sin(t)}).assign(near=lambda rows: rows.far - 1.7e9)
+    near, far = (gl.lm(f"y ~ ns({x}, df=4)", data).partial(x, data[x], derivative=order) for x in ("near", "far"))
+    assert_allclose(far["fit"], near["fit"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("term", "slope", "curvature"),
+    [
+        ("log1p(x)", lambda x: 1 / (1 + x), lambda x: -((1 + x) ** -2)),
+        ("sqrt(x + 0.5)", lambda x: (x + 0.5) ** -0.5 / 2, lambda x: -((x + 0.5) ** -1.5) / 4),
+        ("I(x^2)", lambda x: 2 * x, lambda x: 2 + 0 * x),
+    ],
+)
+def test_derivatives_follow_a_transform_that_bends_sharply(term, slope, curvature):
+    x, at = np.linspace(0, 1e6, 50), np.array([0, 1, 10, 1e3, 1e6])
+    fit = gl.lm(f"y ~ {term}", {"x": x, "y": np.cos(np.arange(50))})
+    for order, exact in ((1, slope), (2, curvature)):
+        assert_allclose(fit.partial("x", at, derivative=order)["fit"] / fit.params.iloc[1], exact(at), 1e-5, 1e-12)

@@ -18,8 +18,8 @@ from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.results.predictions import BAND, SCALES, band, critical_value
 from gamlite.results.predictor import TermPredictor
+from gamlite.results.stencils import differenced
 from gamlite.results.wariness import wary
-from gamlite.runtime import muted
 from gamlite.settings import check_memory
 from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor, Numeric
@@ -261,38 +261,27 @@ class _Curve:
         elif other is not None:
             rows = self._matrix(table) - self._matrix(other[chosen])
         else:
-            rows = self._matrix(table) - (not self.with_rest) * np.concatenate(
-                [predictor.centre(t) for t in self.terms]
-            )
+            rows = self._matrix(table)
+            if not self.with_rest:
+                rows = rows - np.concatenate([predictor.centre(term) for term in self.terms])
         rest = [term for term in spec.terms if self.with_rest and term not in self.terms and not term.is_random]
         columns = [np.r_[spec.layout.coefficients[term]] for term in (*self.terms, *rest)]
         if self.with_rest:
             average = np.concatenate([*(predictor.means(term) for term in rest), np.ones(int(spec.intercept))])
-            rows, columns = (
-                np.hstack([rows, np.tile(average, (table.n, 1))]),
-                [*columns, np.arange(int(spec.intercept))],
-            )
+            rows = np.hstack([rows, np.tile(average, (table.n, 1))])
+            columns.append(np.arange(int(spec.intercept)))
         return predictor.combine(np.concatenate(columns), rows)
 
     def _matrix(self, table: Table) -> Array:
         return np.hstack([term.matrix(table) for term in self.terms])
 
     def _differenced(self, table: Table, selection: Selection) -> Array:
-        """Five-point differences, which are exact for the cubic pieces of a spline."""
         name = selection.variables[0]
         if any(is_discrete(self.model, self.terms, name) or _has_steps(term, name) for term in self.terms):
             raise ValueError(f"{self.terms[0].label} has levels or steps in {name!r}, and so no derivative.")
-        low, high = Variable(Name(name, name), self.model.source).range()
-        x = np.asarray(table.columns[name])
-        # Short enough to stay on one side of zero, where log and sqrt end.
-        step = (high - low) * 2.0 ** (-17 if self.derivative == 1 else -13)
-        steps = np.minimum(step, x / 256) if low > 0 and x.min() > 0 else np.full(len(x), step)
-        stencil = {1: (1, -8, 0, 8, -1), 2: (-1, 16, -30, 16, -1)}[self.derivative]
-        with muted():
-            shifted = [self._matrix(Table(table.columns | {name: x + i * steps}, table.n)) for i in range(-2, 3)]
-        return sum(weight * rows for weight, rows in zip(stencil, shifted, strict=True)) / (
-            12 * steps[:, None] ** self.derivative
-        )
+        ends = Variable(Name(name, name), self.model.source).range()
+        inputs = [node for term in self.terms for node in term.inputs]
+        return differenced(self._matrix, inputs, table, name, ends, self.derivative)
 
     def _simultaneous(self, table: Table, other: Table | None, selection: Selection, level: float) -> float:
         """The multiple of the standard error that the whole curve stays within, by seeded simulation."""
