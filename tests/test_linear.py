@@ -73,3 +73,9 @@ def test_anova_between_fits(d, family, response):
 def test_anova_between_thetas_is_a_likelihood_ratio_test(d):
     fits = [gl.glm(f"count ~ {right}", d, family="negative_binomial") for right in ("x", "x + g")]
     same(gl.anova(*fits).loc[1, ["df", "statistic", "pvalue"]], R["thetas"])
+
+
+def test_a_column_called_intercept_is_no_intercept():
+    x, y = np.array([1.0, 2, 3, 5]), np.array([2.0, 1, 4, 4])
+    fit = gl.lm("y ~ 0 + Intercept", {"Intercept": x, "y": y})
+    assert_allclose(fit.rsquared, (x @ y) ** 2 / (x @ x) / (y @ y))

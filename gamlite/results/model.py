@@ -20,7 +20,7 @@ from gamlite.results.freedom import Freedom, freedom_of
 from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
 from gamlite.runtime import muted, total
 from gamlite.terms.response import Observed, Response
-from gamlite.terms.spec import INTERCEPT, Spec
+from gamlite.terms.spec import Spec
 
 Result = TypeVar("Result")
 
@@ -151,7 +151,7 @@ class Model:
 
     @property
     def has_intercept(self) -> bool:
-        return INTERCEPT in self.predictor.edf or not isinstance(self.predictor, TermPredictor)
+        return self.predictor.spec.intercept if isinstance(self.predictor, TermPredictor) else True
 
     @cached_property
     def null_deviance(self) -> float:
