@@ -64,3 +64,9 @@ def test_basis_is_rs_inside_and_outside_the_range(d, text):
 def test_update_is_rs(d, old, change):
     fit = gl.lm(old, d).update(change, d)
     assert_allclose([fit.edf.sum(), fit.deviance], R["updates"][old][change], rtol=1e-9)
+
+
+@pytest.mark.parametrize("contrast", ["contr.treatment(3)", "contr.treatment(base=2)"])
+def test_a_number_in_contr_treatment_is_not_read_as_a_level(contrast):
+    with pytest.raises(gl.FormulaError, match="relevel"):
+        gl.lm(f"y ~ C(g, {contrast})", {"g": [1, 2, 3, 1, 2, 3], "y": [1, 2, 4, 2, 2, 5]})

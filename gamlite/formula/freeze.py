@@ -63,7 +63,7 @@ class Freezer:
             return node
         name = node.name.replace("numpy.", "np.", 1)
         if name in CONTRAST_NAMES:
-            return Constant(self.apply(node, _contrast_maker(CONTRAST_NAMES[name])), node.text)
+            return Constant(self.apply(node, _contrast_maker(name)), node.text)
         is_built_in = name in LEARNED or name in ON_NUMBERS or name in ON_ANYTHING
         if is_built_in and is_own_function(self.scope.get(name)):
             warn(f"{node.text} uses gamlite's {name}, not your function of that name. Rename yours to use it.")
@@ -132,12 +132,19 @@ class Freezer:
             )
 
 
-def _contrast_maker(scheme: str) -> Callable[..., Contrast]:
+def _contrast_maker(name: str) -> Callable[..., Contrast]:
+    scheme = CONTRAST_NAMES[name]
+
     def treatment(reference: Any = None, base: Any = None) -> Contrast:
-        # R's contr.treatment(3, base=2) counts the levels first, which would be read as a level here.
         if reference is not None and base is not None:
             raise FormulaError("name the baseline once, as in Treatment('b') or relevel(g, 'b').")
-        return Contrast(scheme, base if reference is None else reference)
+        baseline = base if reference is None else reference
+        if name == "contr.treatment" and isinstance(baseline, float):
+            raise FormulaError(
+                "a number here is a count or a position in R, and a level in formulaic. "
+                "Name the baseline with relevel(g, 'b'), or leave the number out for the first level."
+            )
+        return Contrast(scheme, baseline)
 
     return treatment if scheme == "treatment" else lambda: Contrast(scheme)
 
