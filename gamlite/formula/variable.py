@@ -12,7 +12,7 @@ from gamlite.data.levels import LevelCounts, Levels
 from gamlite.data.sketch import PointSketch
 from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
 from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table, as_labels
-from gamlite.errors import FormulaError
+from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.syntax import Name, Node, label_of, names_in
 from gamlite.runtime import total
@@ -94,6 +94,10 @@ class Variable:
         if not isinstance(self.source, Snapshot) or self.source.census.n <= CHUNK_ROWS:
             return False
         return len(as_labels(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
+
+
+def constant_error(x: Variable) -> DataError:
+    return DataError(f"{x.label!r} is constant in the fitted rows, so no curve can be fitted to it.")
 
 
 def distinct_points(xs: Sequence[Variable]) -> Array:

@@ -14,7 +14,7 @@ from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Node
-from gamlite.formula.variable import Variable, number, whole
+from gamlite.formula.variable import Variable, constant_error, number, whole
 from gamlite.local import kernels
 from gamlite.runtime import ordered_map
 
@@ -47,7 +47,7 @@ class Window:
             values = numbers(x.node, source.table)
             low, high = values.min(), values.max()
             if low == high:
-                raise DataError(f"{x.label!r} is constant in the fitted rows, so no curve can be fitted to it.")
+                raise constant_error(x)
             origin[axis], scale[axis] = np.clip(0, low, high), high - low
             if len(xs) > 1:
                 shares, trimmed = np.sort((values - low) / (high - low)), -(-len(values) // 10)

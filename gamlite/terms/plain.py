@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gamlite.arrays import Array
 from gamlite.data.table import Labels, Table, as_labels
 from gamlite.data.text import check_factor, respelling, warn_of_doubtful_levels
 from gamlite.design.blocks import Block, Storage, dense_block, indicator_block
@@ -135,9 +134,3 @@ def coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
     # A wrong reference is reported here, with the call's text.
     basis.coding(full=False)
     return basis
-
-
-def level_codes(basis: Factor, table: Table) -> Array:
-    starts = basis.block(table).starts
-    assert starts is not None
-    return starts[0]

@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.errors import DataError, FormulaError, check_choice
 from gamlite.formula.syntax import Call
-from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
+from gamlite.formula.variable import Variable, constant_error, constants, flag, number, variable, whole
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
 from gamlite.terms import cubic, penalised, thinplate
@@ -20,7 +20,6 @@ from gamlite.terms.penalised import Penalised
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.psplines import p_spline
 from gamlite.terms.shapes import shape_constraints
-from gamlite.terms.splines import constant_error
 
 # The bases of one variable, each with the options that it takes. Each is given x, its distinct values and k.
 CURVES: dict[str, tuple[Callable[..., Penalised], tuple[str, ...]]] = {
@@ -269,10 +268,11 @@ def _margins(
     curves, resolution = _curves(xs, k, bs, default_k=5, **({} if period is None else {"period": period}))
     if centre:
         curves = [penalised.centred_margin(curve, x.source) for curve, x in zip(curves, xs, strict=True)]
-    return [
+    margins = [
         curve if kind in ("cr", "cc") else penalised.by_values(curve, x)
         for curve, x, kind in zip(curves, xs, _each("bs", bs, xs), strict=True)
-    ], resolution
+    ]
+    return margins, resolution
 
 
 def _multiplier(by: Variable) -> Basis:

@@ -12,7 +12,7 @@ from gamlite.design.bsplines import BSplines
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import label_of
-from gamlite.formula.variable import Variable, constants, flag, variable, whole
+from gamlite.formula.variable import Variable, constant_error, constants, flag, variable, whole
 from gamlite.linalg import complement
 from gamlite.runtime import warn
 from gamlite.terms.base import Basis, Coding, check_width, numbered
@@ -128,7 +128,3 @@ def _quantile_knots(x: Variable, count: int, boundary: Array | None) -> Array:
         inner[inner == low] += (knots[knots > low][0] - low) / 8
         inner[inner == high] -= (high - knots[knots < high][-1]) / 8
     return knots
-
-
-def constant_error(x: Variable) -> DataError:
-    return DataError(f"{x.label!r} is constant in the fitted rows, so no curve can be fitted to it.")

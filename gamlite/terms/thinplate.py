@@ -20,12 +20,11 @@ from gamlite.design.bsplines import count_below
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import names_in
-from gamlite.formula.variable import Variable, distinct_points, whole
+from gamlite.formula.variable import Variable, constant_error, distinct_points, whole
 from gamlite.linalg import cholesky
 from gamlite.runtime import total
 from gamlite.terms.base import Basis
 from gamlite.terms.penalised import Penalised
-from gamlite.terms.splines import constant_error
 
 # As in mgcv, more distinct points than this are thinned.
 MAX_CENTRES = 2000
