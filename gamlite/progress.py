@@ -60,9 +60,9 @@ def progress_bar(description: str, total: int | None = None, unit: str = "step")
 
 def progress(items: Iterable[Item], description: str, total: int | None = None, unit: str = "step") -> Iterator[Item]:
     """The items, with a bar that counts them."""
-    with progress_bar(
-        description, len(items) if total is None and isinstance(items, Sized) else total, unit
-    ) as advance:
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    with progress_bar(description, total, unit) as advance:
         for item in items:
             yield item
             advance(1)

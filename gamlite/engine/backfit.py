@@ -132,11 +132,8 @@ class _Backfitter:
             grid, sums = _basis(term).grid, cloud.sums(codes, np.maximum(weights, least), weights)
             found, estimates = cloud.fit(sums, grid.nodes())
             polynomials.append(found)
-            traces.append(
-                float(
-                    np.minimum(np.exp(grid.interpolate(np.log(estimates.self_weight), cloud.points)) * sums[0], 1).sum()
-                )
-            )
+            self_weights = np.exp(grid.interpolate(np.log(estimates.self_weight), cloud.points))
+            traces.append(float(np.minimum(self_weights * sums[0], 1).sum()))
 
         def products(batch: Batch) -> tuple[Array, Array, Array]:
             score, weight = working(batch)

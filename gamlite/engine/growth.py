@@ -51,9 +51,8 @@ def _wanted_knots(problem: Problem, solution: Solution) -> dict[Term, int]:
     wanted = {}
     for term, smooth, columns in problem.spec.smooths():
         # A given lam promises the exact smoothing spline, which takes more knots than a good fit does.
-        if term in sizes and solution.smooth_edf(smooth, columns) > sizes[term] * (
-            0.65 if smooth.is_estimated else 0.3
-        ):
+        most_used = 0.65 if smooth.is_estimated else 0.3
+        if term in sizes and solution.smooth_edf(smooth, columns) > most_used * sizes[term]:
             wanted[term] = 2 * sizes[term]
     # Under a shape constraint, a pattern is the constraint's doing.
     free = [term for term in sizes if term.smooths[0].is_estimated and term.smooths[0].constraints is None]

@@ -31,7 +31,9 @@ class Penalties:
         matrix, is_estimated, given = (np.zeros((count, spec.layout.size)), np.zeros(count, bool), np.ones(count))
         rows, end = [], 0
         for _, smooth, columns in smooths:
-            rows.append(own := slice(end, end := end + len(smooth.penalties)))
+            own = slice(end, end + len(smooth.penalties))
+            rows.append(own)
+            end = own.stop
             matrix[own, columns], is_estimated[own] = smooth.penalties, smooth.is_estimated
             if smooth.lam is not None:
                 given[own] = np.minimum(smooth.lam, _HEAVIEST)

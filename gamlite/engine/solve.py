@@ -41,9 +41,10 @@ def solve(problem: Problem, criterion: str = "REML") -> Solution:
     loop = _loop(problem, coordinates, penalties, survey, criterion)
     guess = None
     if pilot := _pilot(problem, coordinates, penalties, criterion):
-        loop = replace(loop, problem=problem.with_family(pilot[0].problem.family))
-        loop.chooser.resume(pilot[1].trial.lam)
-        guess = pilot[1].trial.coefficients
+        pilot_loop, pilot_outcome = pilot
+        loop = replace(loop, problem=problem.with_family(pilot_loop.problem.family))
+        loop.chooser.resume(pilot_outcome.trial.lam)
+        guess = pilot_outcome.trial.coefficients
     try:
         loop, outcome = _iterate(loop, survey, guess)
         return _solution(loop, survey, outcome)
@@ -77,9 +78,8 @@ def _reconsidered(loop: Loop, survey: Survey, outcome: Outcome) -> Outcome:
         if np.isfinite(model.deviance) and (other := loop.run(model)).converged:
             # The two values are comparable only if they count the rows alike.
             alike = other.trial._replace(model=other.trial.model._replace(effective_rows=trial.model.effective_rows))
-            if chooser.criterion.value(alike) < chooser.criterion.value(trial) and not is_running(
-                problem, survey, alike
-            ):
+            is_lower = chooser.criterion.value(alike) < chooser.criterion.value(trial)
+            if is_lower and not is_running(problem, survey, alike):
                 return other
     chooser.resume(trial.lam)
     return outcome

@@ -39,7 +39,8 @@ class Binomial(Family):
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         # A lone outcome says little, and the overall share is the better guess.
-        return (y * (trials := np.clip(weights - 1, 0, 1e6)) + overall) / (trials + 1)
+        trials = np.clip(weights - 1, 0, 1e6)
+        return (y * trials + overall) / (trials + 1)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         trials, successes = np.round(weights), np.round(weights * y)

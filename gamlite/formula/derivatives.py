@@ -41,24 +41,8 @@ _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "tanh": (lambda f, a: np.cosh(a) ** -2,),
     "plogis": (lambda f, a: f * special.expit(-a),),
 }
-_STEPPED = {
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "==",
-    "!=",
-    "%in%",
-    "&",
-    "|",
-    "!",
-    "%/%",
-    "sign",
-    "floor",
-    "ceiling",
-    "round",
-    "trunc",
-}
+_LOGICAL = {"<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!"}
+_STEPPED = _LOGICAL | {"%/%", "sign", "floor", "ceiling", "round", "trunc"}
 _SYNONYMS = {"maximum": "pmax", "minimum": "pmin", "where": "ifelse", "arctan": "atan", "power": "^"}
 # A difference is good if the second difference, and the rounding error, are at most these shares of it.
 _MOST_BEND = 1e-4

@@ -170,10 +170,8 @@ class _Panel:
 
     def _levels(self, levels: Any, band: Array, group: int, groups: int) -> Any:
         ax, places = self.ax, np.arange(len(levels)) + _dodge(group, groups)
-        is_few, is_infinite = (
-            len(levels) <= _MOST_NAMED_LEVELS,
-            np.isnan(band[:, 1]) & ~np.isnan(band[:, 0]) & self.model.predictor.has_variances,
-        )
+        is_few = len(levels) <= _MOST_NAMED_LEVELS
+        is_infinite = np.isnan(band[:, 1]) & ~np.isnan(band[:, 0]) & self.model.predictor.has_variances
         # One line with gaps, which a legend knows to avoid.
         ends = np.column_stack([band[:, 2:], np.full(len(band), np.nan)]).ravel()
         ax.plot(places.repeat(3), ends, color=colour(group), linewidth=1.6 if is_few else 0.5, zorder=3)

@@ -129,9 +129,8 @@ class Model:
         def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float]:
             mu, weights = family.mean(eta), observed.full_weights()
             residual, variance, _ = family.moments(observed.y, family.functions.clipped(eta), mu)
-            return weights @ (residual**2 / variance), (weights > 0) @ (
-                family.variance_slopes(mu)[0] * residual / variance
-            )
+            skews = family.variance_slopes(mu)[0] * residual / variance
+            return weights @ (residual**2 / variance), (weights > 0) @ skews
 
         pearson, skew = self.total(sums)
         is_corrected = self.solution is not None and self.solution.estimates_smoothness
@@ -225,9 +224,8 @@ class Model:
         def loss(table: Table, observed: Observed, eta: Array) -> float:
             _, score, weight, _ = family.working(observed.y, eta, observed.weights)
             leverage = leverages(table, weight)
-            shift = np.where(
-                weight > 0, score / weight * leverage / np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan), 0
-            )
+            slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+            shift = np.where(weight > 0, score / weight * leverage / slack, 0)
             return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
 
         return float(self.total(loss) / self.response.total_weight)

@@ -78,7 +78,8 @@ class _NewRows:
         rows = read_rows(frame, self.variables, self.weights, self.types)
         values, done = np.empty((*self.shape, rows.table.n)), 0
         for part in map_(self.function, rows.table.chunks(self.chunk_rows) if rows.table.n else []):
-            values[..., done : (done := done + part.shape[-1])] = part
+            values[..., done : done + part.shape[-1]] = part
+            done += part.shape[-1]
         if rows.kept is not None:
             values, found = np.full((*self.shape, len(frame)), np.nan), values
             values[..., rows.kept] = found
@@ -173,12 +174,8 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
         )
         return out
 
-    if (
-        kind == "prediction"
-        and new is not None
-        and weights is None
-        and (model.recipe.weights or len(response.inputs) == 2)
-    ):
+    is_weighted = model.recipe.weights or len(response.inputs) == 2
+    if is_weighted and kind == "prediction" and new is not None and weights is None:
         warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
     return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, weights)
 

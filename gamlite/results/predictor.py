@@ -216,6 +216,5 @@ class SolvedPredictor(TermPredictor):
         to_user = dense(self.solution.coordinates.to_user[columns])
         used = np.flatnonzero(to_user.any(axis=0))
         rows = rows @ to_user[:, used]
-        return rows @ self.solution.coefficients[used], rows @ square_root(
-            self.working_covariance.head[np.ix_(used, used)]
-        )
+        root = square_root(self.working_covariance.head[np.ix_(used, used)])
+        return rows @ self.solution.coefficients[used], rows @ root

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,14 +66,18 @@ def _cells(section: Section) -> list[list[str]]:
     return columns
 
 
+def _padded(cells: list[str], justify: Callable[[str, int], str]) -> list[str]:
+    width = max(map(len, cells))
+    return [justify(cell, width) for cell in cells]
+
+
 def as_text(sections: Sequence[Section]) -> str:
     blocks = []
     for section in sections:
         lines = [section.heading] if section.heading else []
         if section.table is not None:
             labels, *columns = _cells(section)
-            padded = [[label.ljust(width) for label in labels] for width in [max(map(len, labels))]]
-            padded += [[cell.rjust(width) for cell in cells] for cells in columns for width in [max(map(len, cells))]]
+            padded = [_padded(labels, str.ljust), *(_padded(cells, str.rjust) for cells in columns)]
             lines += ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
         lines += [textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in section.lines]
         blocks.append("\n".join(lines))
