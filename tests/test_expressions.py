@@ -244,3 +244,8 @@ def test_bases_on_arrays_are_those_of_formulas():
         assert np.isnan(found[0]).all()
         assert_allclose(found[1:], columns(right))
     assert list(gl.cut([0, 5, 10], 2)) == ["(-0.01,5]", "(-0.01,5]", "(5,10]"]
+
+
+def test_round_breaks_near_ties_as_r_does():
+    data = {"x": [0.15, 0.25, 0.35, 0.45, 0.65, -1.15], "y": np.arange(6.0)}
+    assert_allclose(gl.lm("y ~ round(x, 1)", data).model_matrix().iloc[:, 1], [0.1, 0.2, 0.3, 0.4, 0.7, -1.1])

@@ -24,6 +24,17 @@ def _log(x: Array, base: float | None = None) -> Array:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+def _round(x: Array, digits: float = 0) -> Array:
+    """As in R, the nearer of the two candidates in floating point, or the even one. NumPy takes 0.15 up to 0.2."""
+    scale = np.float64(10) ** int(digits)
+    scaled = np.abs(x) * scale
+    below, above = np.floor(scaled) / scale, np.ceil(scaled) / scale
+    fall, rise = np.abs(x) - below, above - np.abs(x)
+    nearer = np.where((fall < rise) | ((fall == rise) & (np.floor(scaled) % 2 == 0)), below, above)
+    # From here on a float has no further digit to drop.
+    return np.where(scaled < 2**52, np.copysign(nearer, x), x)
+
+
 def _known(x: Any) -> Any:
     # A comparison would turn NaN into False unseen.
     if np.isnan(x).any():
@@ -142,7 +153,7 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "!": lambda x: ~_truth(x),
     "log": _log,
     "ceiling": np.ceil,
-    "round": lambda x, digits=0: np.round(x, int(digits)),
+    "round": _round,
     "pmin": lambda x, *others: reduce(np.minimum, others, x),
     "pmax": lambda x, *others: reduce(np.maximum, others, x),
     "plogis": special.expit,
@@ -161,7 +172,7 @@ ON_NUMBERS |= {
     if isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None
 }
 ON_NUMBERS["<cbind>"] = lambda *columns: np.column_stack(columns)
-ON_NUMBERS["np.round"] = ON_NUMBERS["round"]
+ON_NUMBERS["np.round"] = lambda x, digits=0: np.round(x, int(digits))
 
 # These take levels and text too.
 ON_ANYTHING: dict[str, Callable[..., Any]] = {
