@@ -1,17 +1,15 @@
 """Loops over columns that the path methods share. A matrix here has a row for each column of the design."""
 
-import numba
 import numpy as np
 
-from gamlite.arrays import EPSILON, Array, kernel
+from gamlite.arrays import EPSILON, Array, kernel, summing_kernel
 
 # A column is aliased, or constant, if this share of its length is all that is left of it.
 ALIASED = 1e-11
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@summing_kernel
 def dot(left: Array, right: Array) -> float:
-    """Free to add in any order, and so to use vector instructions."""
     total = 0.0
     for i in range(len(left)):
         total += left[i] * right[i]

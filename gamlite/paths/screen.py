@@ -5,10 +5,9 @@ to one byte a value, which stays in cache. Rounding by e moves a gradient by at 
 this leaves in doubt is checked exactly.
 """
 
-import numba
 import numpy as np
 
-from gamlite.arrays import Array, kernel
+from gamlite.arrays import Array, kernel, summing_kernel
 from gamlite.paths.kernels import dot
 
 
@@ -43,7 +42,7 @@ def _round(x: Array, out: Array) -> tuple[Array, Array]:
     return units, errors
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@summing_kernel
 def _products(matrix: Array, vector: Array) -> Array:
     out = np.empty(len(matrix))
     for j in range(len(matrix)):
