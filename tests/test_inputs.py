@@ -396,3 +396,11 @@ def test_wide_frames_are_read_like_narrow_ones(rng):
     assert_allclose(fit.predict(wide.iloc[:, ::-1]).dropna(), fit.fittedvalues)
     with pytest.raises(gl.DataError, match="more than one column named '2'"):
         fit.predict(wide.iloc[:, [*range(30), 2]])
+
+
+def test_a_column_of_very_many_levels_is_judged_by_its_rows():
+    numbers = [str(i) for i in range(60_000)]
+    with pytest.raises(gl.DataError, match="has 'oops' among the numbers"):
+        gl.lm("y ~ g", {"y": np.arange(60_001.0), "g": [*numbers, "oops"]})
+    with pytest.raises(ValueError, match="with 60,001 levels"):
+        gl.lm("y ~ g", {"y": np.arange(130_000.0), "g": numbers + ["other"] * 70_000})

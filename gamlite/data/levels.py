@@ -59,7 +59,7 @@ class LevelCounts:
         return sorted_levels(self.counts)
 
     def levels(self) -> Levels:
-        return Levels({level: self.counts[level] for level in self.order() if self.counts[level]}, self.declared)
+        return Levels({level: rows for level in self.order() if (rows := self.counts[level])}, self.declared)
 
 
 def _follows(part: Order, whole: Order) -> bool:

@@ -1,6 +1,6 @@
 """Typed columns without missing values: the only form in which the rest of gamlite sees data."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -86,9 +86,10 @@ class Table:
         return [replace(self[first : first + size], start=self.start + first) for first in range(0, self.n, size)]
 
 
-def sorted_levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:
+def sorted_levels(levels: Collection[Any]) -> tuple[Hashable, ...]:
     """Numbers by value, then text by code point."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+    texts = sorted(level for level in levels if isinstance(level, str))
+    return (*sorted(level for level in levels if not isinstance(level, str)), *texts)
 
 
 def as_labels(column: Column) -> Labels:

@@ -5,8 +5,11 @@ Nothing here repairs data. Each function names the column, the value and the rem
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import filterfalse
+
+import numpy as np
 
 from gamlite.errors import DataError, listing
 from gamlite.runtime import warn
@@ -25,17 +28,26 @@ _MISSING_MARKS = frozenset(
 _TRUTH = {"false": False, "no": False, "f": False, "n": False, "true": True, "yes": True, "t": True, "y": True}
 # A few doses, such as "10 mg", or times of day make a fine factor. More than this many are measurements.
 _MOST_MEASURED_LEVELS = 24
+# A column of more levels than this, such as ids, is judged by this many of its rows.
+_MOST_EXAMINED = 50_000
 
 
 def check_factor(label: str, counts: Mapping[Hashable, int]) -> None:
     """Refuse to take numbers or dates for a factor unasked. `counts` has the rows of each level."""
-    rows = [(text, count) for level, count in counts.items() if not _is_missing(text := str(level).strip())]
+    rows = [(text, count) for level, count in _examined(counts).items() if not _is_missing(text := str(level).strip())]
     patterns = [_DRESSED_NUMBER, _DATE]
     if len(rows) > _MOST_MEASURED_LEVELS:
         patterns += [_TIME, _MEASURE] if _units(text for text, _ in rows) <= 2 else [_TIME]
     disguised = sum(count for text, count in rows if any(pattern.fullmatch(text) for pattern in patterns))
     if 2 * disguised > sum(count for _, count in rows):
         raise DataError(f"{why_not_numbers(label, list(counts))} For a factor, write factor({label}).")
+
+
+def _examined(counts: Mapping[Hashable, int]) -> Mapping[Hashable, int]:
+    if len(counts) <= _MOST_EXAMINED:
+        return counts
+    levels, ends = list(counts), np.cumsum(list(counts.values()))
+    return Counter(levels[place] for place in ends.searchsorted(np.linspace(1, ends[-1], _MOST_EXAMINED)))
 
 
 def _units(texts: Iterable[str]) -> int:
@@ -60,20 +72,21 @@ def why_not_numbers(label: str, levels: list[Hashable]) -> str:
             f"{label!r} holds its own header, {header!r}, as a value, which made the column text. "
             "Leave repeated header rows out with skiprows= when you read the file."
         )
-    if date := _first(_DATE, texts):
+    # One pass sets the plain numbers aside, as there may be millions.
+    others = list(filterfalse(_PLAIN_NUMBER.fullmatch, texts))
+    if date := _first(_DATE, others):
         odd = next((text for text in texts if not _DATE.fullmatch(text.strip())), None)
         return f"{label!r} holds dates as text, such as {date!r}. Convert it with pd.to_datetime(..., format=)." + (
             "" if odd is None else f" If {odd!r} marks a missing value, add errors='coerce'."
         )
-    if time := _first(_TIME, texts):
+    if time := _first(_TIME, others):
         return f"{label!r} holds times as text, such as {time!r}. Convert it with pd.to_timedelta."
-    dressed = [text for text in texts if _is_number(text.strip())]
-    if not dressed:
+    words = [text for text in others if not _is_number(text.strip())]
+    if len(words) == len(texts):
         is_truth = all(_folded(text) in _TRUTH or _is_missing(text.strip()) for text in texts)
         remedy = " Map it to True and False, or read the file with true_values= and false_values=." * is_truth
         return f"{label!r} holds text, such as {listing(map(repr, texts[:3]))}, where numbers are needed.{remedy}"
-    words = [text for text in texts if not _is_number(text.strip())]
-    dressed = [text for text in dressed if not _PLAIN_NUMBER.fullmatch(text.strip())]
+    dressed = [text for text in others if _is_number(bare := text.strip()) and not _PLAIN_NUMBER.fullmatch(bare)]
     if not (words or dressed):
         return (
             f"{label!r} holds numbers as text or levels, such as {texts[0]!r}. Convert it with pd.to_numeric, "
@@ -100,9 +113,12 @@ def _why_dressed(texts: list[str]) -> str:
 def warn_of_doubtful_levels(label: str, levels: tuple[Hashable, ...]) -> None:
     if str not in set(map(type, levels)):
         return
+    keys = list(map(_folded, levels))
+    if len(set(keys)) == len(keys) and _MISSING_MARKS.isdisjoint(keys):
+        return
     spellings = defaultdict(list)
-    for level in levels:
-        spellings[_folded(level)].append(level)
+    for key, level in zip(keys, levels, strict=True):
+        spellings[key].append(level)
     if twins := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
         warn(
             f"Levels of {label!r} differ only by letter case, spaces or type, and were kept apart: "
