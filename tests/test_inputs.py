@@ -404,3 +404,10 @@ def test_a_column_of_very_many_levels_is_judged_by_its_rows():
         gl.lm("y ~ g", {"y": np.arange(60_001.0), "g": [*numbers, "oops"]})
     with pytest.raises(ValueError, match="with 60,001 levels"):
         gl.lm("y ~ g", {"y": np.arange(130_000.0), "g": numbers + ["other"] * 70_000})
+
+
+@pytest.mark.parametrize("unit", ["ns", "us", "s", "D"])
+def test_durations_of_any_length_keep_their_names_as_levels(unit):
+    waits = pd.to_timedelta([1, 2, 3, 1, 2, 3], unit=unit)
+    fit = gl.lm("y ~ 0 + factor(wait)", {"y": [1.0, 2, 3, 2, 3, 5], "wait": waits})
+    assert [pd.Timedelta(name.partition("[")[2][:-1]) for name in fit.params.index] == list(waits[:3])

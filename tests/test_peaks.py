@@ -194,3 +194,12 @@ def test_the_plot_has_the_fit_its_parts_and_the_difference(fit):
     x, y = top.lines[-1].get_data()
     assert_allclose(y, fit.predict({"x": x}))
     assert_allclose(below.collections[0].get_offsets()[:, 1], fit.resid)
+
+
+def test_a_centre_among_brief_durations_keeps_its_digits():
+    data = signal([12.3], [2], [5], x=np.arange(0, 30, 0.125))
+    data["t"], start = pd.to_timedelta((1000 * data.x).astype(int), "ns"), 12e-6 / 86_400
+    fit = gl.fit_peaks("y ~ peaks(t, centers=[start]) + x", data, env={"start": start})
+    microseconds = gl.fit_peaks("y ~ peaks(x, centers=[12]) + x", data).peaks.center[0]
+    assert fit.peaks.center[0] == pd.Timedelta(round(1000 * microseconds), "ns")
+    assert str(fit.peaks.center[0]) in str(fit.summary())

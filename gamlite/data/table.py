@@ -9,7 +9,9 @@ import pandas as pd
 
 from gamlite.arrays import Array
 
-_NANOSECONDS_PER_DAY = 86_400 * 10**9
+_TICKS_PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+# Counts of ticks up to this come back exactly from a float64 count of days.
+_MOST_TICKS = 2.0**50
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,16 @@ class ColumnType:
         """The values as the user would write them."""
         if self.kind not in ("date", "duration"):
             return values
-        # A float64 count of days resolves about a microsecond.
-        ticks = np.round(values * (_NANOSECONDS_PER_DAY / 1e6)).astype(np.int64)
         if self.kind == "duration":
-            return pd.TimedeltaIndex(ticks.astype("timedelta64[ms]"))
-        dates = pd.DatetimeIndex(ticks.astype("datetime64[ms]"))
+            longest = np.fmax.reduce(np.abs(values), initial=0)
+            unit = next((unit for unit in ("ns", "us") if longest * _TICKS_PER_DAY[unit] < _MOST_TICKS), "ms")
+            return pd.TimedeltaIndex(_ticks(values, unit).astype(f"timedelta64[{unit}]"))
+        dates = pd.DatetimeIndex(_ticks(values, "ms").astype("datetime64[ms]"))
         return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+
+
+def _ticks(days: Array, unit: str) -> Array:
+    return np.round(days * _TICKS_PER_DAY[unit]).astype(np.int64)
 
 
 NUMBER, BOOLEAN, TEXT = ColumnType("number"), ColumnType("boolean"), ColumnType("text")

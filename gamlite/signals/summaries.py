@@ -7,6 +7,8 @@ from gamlite.results.model import Model
 from gamlite.results.render import Section, number
 from gamlite.results.summary import Summary, heading_lines, summarise
 
+_DAY = pd.Timedelta(days=1)
+
 
 def summarise_curve(model: Model) -> Summary:
     """A physical constant may be known to many digits, so each estimate is shown as finely as its error."""
@@ -38,7 +40,8 @@ def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summa
 def _with_error(value: float | pd.Timestamp | pd.Timedelta, error: float) -> str:
     """The error to two digits, and the value to the same place."""
     if not isinstance(value, float):
-        return f"{value.round('s')}" + (f" ({error:.2g} days)" if error > 0 else "")
+        unit = next((unit for unit in ("s", "ms", "us") if error >= pd.Timedelta(1, unit) / _DAY), "ns")
+        return f"{value.round(unit)} ({error:.2g} days)" if error > 0 else str(value)
     if not error > 1e-12 * abs(value):
         return "" if np.isnan(value) else number(value, 8)
     places = 1 - int(np.floor(np.log10(error)))
