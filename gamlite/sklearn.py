@@ -11,7 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gamlite.arrays import Array
-from gamlite.data.frames import as_frame, column_names, read_rows, read_weights
+from gamlite.data.containers import as_frame, column_names
+from gamlite.data.frames import read_rows, read_weights
 from gamlite.data.table import Column, Labels
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.binomial import WeightedBinomial

@@ -34,20 +34,14 @@ class ColumnTally:
     sketch: Sketch | None = None
 
     def __add__(self, other: "ColumnTally") -> "ColumnTally":
-        if _described(self.type) != _described(other.type):
+        if self.type.plural != other.type.plural:
             raise DataError(
-                f"The data disagrees with itself: the column {self.name!r} holds {_described(self.type)} in "
-                f"{self.place}, but {_described(other.type)} in {other.place}. Give it one type."
+                f"The data disagrees with itself: the column {self.name!r} holds {self.type.plural} in "
+                f"{self.place}, but {other.type.plural} in {other.place}. Give it one type."
             )
         ends = None if self.range is None or other.range is None else self.range + other.range
         levels, sketch = add((self.levels, self.sketch), (other.levels, other.sketch))
         return ColumnTally(self.name, self.place, self.type, levels, ends and (min(ends), max(ends)), sketch)
-
-
-def _described(type_: ColumnType) -> str:
-    if type_.kind == "date":
-        return f"dates {'with' if type_.zone else 'without'} a time zone"
-    return "text" if type_.kind == "text" else f"{type_.kind}s"
 
 
 class Counts(NamedTuple):

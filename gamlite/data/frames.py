@@ -122,15 +122,9 @@ def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
         "duration": "Convert it with pd.to_timedelta.",
     }.get(expected.kind, "Convert it to numbers.")
     raise DataError(
-        f"Column {name!r} holds {_plural(found)}, such as {str(series.dropna().iloc[0])!r}, "
-        f"where {_plural(expected)} are needed. {remedy}"
+        f"Column {name!r} holds {found.plural}, such as {str(series.dropna().iloc[0])!r}, "
+        f"where {expected.plural} are needed. {remedy}"
     )
-
-
-def _plural(type_: ColumnType) -> str:
-    if type_.kind == "date":
-        return f"dates {'with' if type_.zone else 'without'} a time zone"
-    return "text" if type_.kind == "text" else f"{type_.kind}s"
 
 
 def read_weights(frame: pd.DataFrame, weights: Any) -> Array:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from gamlite.data.frames import no_such_column
+from gamlite.data.layout import no_such_column
 from gamlite.data.store import Store
 from gamlite.errors import DataError
 

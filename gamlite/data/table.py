@@ -46,6 +46,13 @@ class ColumnType:
     kind: Literal["number", "boolean", "text", "date", "duration"]
     zone: str | None = None
 
+    @property
+    def plural(self) -> str:
+        """What a message calls such values."""
+        if self.kind == "date":
+            return f"dates {'with' if self.zone else 'without'} a time zone"
+        return "text" if self.kind == "text" else f"{self.kind}s"
+
     def restore(self, values: Array) -> Any:
         """The values as the user would write them."""
         if self.kind not in ("date", "duration"):

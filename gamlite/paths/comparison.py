@@ -14,7 +14,7 @@ from gamlite.families.base import Family
 from gamlite.fit import Fit
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import quote
-from gamlite.paths.folds import pooled_error, read_folds, within_one_se
+from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_one_se
 from gamlite.progress import progress
 from gamlite.regression import gam
 from gamlite.request import read_request
@@ -119,10 +119,7 @@ def _held_out(model: Model, training: Table, test: Table, family: Family) -> flo
     weights = observed.full_weights()
     mean = float(weights @ observed.y / weights.sum())
     if not family.is_linear and np.ptp(observed.y[weights > 0]) == 0:
-        raise DataError(
-            "The training rows of a fold have only one outcome, so there is nothing to fit. "
-            "Pass as cv folds that share the rare outcome out, such as scikit-learn's StratifiedKFold."
-        )
+        raise DataError(f"{ONE_OUTCOME}.")
     response = replace(model.response, n=int(np.count_nonzero(weights)), mean=mean, total_weight=float(weights.sum()))
     within = replace(model, source=snapshot_of(training, model.source.census.types), response=response)
     fitted = within.refitted(model.additive("cross_validate()").spec)

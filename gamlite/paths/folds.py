@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.frames import as_frame, read_rows
+from gamlite.data.containers import as_frame
+from gamlite.data.frames import read_rows
 from gamlite.data.source import Snapshot, Source
 from gamlite.errors import DataError
 from gamlite.settings import check_memory
@@ -17,6 +18,11 @@ from gamlite.terms.response import Response
 _TRAINS, _TESTS = 1, 2
 # Drawn folds repeat after about this many rows, so that they take no memory by row and are cheap to send.
 _PERIOD = 2**16
+
+ONE_OUTCOME = (
+    "The training rows of a fold have only one outcome, so there is nothing to fit. "
+    "Pass as cv folds that share the rare outcome out, such as scikit-learn's StratifiedKFold"
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.errors import DataError
 from gamlite.families.binomial import Binomial
+from gamlite.paths.folds import ONE_OUTCOME
 from gamlite.paths.rows import Sample
 
 _BLOCK_ROWS = 2048
@@ -29,10 +30,7 @@ class Likelihood:
         if not np.isfinite(sample.family.functions.link(sample.weights @ sample.y)) or (
             isinstance(sample.family, Binomial) and not sample.weights @ (1 - sample.y)
         ):
-            raise DataError(
-                "The training rows of a fold have only one outcome, so there is nothing to fit. "
-                "Pass as cv folds that share the rare outcome out, such as scikit-learn's StratifiedKFold, or None."
-            )
+            raise DataError(f"{ONE_OUTCOME}, or None.")
         return cls(sample, np.vstack([np.full(len(sample.y), float(sample.intercept)), sample.x]))
 
     @cached_property
@@ -43,13 +41,11 @@ class Likelihood:
         """Coefficients near those of the intercept alone."""
         sample, start = self.sample, np.zeros(len(self.x))
         if sample.intercept:
-            top = self.offset.max()
-            is_binomial = isinstance(sample.family, Binomial)
-            shift = (
-                sample.weights @ self.offset
-                if is_binomial
-                else top + np.log(sample.weights @ np.exp(self.offset - top))
-            )
+            if isinstance(sample.family, Binomial):
+                shift = sample.weights @ self.offset
+            else:
+                top = self.offset.max()
+                shift = top + np.log(sample.weights @ np.exp(self.offset - top))
             start[0] = sample.family.functions.link(sample.weights @ sample.y) - shift
         return start
 
