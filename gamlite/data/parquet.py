@@ -221,8 +221,15 @@ def list_files(root: Path) -> list[Path]:
     found = []
     for path in root.iterdir():
         if not path.name.startswith((".", "_")):
-            found += list_files(path) if path.is_dir() else [path] * _is_parquet(path)
-    return sorted(found, key=lambda path: [int(s) if i % 2 else s for i, s in enumerate(re.split(r"(\d+)", str(path)))])
+            if path.is_dir():
+                found += list_files(path)
+            elif _is_parquet(path):
+                found.append(path)
+    return sorted(found, key=_natural_order)
+
+
+def _natural_order(path: Path) -> list[int | str]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(path)))]
 
 
 def _is_parquet(path: Path) -> bool:

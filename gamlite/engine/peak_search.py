@@ -46,10 +46,8 @@ def find_peaks(trace: Trace, given: Pattern) -> Found:
     best = min((_settled(coarse, start) for start in starts), key=_rank)
     for _ in range(_MOST_RESCANS):
         again = _rescanned(coarse, best.pattern, given)
-        if again is best.pattern or _rank(trial := _settled(coarse, again)) >= (
-            best.is_cancelling,
-            0.999 * best.squares,
-        ):
+        to_beat = best.is_cancelling, 0.999 * best.squares
+        if again is best.pattern or _rank(trial := _settled(coarse, again)) >= to_beat:
             break
         best = trial
     best = min([best, *(_settled(coarse, start) for start in _reshaped(best.pattern, given))], key=_rank)

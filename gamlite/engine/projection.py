@@ -91,8 +91,8 @@ def solve_areas(trace: Trace, profiles: Array) -> Projected:
     """By the normal equations with a step of refinement. Directions that they cannot resolve are left out."""
     columns = trace.beyond_background(profiles * trace.roots)
     gram = columns @ columns.T
-    lengths = np.sqrt(gram.diagonal())
-    scales = np.outer(*[np.where(lengths > 0, lengths, 1)] * 2)
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    scales = np.outer(lengths, lengths)
     inverse = np.linalg.pinv(gram / scales, rcond=1e-13, hermitian=True) / scales
     areas = inverse @ (columns @ trace.target)
     areas += inverse @ (columns @ (trace.target - areas @ columns))

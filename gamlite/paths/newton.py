@@ -23,6 +23,8 @@ _TOLERANCE = 1e-12
 _SLOW = 0.03
 _MOST_STEPS = 100
 _WINDOW = 12
+# Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.
+_MOST_COPIED = 0.7
 
 
 @dataclass(eq=False)
@@ -56,22 +58,21 @@ class Newton:
         half_deviance = likelihood.half_deviance(x[:1], start[:1])
         self.saturated, self._least = loss - half_deviance, 1e-6 * half_deviance + likelihood.noise
         self._is_working = np.zeros(len(x), bool)
-        self._served = self.last
+        self._renewed_for = self.last
 
     def follow(self, l1: Array, l2: Array, lams: Array) -> Iterator[Array]:
         """The solution for each lam times these penalties."""
         window: list[Iterate] = []
         width = _WINDOW if self.likelihood.x.shape[1] > 4 * len(l1) else 2
-        begun = finished = steps = 0
+        finished = steps = 0
         is_stale = True
         while finished < len(lams):
             self.tick(finished / len(lams))
-            for lam in lams[begun : finished + width]:
+            for lam in lams[finished + len(window) : finished + width]:
                 before = window[-1] if window else self.last
                 window.append(
                     Iterate(lam * l1, lam * l2, before.coefficients, before.loss, before.score, before.residuals)
                 )
-            begun = finished + len(window)
             if is_stale:
                 self._renew(window)
             is_stale = self._step(window)
@@ -86,7 +87,6 @@ class Newton:
                 self.last, finished, steps = window.pop(0), finished + 1, 0
                 assert one.solution is not None
                 yield one.solution
-            begun = finished + len(window)
 
     def _complete_scores(self, iterates: list[Iterate]) -> None:
         if iterates and not self._is_working.all():
@@ -99,9 +99,11 @@ class Newton:
         x, first = self.likelihood.x, window[0]
         self._complete_scores(window)
         # A later point serves more iterates. If it has not served the first, it gets its own.
-        at, self._served = first if self._served is first else window[2 * len(window) // 3], first
+        at = first if self._renewed_for is first else window[2 * len(window) // 3]
+        self._renewed_for = first
         self._is_working |= (np.abs(first.score) >= 0.8 * window[-1].l1) | (first.coefficients != 0)
-        self._is_working |= self._is_working.mean() > 0.7
+        if self._is_working.mean() > _MOST_COPIED:
+            self._is_working[:] = True
         self._columns = np.flatnonzero(self._is_working)
         self._x = x if self._is_working.all() else x[self._columns]
         start = at.coefficients[self._columns]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gamlite.arrays import Array
+from gamlite.data.table import Table
 from gamlite.errors import check_choice, counted, listing
 from gamlite.fit import Fit
 from gamlite.paths.fits import fit_at
@@ -123,12 +125,12 @@ class Path:
         """For `pcr` and `pls`: the components' values in the rows of `new`."""
         projection, spec, centres = self._component_detail("projection"), self._task.spec, self._findings.centres
 
-        def scores(table: Any) -> Any:
+        def scores(table: Table) -> Array:
             return projection @ (spec.matrix(table)[:, spec.intercept :] - centres).T
 
         return on_rows(self._outline(), new, scores, list(self._index[1:])).set_axis(self._index[1:], axis=1)
 
-    def _component_detail(self, name: str) -> Any:
+    def _component_detail(self, name: str) -> Array:
         if name not in self._findings.trace.details:
             raise ValueError(
                 f"A path by {self._task.recipe.function.__name__}() has no components: use pcr() or pls()."
@@ -146,16 +148,14 @@ class Path:
         chosen = {rule: self.best_index(rule) for rule in self._rules()}
         spaced = table.index[:: -(-len(table) // _SUMMARY_ROWS)]
         shown = table[table.index.isin([*spaced, table.index[-1], *chosen.values()])]
-        heading = heading_lines(self._outline()) + [f"Folds:   {folds}"] * bool(folds)
+        heading = heading_lines(self._outline()) + ([f"Folds:   {folds}"] if folds else [])
         part = f" ({len(shown)} of {len(table)} steps)" if len(shown) < len(table) else ""
         selected, lines = self.selected, []
         for rule, index in chosen.items():
             terms = selected[index]
             is_sparse = len(terms) < max(map(len, selected)) or isinstance(method, Subsets)
-            lines.append(
-                f"{rule + ':':14}{method.index_name} = {number(index)}"
-                + f", with {listing(terms, 8) or 'no terms'}" * is_sparse
-            )
+            contents = f", with {listing(terms, 8) or 'no terms'}" if is_sparse else ""
+            lines.append(f"{rule + ':':14}{method.index_name} = {number(index)}{contents}")
         sections = [
             Section(method.title, heading),
             Section(f"By {method.index_name}{part}:", table=shown.rename(index=number)),
@@ -164,7 +164,9 @@ class Path:
         notes = list(self._notes)
         if isinstance(method, Shrinkage) and len(table) > 1 and chosen.get("cv") == table.index[-1] > 0:
             notes.append("The error is least at the smallest lam. A smaller one may do better: pass lam=.")
-        return Report(sections + [Section("Notes:", [f"- {note}" for note in notes])] * bool(notes))
+        if notes:
+            sections.append(Section("Notes:", [f"- {note}" for note in notes]))
+        return Report(sections)
 
     @computation()
     def plot(self, *, ax: Any = None) -> "Figure":

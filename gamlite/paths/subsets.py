@@ -118,10 +118,8 @@ class _Search:
     def exhaust(self) -> None:
         """Forward selection's subsets are the first records to beat."""
         method, sizes = self.method, range(len(self.best))
-        records, members = (
-            np.array([self.best[size].deviance for size in sizes]),
-            np.zeros((len(sizes), method.count), bool),
-        )
+        records = np.array([self.best[size].deviance for size in sizes])
+        members = np.zeros((len(sizes), method.count), bool)
         search_all(self.sample.x, self.sample.y, method.edges, method.margins, records, members, self.tick)
         for size in np.flatnonzero(members.any(axis=1)).tolist():
             self.best[size] = self.fitter.fit(tuple(np.flatnonzero(members[size]).tolist()))
@@ -129,8 +127,8 @@ class _Search:
     def path(self) -> list[Subset]:
         """It ends when more units would add only aliased columns, or leave nothing to learn from."""
         subsets = [self.best[size] for size in range(min(len(self.best), self.most + 1))]
-        ranks = [len(subset.pivots) for subset in subsets]
-        subsets = subsets[: int(np.argmax([rank * (rank <= self.most_rank) for rank in ranks])) + 1]
+        ranks = [rank if (rank := len(subset.pivots)) <= self.most_rank else 0 for subset in subsets]
+        subsets = subsets[: ranks.index(max(ranks)) + 1]
         for size, subset in enumerate(subsets):
             if self._separates(subset):
                 warn("On all the rows or in a fold, a subset separates the outcomes, so that search ended there.")
@@ -141,8 +139,8 @@ class _Search:
         return not self.sample.family.is_linear and subset.deviance < 1e-9 * self.best[0].deviance
 
     def _step(self, subset: Subset, adding: bool) -> Subset:
-        share = len(subset.units) / self.method.count
-        self.share = 1 - share if self.method.direction == "backward" else len(subset.units) / max(self.most, 1)
+        size = len(subset.units)
+        self.share = 1 - size / self.method.count if self.method.direction == "backward" else size / max(self.most, 1)
         self.tick(0 if self.method.direction == "all" else self.share)
         is_member = np.zeros(self.method.count, bool)
         is_member[list(subset.units)] = True

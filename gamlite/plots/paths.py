@@ -31,7 +31,10 @@ def plot_path(
     if name == "lam" and x[0] > 0:
         # The left is the simplest model on every path. A lam of zero lies on a short linear stretch.
         for panel in axes:
-            panel.set_xscale("log") if x[-1] else panel.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.4)
+            if x[-1]:
+                panel.set_xscale("log")
+            else:
+                panel.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.4)
             panel.xaxis.set_inverted(True)
     else:
         for panel in axes:

@@ -34,8 +34,7 @@ if TYPE_CHECKING:
 _MOST_DEFAULT_LEVEL = 9
 _LEAST_ROWS = 4
 # How far from an even grid a value may lie, in steps: enough for rounded values, and for calendar months.
-_MOST_UNEVEN = {"date": 0.1}
-_MOST_ROUNDED = 0.05
+_MOST_UNEVEN, _MOST_UNEVEN_DATES = 0.05, 0.1
 
 
 def _meaningless(what: str) -> NoReturn:
@@ -194,7 +193,7 @@ def wavelet_smooth(
             )
         arguments = {
             "wavelet": wavelet,
-            "level": level and levels,
+            "level": None if level is None else levels,
             "threshold": rule,
             "mode": mode,
             "invariant": invariant,
@@ -252,11 +251,13 @@ def _on_grid(variable: Variable, x: Array, y: Array) -> tuple[Array, Array]:
         x, y = x[order], y[order]
     step, strays = (x[-1] - x[0]) / (n - 1), np.linspace(x[0], x[-1], n)
     strays -= x
-    if step > 0 and max(strays.max(), -strays.min()) <= step * _MOST_UNEVEN.get(variable.type.kind, _MOST_ROUNDED):
+    allowed = _MOST_UNEVEN_DATES if variable.type.kind == "date" else _MOST_UNEVEN
+    if step > 0 and max(strays.max(), -strays.min()) <= step * allowed:
         return x, y
     steps, dropped = np.diff(x), census.incomplete + census.weightless
     cause = f"its steps run from {steps.min():.4g} to {steps.max():.4g}" if steps.min() else "some values are repeated"
-    cause += f", with {counted(dropped, 'row')} left out as missing" * bool(dropped)
+    if dropped:
+        cause += f", with {counted(dropped, 'row')} left out as missing"
     raise DataError(
         f"wavelet_smooth() needs evenly spaced values of {variable.label!r}, but {cause}. "
         f"For uneven spacing, use gam() with s({variable.node.text})."
