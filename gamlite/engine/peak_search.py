@@ -11,7 +11,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.engine.nonlinear import descend, minimise
-from gamlite.engine.projection import Projection, Trace, project, solve_areas
+from gamlite.engine.projection import Projection, Signal, project, solve_areas
 from gamlite.linalg import row_squares
 from gamlite.profiles import SHAPES
 from gamlite.terms.peaks import Pattern
@@ -37,10 +37,10 @@ class _Trial(NamedTuple):
     pattern: Pattern
 
 
-def find_peaks(trace: Trace, given: Pattern) -> Found:
+def find_peaks(signal: Signal, given: Pattern) -> Found:
     if not given.slots:
         return Found(given, np.zeros(0, bool))
-    coarse = _coarse(trace, given)
+    coarse = _coarse(signal, given)
     starts = _common_widths(coarse, given)
     starts += [_rescanned(coarse, start, given) for start in starts[::2]]
     best = min((_settled(coarse, start) for start in starts), key=_rank)
@@ -52,7 +52,7 @@ def find_peaks(trace: Trace, given: Pattern) -> Found:
         best = trial
     best = min([best, *(_settled(coarse, start) for start in _reshaped(best.pattern, given))], key=_rank)
 
-    objective = Projection(trace, _kept_near(coarse, best.pattern, given), 200)
+    objective = Projection(signal, _kept_near(coarse, best.pattern, given), 200)
     point = minimise(objective, objective.start, objective.bounds, objective.scales)
     pattern = objective.pattern(point.theta)
     if not point.converged:
@@ -64,57 +64,57 @@ def _rank(trial: _Trial) -> tuple[bool, float]:
     return trial.is_cancelling, trial.squares
 
 
-def _coarse(trace: Trace, given: Pattern) -> Trace:
+def _coarse(signal: Signal, given: Pattern) -> Signal:
     """Bins are refined until they hide no line that stands above the noise."""
-    bins = max(_LEAST_BINS, _BINS_PER_PEAK * given.count + 4 * len(trace.background))
-    noise = np.mean(np.diff(trace.target, 2) ** 2) / 6
-    while (coarse := trace.binned(bins)) is not trace:
-        whole, kept = trace.target @ trace.target, coarse.target @ coarse.target
-        lost = whole - kept - noise * (len(trace.x) - len(coarse.x))
-        if lost < 0.05 * kept + 4 * noise * np.sqrt(len(trace.x)):
+    bins = max(_LEAST_BINS, _BINS_PER_PEAK * given.count + 4 * len(signal.background))
+    noise = np.mean(np.diff(signal.target, 2) ** 2) / 6
+    while (coarse := signal.binned(bins)) is not signal:
+        whole, kept = signal.target @ signal.target, coarse.target @ coarse.target
+        lost = whole - kept - noise * (len(signal.x) - len(coarse.x))
+        if lost < 0.05 * kept + 4 * noise * np.sqrt(len(signal.x)):
             break
         bins *= 4
     return coarse
 
 
-def _widths(trace: Trace) -> Array:
+def _widths(signal: Signal) -> Array:
     """From two steps to half the range, in ratios of at most 2."""
-    steps, span = np.diff(trace.x), trace.x[-1] - trace.x[0]
+    steps, span = np.diff(signal.x), signal.x[-1] - signal.x[0]
     least = min(2 * np.median(steps[steps > 0]), span / 4)
     return np.geomspace(least, span / 2, int(np.ceil(np.log2(span / least))) + 1)
 
 
-def _common_widths(trace: Trace, given: Pattern) -> list[Pattern]:
+def _common_widths(signal: Signal, given: Pattern) -> list[Pattern]:
     """The peaks without a width get the one that fits best; and as further starts, the next two below it."""
     if not np.isnan(given.row(1)).any():
         return [given]
     patterns = [
         given.with_values([np.where(np.isnan(group.values), width, group.values) for group in given.groups])
-        for width in _widths(trace)
+        for width in _widths(signal)
     ]
-    best = min(range(len(patterns)), key=lambda i: _rank(_judged(trace, patterns[i])))
+    best = min(range(len(patterns)), key=lambda i: _rank(_judged(signal, patterns[i])))
     return [patterns[i] for i in dict.fromkeys(max(best - step, 0) for step in range(3))]
 
 
-def _judged(trace: Trace, pattern: Pattern) -> _Trial:
-    found = project(trace, pattern)
-    sizes = found.areas**2 @ row_squares(found.profiles * trace.roots)
-    together = np.square(found.areas @ found.profiles * trace.roots).sum()
+def _judged(signal: Signal, pattern: Pattern) -> _Trial:
+    found = project(signal, pattern)
+    sizes = found.areas**2 @ row_squares(found.profiles * signal.roots)
+    together = np.square(found.areas @ found.profiles * signal.roots).sum()
     return _Trial(bool(sizes > _MOST_CANCELLING * together), found.squares, pattern)
 
 
-def _settled(trace: Trace, start: Pattern) -> _Trial:
-    objective = Projection(trace, start, 60)
+def _settled(signal: Signal, start: Pattern) -> _Trial:
+    objective = Projection(signal, start, 60)
     return _judged(
-        trace, objective.pattern(descend(objective, objective.start, objective.bounds, objective.scales, 1e-4))
+        signal, objective.pattern(descend(objective, objective.start, objective.bounds, objective.scales, 1e-4))
     )
 
 
-def _rescanned(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
+def _rescanned(signal: Signal, pattern: Pattern, given: Pattern) -> Pattern:
     """Each peak in turn takes the width and place near its given centre that add most to all the others.
 
     The pattern itself is returned if none gains."""
-    found, widths, centres = project(trace, pattern), _widths(trace), given.row(0)
+    found, widths, centres = project(signal, pattern), _widths(signal), given.row(0)
     values, has_changed = [group.values.copy() for group in pattern.groups], False
     for group, span, own in zip(given.groups, pattern.spans, values, strict=True):
         held = {*group.fixed, *group.shared}
@@ -126,13 +126,13 @@ def _rescanned(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
             candidates[1] = np.repeat(tried, len(_SHIFTS))
             if "center" not in held:
                 candidates[0] = centres[peak] + np.outer(tried, _SHIFTS).ravel().clip(*reach)
-            profiles = replace(group, values=candidates).columns(trace.x)
+            profiles = replace(group, values=candidates).columns(signal.x)
 
             # The residuals without this peak, and the part of each candidate that the others cannot fit.
             dual = found.inverse_gram[peak]
             share = 1 / dual[peak] if dual[peak] > 0 else 0.0
             residuals = found.residuals + found.areas[peak] * share * (dual @ found.columns)
-            columns = trace.beyond_background(profiles * trace.roots)
+            columns = signal.beyond_background(profiles * signal.roots)
             overlaps, lengths = columns @ found.columns.T, row_squares(columns)
             left = (
                 lengths
@@ -143,7 +143,7 @@ def _rescanned(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
             if gains.max() > 1.001 * found.areas[peak] ** 2 * share:
                 own[:, i], has_changed = candidates[:, gains.argmax()], True
                 found.profiles[peak] = profiles[gains.argmax()]
-                found = solve_areas(trace, found.profiles)
+                found = solve_areas(signal, found.profiles)
     return pattern.with_values(values) if has_changed else pattern
 
 
@@ -163,33 +163,33 @@ def strays(pattern: Pattern, given: Pattern) -> Array:
     return np.abs(pattern.row(0) - given.row(0)) > 2 * pattern.row(1)
 
 
-def _kept_near(trace: Trace, pattern: Pattern, given: Pattern) -> Pattern:
+def _kept_near(signal: Signal, pattern: Pattern, given: Pattern) -> Pattern:
     """A larger peak that the formula lacks must not draw one away from a real peak at its given centre."""
     pattern = _in_given_order(pattern, given)
     if not (is_astray := strays(pattern, given)).any():
         return pattern
     trials = []
-    for width in _widths(trace)[::2]:
+    for width in _widths(signal)[::2]:
         values = [
             np.where(is_astray[span], np.nan_to_num(start.values, nan=width), group.values)
             for group, start, span in zip(pattern.groups, given.groups, pattern.spans, strict=True)
         ]
-        trial = _settled(trace, pattern.with_values(values))
-        if not strays(trial.pattern, given).any() and _are_evident(trace, trial.pattern, is_astray):
+        trial = _settled(signal, pattern.with_values(values))
+        if not strays(trial.pattern, given).any() and _are_evident(signal, trial.pattern, is_astray):
             trials.append(trial)
     return min(trials, key=_rank).pattern if trials else pattern
 
 
-def _are_evident(trace: Trace, pattern: Pattern, is_asked: Array) -> bool:
+def _are_evident(signal: Signal, pattern: Pattern, is_asked: Array) -> bool:
     """Whether each of these peaks explains, in its own stretch, much of what a straight line leaves there."""
-    found = project(trace, pattern)
+    found = project(signal, pattern)
     for peak in np.flatnonzero(is_asked):
-        offsets = (trace.x - pattern.row(0)[peak]) / pattern.row(1)[peak]
+        offsets = (signal.x - pattern.row(0)[peak]) / pattern.row(1)[peak]
         rows = np.abs(offsets) < 3
         if rows.sum() < 8 or offsets[0] > -1 or offsets[-1] < 1:
             return False
-        roots, own = trace.roots[rows], found.residuals + found.areas[peak] * found.columns[peak]
-        stretch = Trace(trace.x[rows], own[rows], roots, np.array([roots, roots * offsets[rows]]))
+        roots, own = signal.roots[rows], found.residuals + found.areas[peak] * found.columns[peak]
+        stretch = Signal(signal.x[rows], own[rows], roots, np.array([roots, roots * offsets[rows]]))
         left = solve_areas(stretch, found.profiles[peak, rows][None]).squares
         if stretch.target @ stretch.target - left < max(0.5, 50 / (rows.sum() - 3)) * left:
             return False

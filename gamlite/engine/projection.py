@@ -25,7 +25,7 @@ _FARTHEST = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Signal:
     """A signal in the order of x. `y` and the rows of `background` are multiplied by `roots`, the weights'."""
 
     x: Array
@@ -48,7 +48,7 @@ class Trace:
         # Twice, as a large offset leaves rounding errors along the background.
         return self.beyond_background(self.beyond_background(self.y))
 
-    def binned(self, most: int) -> "Trace":
+    def binned(self, most: int) -> "Signal":
         """Weighted means over runs of rows."""
         if len(self.x) <= most:
             return self
@@ -58,7 +58,7 @@ class Trace:
             np.add.reduceat(values * self.roots, starts, axis=-1) / roots
             for values in ((self.x - self.x[0]) * self.roots, self.target, self.factors[0])
         )
-        return Trace(self.x[0] + x / roots, y, roots, background)
+        return Signal(self.x[0] + x / roots, y, roots, background)
 
 
 class Projected(NamedTuple):
@@ -75,38 +75,38 @@ class Projected(NamedTuple):
         return float(self.residuals @ self.residuals)
 
 
-def _pieces(trace: Trace, pattern: Pattern) -> list[slice]:
+def _pieces(signal: Signal, pattern: Pattern) -> list[slice]:
     # A shape whose width is solved for has a cost for each call, which more pieces would multiply.
     is_solved = any(SHAPES[group.shape].is_solved for group in pattern.groups)
     size = max(_PIECE * (16 if is_solved else 1) // pattern.count, 512)
-    return [slice(start, start + size) for start in range(0, len(trace.x), size)]
+    return [slice(start, start + size) for start in range(0, len(signal.x), size)]
 
 
-def project(trace: Trace, pattern: Pattern) -> Projected:
-    profiles = np.concatenate([pattern.columns(trace.x[rows]) for rows in _pieces(trace, pattern)], axis=1)
-    return solve_areas(trace, profiles)
+def project(signal: Signal, pattern: Pattern) -> Projected:
+    profiles = np.concatenate([pattern.columns(signal.x[rows]) for rows in _pieces(signal, pattern)], axis=1)
+    return solve_areas(signal, profiles)
 
 
-def solve_areas(trace: Trace, profiles: Array) -> Projected:
+def solve_areas(signal: Signal, profiles: Array) -> Projected:
     """By the normal equations with a step of refinement. Directions that they cannot resolve are left out."""
-    columns = trace.beyond_background(profiles * trace.roots)
+    columns = signal.beyond_background(profiles * signal.roots)
     gram = columns @ columns.T
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     scales = np.outer(lengths, lengths)
     inverse = np.linalg.pinv(gram / scales, rcond=1e-13, hermitian=True) / scales
-    areas = inverse @ (columns @ trace.target)
-    areas += inverse @ (columns @ (trace.target - areas @ columns))
-    return Projected(profiles, columns, inverse, areas, trace.target - areas @ columns)
+    areas = inverse @ (columns @ signal.target)
+    areas += inverse @ (columns @ (signal.target - areas @ columns))
+    return Projected(profiles, columns, inverse, areas, signal.target - areas @ columns)
 
 
 class Projection(Objective):
     """θ has the centres, the logs of the widths, and 1 / (1 + p) for a shape's parameter that may be infinite:
     a Gaussian is then a finite step from a Pearson curve."""
 
-    def __init__(self, trace: Trace, pattern: Pattern, most_evaluations: int) -> None:
-        self.trace, self._pattern, self.most_evaluations = trace, pattern, most_evaluations
-        self.df = len(trace.x) - len(trace.background) - pattern.count - len(pattern.slots)
-        self.magnitude = float(np.linalg.norm(trace.y))
+    def __init__(self, signal: Signal, pattern: Pattern, most_evaluations: int) -> None:
+        self.signal, self._pattern, self.most_evaluations = signal, pattern, most_evaluations
+        self.df = len(signal.x) - len(signal.background) - pattern.count - len(pattern.slots)
+        self.magnitude = float(np.linalg.norm(signal.y))
         kinds = np.array(pattern.kinds())
         own = [
             SHAPES[pattern.groups[slot.group].shape].parameters.get(k)
@@ -143,11 +143,11 @@ class Projection(Objective):
 
     def _projected(self, theta: Array) -> Projected:
         if self._last is None or not np.array_equal(self._last[0], theta):
-            self._last = theta.copy(), project(self.trace, self.pattern(theta))
+            self._last = theta.copy(), project(self.signal, self.pattern(theta))
         return self._last[1]
 
     def residuals(self, theta: Array) -> Array:
-        x = self.trace.x
+        x = self.signal.x
         span = x[-1] - x[0]
         widths, places = np.exp(theta[self._is_width]) / span, np.abs(theta[self._is_centre] - x[0]) / span
         if not (np.isfinite(theta).all() and (widths > 1e-14).all() and (np.append(widths, places) < _FARTHEST).all()):
@@ -156,15 +156,15 @@ class Projection(Objective):
 
     def triangle(self, theta: Array) -> Array:
         """From J'J, which costs the steps some accuracy, and the optimum none: the gradient is exact."""
-        trace, pattern, found = self.trace, self.pattern(theta), self._projected(theta)
+        signal, pattern, found = self.signal, self.pattern(theta), self._projected(theta)
 
         def sums(rows: slice) -> tuple[Array, ...]:
-            slopes = pattern.slopes(trace.x[rows], found.profiles[:, rows], found.areas)
-            slopes *= trace.roots[rows]
-            others = (slopes, trace.factors[0][:, rows], found.columns[:, rows], found.residuals[rows])
+            slopes = pattern.slopes(signal.x[rows], found.profiles[:, rows], found.areas)
+            slopes *= signal.roots[rows]
+            others = (slopes, signal.factors[0][:, rows], found.columns[:, rows], found.residuals[rows])
             return tuple(other @ slopes.T for other in others)
 
-        gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _pieces(trace, pattern)))
+        gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _pieces(signal, pattern)))
         whole = np.empty((len(theta) + 1, len(theta) + 1))
         whole[1:, 1:] = gram - with_background.T @ with_background - with_peaks.T @ found.inverse_gram @ with_peaks
         # What the subtraction leaves is uncertain by this much. Adding it keeps the matrix positive definite.

@@ -12,7 +12,7 @@ from gamlite.data.table import Table
 from gamlite.engine.nonlinear import precision, upper_triangle
 from gamlite.engine.peak_search import find_peaks, strays
 from gamlite.engine.problem import Problem
-from gamlite.engine.projection import Trace, project
+from gamlite.engine.projection import Signal, project
 from gamlite.engine.solution import Solution
 from gamlite.engine.solve import solve
 from gamlite.errors import DataError, FormulaError, listing
@@ -119,9 +119,9 @@ def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None
         check_memory(4 * table.n * size, f"The Jacobian of {table.n:,} rows", "Fit part of the range at a time")
 
         background = solve(Problem.prepare(spec, response, family, request.source))
-        trace = _trace(given, background, table, response.observe(table).y)
-        predictor, deviance = _fit(trace, given, background, tuple(call.text for call in calls))
-        _warn_of_doubtful(predictor, trace, deviance)
+        signal = _signal(given, background, table, response.observe(table).y)
+        predictor, deviance = _fit(signal, given, background, tuple(call.text for call in calls))
+        _warn_of_doubtful(predictor, signal, deviance)
         recipe, remarks = request.recipe(fit_peaks), tuple(_remarks(predictor.pattern, given))
         title = "Peaks over a linear background"
         return PeakFit(
@@ -144,33 +144,33 @@ def _read_peaks(request: Request) -> tuple[list[Call], Pattern]:
     return calls, Pattern(groups)
 
 
-def _trace(given: Pattern, background: Solution, table: Table, y: Array) -> Trace:
+def _signal(given: Pattern, background: Solution, table: Table, y: Array) -> Signal:
     node, offset, roots = given.groups[0].x, background.spec.offset(table), root_weights(table)
     x = numbers(node, table)
     order = np.argsort(x, kind="stable")
     if (count := 1 + np.count_nonzero(np.diff(x[order]))) < max(given.count + len(given.slots), 3):
         raise DataError(f"{node.text} has too few distinct values, {count}, to tell the peaks' parameters apart.")
     y = (y if offset is None else y - offset) * roots
-    trace = Trace(x[order], y[order], roots[order], (working_columns(background, table) * roots)[:, order])
-    if np.linalg.norm(trace.target) <= 4 * EPSILON * np.linalg.norm(y):
+    signal = Signal(x[order], y[order], roots[order], (working_columns(background, table) * roots)[:, order])
+    if np.linalg.norm(signal.target) <= 4 * EPSILON * np.linalg.norm(y):
         raise DataError("The background alone fits the data exactly, so there are no peaks to fit.")
-    return trace
+    return signal
 
 
-def _fit(trace: Trace, given: Pattern, background: Solution, labels: tuple[str, ...]) -> tuple[PeakPredictor, float]:
-    pattern, is_moving = find_peaks(trace, given)
-    found = project(trace, pattern)
-    slopes = pattern.slopes(trace.x, found.profiles, found.areas)
-    jacobian = np.vstack([trace.background, found.profiles * trace.roots, slopes * trace.roots])
+def _fit(signal: Signal, given: Pattern, background: Solution, labels: tuple[str, ...]) -> tuple[PeakPredictor, float]:
+    pattern, is_moving = find_peaks(signal, given)
+    found = project(signal, pattern)
+    slopes = pattern.slopes(signal.x, found.profiles, found.areas)
+    jacobian = np.vstack([signal.background, found.profiles * signal.roots, slopes * signal.roots])
     errors = precision(upper_triangle(jacobian), _RANK_TOLERANCE)
-    is_lost = (errors.is_idle | errors.is_tied)[len(trace.background) :]
+    is_lost = (errors.is_idle | errors.is_tied)[len(signal.background) :]
     if not errors.is_sound:
         raise DataError(_failure("These parameters cannot be told apart", is_lost, pattern, given))
     if is_moving.any():
         is_moving = np.append(np.zeros(pattern.count, bool), is_moving)
         raise DataError(_failure("The fit did not converge, as these had not settled", is_moving, pattern, given))
-    basis, triangle = trace.factors
-    coefficients = solve_triangular(triangle, basis @ (trace.y - found.areas @ found.profiles * trace.roots))
+    basis, triangle = signal.factors
+    coefficients = solve_triangular(triangle, basis @ (signal.y - found.areas @ found.profiles * signal.roots))
     fitted = SolvedPredictor(replace(background, coefficients=coefficients))
     return PeakPredictor(fitted, pattern, labels, found.areas, found.profiles.mean(axis=1), errors.root), found.squares
 
@@ -189,11 +189,11 @@ def _failure(problem: str, is_named: Array, pattern: Pattern, given: Pattern) ->
     )
 
 
-def _warn_of_doubtful(predictor: PeakPredictor, trace: Trace, deviance: float) -> None:
-    df = len(trace.x) - len(predictor.root)
+def _warn_of_doubtful(predictor: PeakPredictor, signal: Signal, deviance: float) -> None:
+    df = len(signal.x) - len(predictor.root)
     table = predictor.table(deviance / df if df else np.nan)
     # The search finds the largest bump in the noise, which is about this many standard errors high.
-    least = np.sqrt(2 * np.log(len(trace.x)))
+    least = np.sqrt(2 * np.log(len(signal.x)))
     if len(weak := table.index[table["height"].abs() < least * table["height_se"]]):
         warn(
             f"{listing(f'Peak {i}' if i == weak[0] else f'peak {i}' for i in weak)} cannot be told apart from noise, "
