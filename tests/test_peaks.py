@@ -1,6 +1,7 @@
 """`fit_peaks`, against R, against `nls` and against a known truth."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -203,3 +204,10 @@ def test_a_centre_among_brief_durations_keeps_its_digits():
     microseconds = gl.fit_peaks("y ~ peaks(x, centers=[12]) + x", data).peaks.center[0]
     assert fit.peaks.center[0] == pd.Timedelta(round(1000 * microseconds), "ns")
     assert str(fit.peaks.center[0]) in str(fit.summary())
+
+
+def test_a_centre_may_lie_in_the_hour_that_repeats_when_clocks_go_back():
+    data, first = signal([12.5], [2], [5]), pd.Timestamp("2020-10-24 12:00", tz="UTC")
+    data["t"] = (first + pd.to_timedelta(data.x, "h")).dt.tz_convert("Europe/Paris")
+    fit = gl.fit_peaks("y ~ peaks(t, centers=[start]) + x", data, env={"start": first.timestamp() / 86_400 + 0.5})
+    assert re.search(r"2020-10-25 02:(29|30):\d\d\+02:00", str(fit.summary()))

@@ -40,8 +40,7 @@ def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summa
 def _with_error(value: float | pd.Timestamp | pd.Timedelta, error: float) -> str:
     """The error to two digits, and the value to the same place."""
     if not isinstance(value, float):
-        unit = next((unit for unit in ("s", "ms", "us") if error >= pd.Timedelta(1, unit) / _DAY), "ns")
-        return f"{value.round(unit)} ({error:.2g} days)" if error > 0 else str(value)
+        return f"{_rounded_time(value, error)} ({error:.2g} days)" if error > 0 else str(value)
     if not error > 1e-12 * abs(value):
         return "" if np.isnan(value) else number(value, 8)
     places = 1 - int(np.floor(np.log10(error)))
@@ -49,6 +48,14 @@ def _with_error(value: float | pd.Timestamp | pd.Timedelta, error: float) -> str
         return f"{value:.{max(places, 0)}f} ({error:.{max(places, 0)}f})"
     digits = max(places + int(np.floor(np.log10(abs(value) or error))), 0)
     return f"{value:.{digits}e} ({error:.1e})"
+
+
+def _rounded_time(time: pd.Timestamp | pd.Timedelta, error: float) -> pd.Timestamp | pd.Timedelta:
+    unit = next((unit for unit in ("s", "ms", "us") if error >= pd.Timedelta(1, unit) / _DAY), "ns")
+    if isinstance(time, pd.Timestamp) and time.tz:
+        # pandas refuses to round in the hour that repeats when clocks go back.
+        return time.tz_convert("UTC").round(unit).tz_convert(time.tz)
+    return time.round(unit)
 
 
 def summarise_wavelets(model: Model, levels: pd.DataFrame, noise: float) -> Summary:
