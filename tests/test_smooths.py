@@ -203,3 +203,12 @@ def test_many_random_levels_take_little_memory(rng):
 def test_bad_terms_are_explained(term, message, sim):
     with pytest.raises((gl.FormulaError, gl.DataError), match=message):
         gl.gam(f"y ~ {term}", sim)
+
+
+@pytest.mark.parametrize(
+    ("formula", "adjusted", "explained"),
+    [("y ~ 0 + g + s(x, k=10)", 0.654561050, 0.661348288), ("y ~ s(x, k=10) + offset(u)", 0.171061575, 0.374653796)],
+)
+def test_rsquared_equals_mgcv(formula, adjusted, explained, sim):
+    fit = gl.gam(formula, sim, weights="w")
+    assert_allclose([fit.rsquared_adj, fit.rsquared], [adjusted, explained], atol=1e-4)

@@ -149,14 +149,19 @@ class Model:
         return self.family.name == "binomial" and self.response.total_weight < 2 * self.n
 
     @property
-    def has_intercept(self) -> bool:
-        return self.predictor.spec.intercept if isinstance(self.predictor, TermPredictor) else True
+    def has_smooths(self) -> bool:
+        return self.solution is not None and any(term.smooths for term in self.solution.spec.terms)
+
+    @property
+    def null_has_intercept(self) -> bool:
+        """lm and glm compare a fit without an intercept with zero, but mgcv always compares with the mean."""
+        return not isinstance(self.predictor, TermPredictor) or self.predictor.spec.intercept or self.has_smooths
 
     @cached_property
     def null_deviance(self) -> float:
         """That of the intercept and the offsets alone."""
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
-        null = Spec((), self.has_intercept, offsets)
+        null = Spec((), self.null_has_intercept, offsets)
         if offsets and null.intercept:
             return self.refitted(null).deviance
         family, observe = self.family, self.response.observe
@@ -204,8 +209,8 @@ class Model:
     def rsquared_adj(self) -> float:
         if self.df_resid < 1e-8:
             return np.nan
-        if self.family.is_linear:
-            return 1 - (1 - self.rsquared) * (self.n - self.has_intercept) / self.df_resid
+        if self.family.is_linear and not self.has_smooths:
+            return 1 - (1 - self.rsquared) * (self.n - self.null_has_intercept) / self.df_resid
         family, mean = self.family, self.response.mean
 
         def sums(table: Table, observed: Observed, eta: Array) -> tuple[Array, Array]:

@@ -88,10 +88,11 @@ def _fit_lines(model: Model) -> list[str]:
     df = number(model.df_resid, 6)
     information = f"AIC: {number(model.information(2), 6)}"
     if not model.family.is_linear:
+        null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
         return [
             f"Dispersion: {number(model.dispersion)} ({source})",
-            f"Null deviance: {number(model.null_deviance, 6)} on {model.n - model.has_intercept} degrees of freedom",
+            f"Null deviance: {number(model.null_deviance, 6)} on {null_df} degrees of freedom",
             f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",
             f"Deviance explained: {model.rsquared:.1%},  {information}",
         ]
@@ -99,10 +100,10 @@ def _fit_lines(model: Model) -> list[str]:
         f"Residual standard error: {number(np.sqrt(model.dispersion))} on {df} degrees of freedom",
         f"R-squared: {number(model.rsquared)},  Adjusted R-squared: {number(model.rsquared_adj)},  {information}",
     ]
-    terms_df = model.predictor.used_df - model.has_intercept
-    if model.solution is not None and terms_df and not any(term.smooths for term in model.solution.spec.terms):
+    terms_df = model.predictor.used_df - model.null_has_intercept
+    if model.solution is not None and terms_df and not model.has_smooths:
         if isinstance(model.predictor, RobustPredictor):
-            explained = model.predictor.wald_statistic(int(model.has_intercept))
+            explained = model.predictor.wald_statistic(int(model.null_has_intercept))
         else:
             explained = model.null_deviance - model.deviance
         statistic = np.divide(explained / terms_df, model.dispersion)
