@@ -108,7 +108,7 @@ class Fit:
     @property
     @computation()
     def rsquared_adj(self) -> float:
-        """As `lm`'s; for other families as mgcv's, from the response residuals."""
+        """As `lm`'s; with smooths or another family as mgcv's, from the response residuals."""
         return self._model.rsquared_adj
 
     @property
@@ -156,7 +156,7 @@ class Fit:
         return replace(self, _model=made_robust(self._model, kind))
 
     @computation()
-    def cov_params(self, *, kind: str | None = None) -> pd.DataFrame:
+    def cov_params(self, kind: str | None = None) -> pd.DataFrame:
         """The coefficients' covariance: for smooths the Bayesian one, as in mgcv. `kind` is as in `robust`."""
         model = self._model
         covariance = model.dispersion * model.predictor.covariance() if kind is None else robust_covariance(model, kind)
@@ -234,7 +234,7 @@ class Fit:
                 new response, by quantiles of the family's distribution.
             level: The coverage.
             scale: "response" or "link".
-            weights: The new rows' weights or trials, for a prediction interval.
+            weights: The new rows' weights or trials, for a prediction interval: one for each, or one for all.
         """
         return predictions.predict_interval(self._model, new, kind, level, scale, weights)
 

@@ -79,3 +79,11 @@ def test_a_column_called_intercept_is_no_intercept():
     x, y = np.array([1.0, 2, 3, 5]), np.array([2.0, 1, 4, 4])
     fit = gl.lm("y ~ 0 + Intercept", {"Intercept": x, "y": y})
     assert_allclose(fit.rsquared, (x @ y) ** 2 / (x @ x) / (y @ y))
+
+
+def test_one_weight_serves_all_new_rows(sim):
+    fit, new = gl.lm("y ~ x", sim, weights="w"), sim.head(3)
+    shared, each = (fit.predict_interval(new, kind="prediction", weights=given) for given in (2, [2, 2, 2]))
+    assert_allclose(shared, each)
+    with pytest.raises(ValueError, match="positive"):
+        fit.predict_interval(new, kind="prediction", weights=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -152,6 +153,10 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
     if kind == "prediction" and scale == "link" and family.link != "identity":
         raise ValueError("A prediction interval is for a new response, so it has no link scale.")
 
+    is_shared = isinstance(weights, Real)
+    if is_shared and not 0 < weights < np.inf:
+        raise ValueError(f"weights={weights!r} must be positive and finite.")
+
     wide = predictor
     if model.is_binary and isinstance(predictor, TermPredictor):
         wide = wary(predictor, predictor.spec.terms, curves=1)
@@ -169,15 +174,15 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
     def prediction(table: Table) -> Array:
         out = confidence(table)
         prior = response.observe(table).weights if new is None else table.weights
-        out[2:] = _prediction_bounds(
-            family, out[0], out[1], np.ones(table.n) if prior is None else prior, dispersion, critical
-        )
+        if prior is None:
+            prior = np.full(table.n, float(weights) if is_shared else 1.0)
+        out[2:] = _prediction_bounds(family, out[0], out[1], prior, dispersion, critical)
         return out
 
     is_weighted = model.recipe.weights or len(response.inputs) == 2
     if is_weighted and kind == "prediction" and new is not None and weights is None:
         warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
-    return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, weights)
+    return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, None if is_shared else weights)
 
 
 def _prediction_bounds(
