@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gamlite.data.frames import as_frame, column_names
+from gamlite.data.containers import as_frame, column_names
 from gamlite.data.layout import warn_of_stray_columns
 from gamlite.data.outside import in_use, open_store
 from gamlite.data.source import Source, take_snapshot

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gamlite.data.columns import read_column
-from gamlite.data.frames import no_such_column
+from gamlite.data.layout import no_such_column
 from gamlite.data.table import Labels
 from gamlite.errors import FormulaError
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast

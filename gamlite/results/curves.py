@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.frames import as_frame, read_rows
+from gamlite.data.containers import as_frame
+from gamlite.data.frames import read_rows
 from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError, check_choice, listing, suggestion
 from gamlite.formula.syntax import Call, Name, Node, names_in, parse_expression, walk

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.data.frames import as_frame, read_rows
+from gamlite.data.containers import as_frame
+from gamlite.data.frames import read_rows
 from gamlite.data.outside import in_use, open_store
 from gamlite.data.store import check_room
 from gamlite.data.streamed import Streamed
