@@ -135,3 +135,8 @@ def test_subsets_keep_factors_whole(wage):
 def test_pcr_standardises(sim):
     plain, stretched = (gl.pcr("y ~ x + z + u", data, cv=None) for data in (sim, sim.assign(x=1000 * sim.x)))
     assert_allclose(plain.table["deviance"], stretched.table["deviance"])
+
+
+def test_the_scale_of_tweedie_weights_changes_no_fit(sim):
+    one, ten = (gl.gam("claim ~ s(x, k=10)", sim, family=gl.Tweedie(1.5), weights=k * sim.w) for k in (1, 10))
+    assert_allclose(one.edf, ten.edf, rtol=1e-4)
