@@ -128,8 +128,17 @@ def test_terms_are_centred_and_add_up(term, sim):
 @pytest.mark.parametrize("term", [*TERMS[:-1], "s(x, constraint='decreasing')"])
 @pytest.mark.parametrize(("x_unit", "y_unit", "shift"), [(1e-30, 1e20, 0), (1e15, 1e-40, 1e5)])
 def test_units_do_not_matter(term, x_unit, y_unit, shift, sim):
+    if term == "s(x, z)":
+        # As in mgcv, its basis depends on the unit that its variables share.
+        sim, x_unit, shift = sim.assign(x=sim.x * x_unit, z=sim.z * x_unit), 1, shift * x_unit
     other = sim.assign(x=(sim.x + shift) * x_unit, z=sim.z * x_unit, y=sim.y * y_unit)
     assert_allclose(gl.gam(f"y ~ {term}", other).predict() / y_unit, gl.gam(f"y ~ {term}", sim).predict(), atol=1e-7)
+
+
+@pytest.mark.parametrize(("unit", "deviance"), [(50, 167.896084), (0.01, 168.053917)])
+def test_a_thin_plate_equals_mgcv_in_any_unit(unit, deviance, sim):
+    fit = gl.gam("y ~ s(x, z, fx=True)", sim.assign(x=sim.x * unit, z=sim.z * unit))
+    assert_allclose(fit.deviance, deviance, rtol=1e-7)
 
 
 def test_penalty_is_the_integral_of_squared_curvature(sim):

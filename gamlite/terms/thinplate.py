@@ -88,8 +88,8 @@ def _squared_distances(points: Array, centres: Array, out: Array) -> None:
                 row[j] += (x - line[j]) ** 2
 
 
-def _radial(points: Array, centres: Array, order: int) -> Iterator[tuple[slice, Array]]:
-    """η without its constant: r^(2m - d), times log r² where d is even. A few rows at a time, in one buffer."""
+def _radial(points: Array, centres: Array, order: int, spread: float = 1) -> Iterator[tuple[slice, Array]]:
+    """η without its constant: r^(2m - d), times log (spread r)² where d is even. A few rows at a time."""
     step = max(_DISTANCES_AT_A_TIME // centres.shape[1], 1)
     buffers = np.empty((2, step, centres.shape[1]))
     for start in range(0, points.shape[1], step):
@@ -97,6 +97,8 @@ def _radial(points: Array, centres: Array, order: int) -> Iterator[tuple[slice, 
         squares, out = buffers[:, : some.shape[1]]
         _squared_distances(some, centres, squares)
         (np.sqrt if len(points) % 2 else np.log)(squares, out=out)
+        if spread != 1 and len(points) % 2 == 0:
+            out += 2 * np.log(spread)
         for _ in range((2 * order - len(points)) // 2):
             out *= squares
         yield slice(start, start + step), out
@@ -114,12 +116,15 @@ def _along_line(x: Array, centres: Array, weights: Array, order: int) -> Array:
     return out
 
 
-def _radial_product(centres: Array, order: int) -> Callable[[Array], Array]:
-    """Multiplies a vector by E, without its constant."""
+def _radial_product(centres: Array, order: int, spread: float) -> Callable[[Array], Array]:
+    """Multiplies a vector by E, without its constant.
+
+    The log is taken in the data's units, as in mgcv. They add only a polynomial to f, but they move E's eigenvectors.
+    """
     if len(centres) == 1:
         return lambda vector: _along_line(centres[0], centres[0], vector.reshape(-1, 1), order)[:, 0]
     matrix = np.empty((centres.shape[1],) * 2)
-    for rows, values in _radial(centres, centres, order):
+    for rows, values in _radial(centres, centres, order, spread):
         matrix[rows] = values
     # Memory sets the pace, and this reads only one triangle.
     return lambda vector: blas.dsymv(1.0, matrix.T, vector)
@@ -159,7 +164,7 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     centres = np.ascontiguousarray((points - origin[:, None]) / spread)
 
     constant = _radial_constant(order, dimension)
-    values, vectors = _leading_eigen(_radial_product(centres, order), centres.shape[1], k)
+    values, vectors = _leading_eigen(_radial_product(centres, order, spread), centres.shape[1], k)
     allowed = null_space(_monomials(centres, powers) @ vectors)
     if allowed.shape[1] != k - len(powers):
         raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
