@@ -1,4 +1,4 @@
-"""The array type, and the decorator that compiles a kernel."""
+"""The array type, and what kernels are made with."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -22,3 +22,11 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """A kernel whose sums may be regrouped into vector lanes. The grouping is fixed, so results repeat."""
     return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
+
+
+@summing_kernel
+def dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total

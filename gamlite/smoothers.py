@@ -21,9 +21,10 @@ from gamlite.request import read_request
 from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.runtime import computation
-from gamlite.terms.smooths import SPLINE_KNOTS
 
 _ROBUST_FITS = 4
+# More than R's smooth.spline has for up to a thousand rows, as some of these go to the tails.
+_FIRST_KNOTS = 150
 
 
 def smooth_spline(
@@ -55,7 +56,7 @@ def smooth_spline(
         keywords = tuple((key, Constant(value, "")) for key, value in given.items() if value is not None)
         smooth = replace(request.formula, terms=((Call("s", (x,), keywords, f"s({x.text})"),),))
         request = replace(request, formula=smooth)
-        return fit_terms("Smoothing spline", request, recipe, Gaussian(), notes, knots=SPLINE_KNOTS)
+        return fit_terms("Smoothing spline", request, recipe, Gaussian(), notes, knots=_FIRST_KNOTS)
 
 
 def loess(

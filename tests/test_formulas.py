@@ -70,3 +70,9 @@ def test_update_is_rs(d, old, change):
 def test_a_number_in_contr_treatment_is_not_read_as_a_level(contrast):
     with pytest.raises(gl.FormulaError, match="relevel"):
         gl.lm(f"y ~ C(g, {contrast})", {"g": [1, 2, 3, 1, 2, 3], "y": [1, 2, 4, 2, 2, 5]})
+
+
+@pytest.mark.parametrize("name", ["treatment", "sum", "helmert", "poly", "SAS"])
+def test_contrasts_by_their_short_names_in_r(sim, name):
+    short, full = (gl.lm(f"y ~ C(g, {prefix}{name})", sim).model_matrix() for prefix in ("", "contr."))
+    assert (short.to_numpy() == full.to_numpy()).all()

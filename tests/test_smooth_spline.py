@@ -73,3 +73,12 @@ def test_many_wiggles_get_enough_knots(rng):
 def test_clear_errors(sim, formula, arguments, words):
     with pytest.raises(ValueError, match=words):
         gl.smooth_spline(formula, sim, **arguments)
+
+
+def test_loocv_finds_the_lower_of_two_minima_on_skewed_data():
+    rng = np.random.default_rng(3)
+    x = rng.lognormal(0, 2, 400)
+    rows = {"x": x, "y": np.sin(3 * np.log(x)) + rng.normal(0, 0.5, 400)}
+    fit = gl.smooth_spline("y ~ x", rows)
+    others = [gl.smooth_spline("y ~ x", rows, lam=fit.lam.iloc[0] * 10.0**step).loocv for step in (-2, -1, 1, 2, 4, 6)]
+    assert fit.loocv < np.nanmin(others)

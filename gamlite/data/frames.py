@@ -9,13 +9,11 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
-from gamlite.data.containers import as_frame, column_names
+from gamlite.data.containers import column_names
 from gamlite.data.layout import check_last_row, no_such_column, warn_of_shifted_columns
 from gamlite.data.table import NUMBER, ColumnType, Labels, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError
-
-__all__ = ["Rows", "as_frame", "column_names", "no_such_column", "read_rows", "read_weights"]
 
 # From this many columns on, one copy of the whole block beats a pandas look-up for each.
 _WIDE = 24

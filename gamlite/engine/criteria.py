@@ -22,6 +22,10 @@ from gamlite.engine.problem import Batch, Problem, Quadratic
 
 Derivatives = tuple[Array, Array]
 
+# Where 1 - leverage is less, a row's held-out error is rounding, and probably vast. Such a row costs more than any
+# gain, so no lam is chosen that makes one. The only row of a level is one at every lam, and costs all alike.
+_LEAST_LEFT, _UNRESOLVED_COST = 1e-9, 1e6
+
 
 class Trial(NamedTuple):
     """The minimum of a working model under one penalty. `deviance` leaves out `roughness`, the penalty.
@@ -183,7 +187,8 @@ class LOOCV(GCV):
     """
 
     def value(self, trial: Trial) -> float:
-        return self._scaled(self._pass(trial, with_gradient=False)[0])[0]
+        loss, unresolved = self._pass(trial, with_gradient=False)
+        return self._scaled(loss)[0] + unresolved * _UNRESOLVED_COST
 
     def derivatives(self, trial: Trial, slopes: Array) -> Derivatives:
         loss, by_eta, by_leverage = self._pass(trial, with_gradient=True)
@@ -210,10 +215,11 @@ class LOOCV(GCV):
             eta, move = batch.eta(at), batch.rows.times(step)
             _, score, weight, _ = family.working(batch.y, eta, batch.weights)
             variance = batch.rows.quadratic_forms(covariance)
-            left, score = np.maximum(1 - weight * variance, 1e-10), score - weight * move
+            left, score = 1 - weight * variance, score - weight * move
+            left[is_unresolved := left < _LEAST_LEFT] = np.inf
             held_out = family.working(batch.y, eta + move - variance * score / left, batch.weights)
             if not with_gradient:
-                return (held_out.deviance.sum(),)
+                return held_out.deviance.sum(), is_unresolved.sum()
             slope = -2 * held_out.score / left
             return (held_out.deviance.sum(), batch.rows.transpose_times(slope), batch.rows.gram(-slope * score / left))
 

@@ -20,7 +20,7 @@ def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solutio
     while True:
         with muted() as notes:
             solution = solve_any(problem, criterion)
-        wanted = _wanted_knots(problem, solution)
+        wanted = _wanted_knots(problem, solution, is_spline=learner.knots is not None)
         grown = {}
         for term, knots in wanted.items():
             (call,) = term.factors
@@ -43,15 +43,15 @@ def solve_growing(problem: Problem, learner: Learner, criterion: str) -> Solutio
     return solution
 
 
-def _wanted_knots(problem: Problem, solution: Solution) -> dict[Term, int]:
+def _wanted_knots(problem: Problem, solution: Solution, is_spline: bool) -> dict[Term, int]:
     """The terms that need a larger basis, and its size."""
     sizes = {t: r.size for t in problem.spec.terms if (r := t.resolution) and r.grows and r.size < r.most}
     if not sizes or is_exact(solution):
         return {}
     wanted = {}
     for term, smooth, columns in problem.spec.smooths():
-        # A given lam promises the exact smoothing spline, which takes more knots than a good fit does.
-        most_used = 0.65 if smooth.is_estimated else 0.3
+        # A given lam, or smooth_spline, promises the exact spline, which takes more knots than a good fit does.
+        most_used = 0.65 if smooth.is_estimated and not is_spline else 0.3
         if term in sizes and solution.smooth_edf(smooth, columns) > most_used * sizes[term]:
             wanted[term] = 2 * sizes[term]
     # Under a shape constraint, a pattern is the constraint's doing.

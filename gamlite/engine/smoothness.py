@@ -16,6 +16,7 @@ _GRADIENT_TOLERANCE = 1e-4
 _LAST_GAIN = 1e-5
 _LONGEST_STEP = 5.0
 _MOST_STEPS = 100
+_MOST_SCANNED_ROWS = 20_000
 # How far ρ may go past the point where the penalty swamps, or is swamped by, the last of its columns.
 _MARGIN = 16.0
 # With more rows for each coefficient, or more coefficients, a search for other minima does not repay its cost.
@@ -114,15 +115,19 @@ class Chooser:
         self._last_move = move
 
     def _scan(self, trial: Trial) -> Trial:
-        """GCV often has several minima, so start from the best of a coarse scan. It serves LOOCV too."""
-        gcv = GCV(self.criterion.problem, self.criterion.coordinates)
-        start, best = np.log(trial.lam[self._estimated]), (gcv.value(trial), trial)
+        """Cross-validation often has several minima, so start from the best of a coarse scan."""
+        criterion = self.criterion
+        # Each value of LOOCV is a pass, and with many rows GCV is close to it. Of an exact fit it sees only rounding.
+        is_exact = trial.deviance < 1e-12 * trial.model.deviance + 1e-280
+        if is_exact or criterion.problem.response.n > _MOST_SCANNED_ROWS:
+            criterion = GCV(criterion.problem, criterion.coordinates)
+        start, best = np.log(trial.lam[self._estimated]), (criterion.value(trial), trial)
         for shift in np.arange(-6, (self._most - start).max() - _MARGIN + 4, 2):
-            other = self._evaluate(gcv, trial, np.clip(start + shift, self._least, self._most))
+            other = self._evaluate(criterion, trial, np.clip(start + shift, self._least, self._most))
             best = other if other[0] < best[0] else best
-        if type(self.criterion) is GCV:
+        if type(criterion) is type(self.criterion):
             return best[1]
-        return self._descend(gcv, best[1], (self._least, self._most), exact=False)
+        return self._descend(criterion, best[1], (self._least, self._most), exact=False)
 
     def rival(self, trial: Trial) -> Trial | None:
         """A better point in another basin, sought along each ρ in turn if the criterion has shown itself uneven."""

@@ -11,6 +11,8 @@ from gamlite.errors import FormulaError, suggestion
 
 _SCHEMES = ("treatment", "sum", "helmert", "poly", "diff", "SAS")
 CONTRAST_NAMES = {name: scheme for scheme in _SCHEMES for name in (scheme.title(), f"contr.{scheme}")}
+# As in C(g, helmert). These give way to the caller's constants, and are not calls.
+R_SHORT_NAMES = ("treatment", "sum", "helmert", "poly", "SAS")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from gamlite.data.columns import read_column
 from gamlite.data.layout import no_such_column
 from gamlite.data.table import Labels
 from gamlite.errors import FormulaError
-from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
+from gamlite.formula.contrasts import CONTRAST_NAMES, R_SHORT_NAMES, Contrast
 from gamlite.formula.functions import CONSTANTS
 from gamlite.formula.syntax import Name, Node, walk
 
@@ -74,6 +74,8 @@ def _constant(name: str, is_term: bool, columns: list[str], scope: Scope) -> Any
         return _copied(name, scope[name])
     if not is_term and name in CONSTANTS:
         return CONSTANTS[name]
+    if not is_term and name in R_SHORT_NAMES:
+        return Contrast(name)
     outside = isinstance(scope.get(name), _LISTS)
     raise FormulaError(
         no_such_column(name, columns) + (" Values that vary by row must be in the data." if outside else "")

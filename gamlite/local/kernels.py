@@ -8,20 +8,12 @@ Points are columns. Monomial t is monomial `recipe[t, 0]` times coordinate `reci
 
 import numpy as np
 
-from gamlite.arrays import Array, kernel, summing_kernel
+from gamlite.arrays import Array, dot, kernel
 
 # Points taken at a time, so that their monomials stay in the first-level cache.
 _TILE = 256
 # A point this close to the edge of a neighbourhood is on it, so that rounding decides nothing.
 EDGE = 1e-9
-
-
-@summing_kernel
-def _dot(left: Array, right: Array) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
 
 
 @kernel
@@ -118,13 +110,13 @@ def fit_locally(
         first, last = ranges[j, 0], ranges[j, 1]
         kernel_, local, weights = near[: last - first], weighted[: last - first], sums[0, first:last]
         _tricube(points, first, targets[j], radii[j], kernel_)
-        if not _dot(kernel_, weights) > 0:
+        if not dot(kernel_, weights) > 0:
             radii[j] = -radii[j]
             _tricube(points, first, targets[j], radii[j], kernel_)
         for i in range(len(local)):
             local[i] = kernel_[i] * weights[i]
         for axis in range(len(points)):
-            centres[j, axis] = _dot(local, points[axis, first:last]) / _dot(kernel_, weights)
+            centres[j, axis] = dot(local, points[axis, first:last]) / dot(kernel_, weights)
 
         for t in range(size):
             for u in range(size):
@@ -137,7 +129,7 @@ def fit_locally(
                 for i in range(len(tile)):
                     scaled[i] = tile[i] * work[t, i]
                 for u in range(t + 1):
-                    moments[t, u] += _dot(scaled, work[u])
+                    moments[t, u] += dot(scaled, work[u])
 
         polynomial, at_target = polynomials[j], work[-1, :size]
         polynomial[0] = at_target[0] = 1.0
@@ -145,13 +137,13 @@ def fit_locally(
             axis = recipe[t, 1]
             polynomial[t] = at_target[t] = at_target[recipe[t, 0]] * (targets[j, axis] - centres[j, axis])
         _solve(moments, polynomial)
-        out[j, 1] = _dot(polynomial, at_target)
+        out[j, 1] = dot(polynomial, at_target)
 
         _times_polynomial(points, first, centres[j], polynomial, recipe, work, kernel_)
         for i in range(len(local)):
             local[i] = kernel_[i] ** 2
-        out[j, 0] = _dot(kernel_, sums[1, first:last])
-        out[j, 2], out[j, 3] = _dot(local, weights), _dot(local, sums[2, first:last])
+        out[j, 0] = dot(kernel_, sums[1, first:last])
+        out[j, 2], out[j, 3] = dot(local, weights), dot(local, sums[2, first:last])
 
 
 @kernel

@@ -9,9 +9,9 @@ and lasts from one lam to the next. Unlike coordinate descent, it is not slowed 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from gamlite.arrays import Array, kernel
+from gamlite.arrays import Array, dot, kernel
 from gamlite.linalg import cholesky, row_squares
-from gamlite.paths.kernels import add_multiple, dot
+from gamlite.paths.kernels import add_multiple
 
 _MOST_ENTERING = 16
 _ROUNDS_AT_A_TIME = 25

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gamlite.arrays import Array, kernel
-from gamlite.paths.kernels import ALIASED, dot, eliminate, gain
+from gamlite.arrays import Array, dot, kernel
+from gamlite.paths.kernels import ALIASED, eliminate, gain
 from gamlite.paths.watch import Tick
 
 # About a tenth of a second's arithmetic, between looks at Ctrl-C.

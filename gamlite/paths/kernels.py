@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from gamlite.arrays import EPSILON, Array, kernel, summing_kernel
+from gamlite.arrays import EPSILON, Array, dot, kernel
 
 # A column is aliased, or constant, if this share of its length is all that is left of it.
 ALIASED = 1e-11
-
-
-@summing_kernel
-def dot(left: Array, right: Array) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
 
 
 @kernel

@@ -7,8 +7,7 @@ this leaves in doubt is checked exactly.
 
 import numpy as np
 
-from gamlite.arrays import Array, kernel, summing_kernel
-from gamlite.paths.kernels import dot
+from gamlite.arrays import Array, dot, kernel, summing_kernel
 
 
 class Screen:

@@ -30,7 +30,7 @@ CURVES: dict[str, tuple[Callable[..., Penalised], tuple[str, ...]]] = {
 }
 
 # The knots that a growing basis starts with, where its smoothness is estimated and where it is given.
-# Up to twice as many distinct values each get a knot.
+# Up to twice as many distinct values, and at most 100 more, each get a knot.
 FIRST_KNOTS, SPLINE_KNOTS = 20, 100
 _FINE_BINS = 1024
 
@@ -129,7 +129,7 @@ class SmoothBuilder:
             wanted = max(wanted, int(min(10 * df, 3 * df + 300)))
         elif lam is not None and not lam.any():
             wanted = len(distinct)
-        size = len(distinct) if len(distinct) <= 2 * wanted else wanted
+        size = len(distinct) if len(distinct) <= wanted + min(wanted, SPLINE_KNOTS) else wanted
         check_width(f"The spline of {x.label!r}", size)
         knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
         return cubic.natural_on(x, knots), _resolution(size, [x], [distinct], grows=df is None)
