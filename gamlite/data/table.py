@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -83,6 +84,14 @@ class Table:
     n: int
     weights: Array | None = None
     start: int = 0
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Values that were worked out from these rows, by what gave them. It is neither pickled nor saved."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "memo"}
 
     def __getitem__(self, rows: slice | Array) -> "Table":
         """The rows of a slice, or at some positions."""

@@ -53,6 +53,8 @@ class Coordinates:
 
     def within(self, columns: slice) -> slice:
         """The working coefficients of a run of the user's."""
+        if not len(self.aliases):
+            return columns
         start, stop = self.kept.searchsorted((columns.start, columns.stop))
         return slice(int(start), int(stop))
 

@@ -73,9 +73,9 @@ class Solution:
 
     def smooth_edf(self, smooth: Smooth, columns: slice) -> float:
         """A smooth of fixed df counts that df, as in R's gam, less any part of it that is aliased."""
-        own = self.edf[self.coordinates.within(columns)]
+        own = self.edf[self.coordinates.within(columns)].tolist()
         if smooth.df is None or smooth.constraints is not None:
-            return float(own.sum())
+            return sum(own)
         return smooth.df - (smooth.width - len(own))
 
     @cached_property

@@ -20,6 +20,7 @@ from gamlite.settings import check_memory
 
 # About this many p × p matrices are alive at once during a fit.
 SQUARE_MATRICES = 8
+_REMEMBERED_ROWS = 2**13
 
 Coding = tuple[Array | None, list[str]]
 
@@ -138,7 +139,7 @@ class Term:
         return bool(self.smooths) and self.smooths[0].rotation is None
 
     def block(self, table: Table) -> Block:
-        return product([basis.block(table) for basis in self.bases])
+        return product_block(self.bases, table)
 
     def rows(self, table: Table) -> DesignRows:
         return DesignRows.join([self.block(table)], table.n)
@@ -149,6 +150,15 @@ class Term:
             return self.block(table).values.T
         transform = np.eye(self.size) if self.transform is None else self.transform
         return self.rows(table).times(transform.T).T
+
+
+def product_block(bases: tuple[Basis, ...], table: Table) -> Block:
+    """A small fit meets its rows again and again, so their compact blocks are kept with them."""
+    if table.n > _REMEMBERED_ROWS or table.start or any(basis.storage == Storage.DENSE for basis in bases):
+        return product([basis.block(table) for basis in bases])
+    if bases not in table.memo:
+        table.memo[bases] = product([basis.block(table) for basis in bases])
+    return table.memo[bases]
 
 
 def check_width(label: str, columns: float) -> None:

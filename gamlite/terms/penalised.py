@@ -14,13 +14,12 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.design.blocks import product
 from gamlite.design.rows import DesignRows
 from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
 from gamlite.linalg import complement, right_singular
 from gamlite.runtime import total
-from gamlite.terms.base import Basis, product_transform
+from gamlite.terms.base import Basis, product_block, product_transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ def raw_sums(bases: tuple[Basis, ...], source: Source) -> Array:
     """The sum over the fitted rows of each raw column of a product of bases."""
 
     def sums(table: Table) -> Array:
-        rows = DesignRows.join([product([basis.block(table) for basis in bases])], table.n)
+        rows = DesignRows.join([product_block(bases, table)], table.n)
         return rows.transpose_times(np.ones(table.n))
 
     return total(source.narrowed(names_in(*(node for basis in bases for node in basis.inputs))).map(sums))
