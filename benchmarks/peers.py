@@ -254,6 +254,7 @@ def shown(seconds):
 
 def main(names):
     warnings.simplefilter("ignore")
+    gl.options(progress=False)
     cases = all_cases()
     if unknown := set(names) - set(cases):
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join(cases)}.")
