@@ -98,5 +98,5 @@ def test_each_difference_from_r_names_a_test():
 
 
 def test_the_reference_has_every_public_name():
-    public = {name for name, value in vars(gl).items() if callable(value) and not name.startswith("_")}
+    public = {name for name in dir(gl) if callable(getattr(gl, name))}
     assert public == set(re.findall(r"^::: gamlite\.(\w+)$", read(DOCS / "api.md"), re.MULTILINE))
