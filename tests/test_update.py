@@ -32,3 +32,11 @@ def test_a_dropped_term_leaves_the_formula_and_a_misspelt_one_is_refused(sim):
 
 def test_fits_of_one_formula_are_told_apart_in_anova(sim):
     assert "span 0.3" in str(gl.anova(gl.loess("y ~ x", sim), gl.loess("y ~ x", sim, span=0.3)))
+
+
+def test_cross_validation_takes_arguments_that_only_some_formulas_use(sim):
+    both = gl.cross_validate(["y ~ x", "y ~ s(x)"], sim, cv=3, criterion="GCV")
+    alone = [gl.cross_validate("y ~ x", sim, cv=3), gl.cross_validate("y ~ s(x)", sim, cv=3, criterion="GCV")]
+    assert_allclose(both["cv_error"], [table["cv_error"].iloc[0] for table in alone])
+    with pytest.raises(gl.FormulaError, match="no effect"):
+        gl.cross_validate(["y ~ x", "y ~ z"], sim, cv=3, criterion="GCV")

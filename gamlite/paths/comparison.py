@@ -9,7 +9,7 @@ import pandas as pd
 
 from gamlite.data.source import snapshot_of
 from gamlite.data.table import Table
-from gamlite.errors import DataError, FormulaError, check_choice
+from gamlite.errors import DataError, FormulaError, check_choice, without_idle
 from gamlite.families.base import Family
 from gamlite.fit import Fit
 from gamlite.formula.scope import Scope, caller_scope
@@ -107,10 +107,12 @@ def _common_fits(texts: list[str], data: Any, weights: Any, scope: Scope, argume
     first, *others = map(quote, dict.fromkeys(names))
     source = read_request(f"{first} ~ {' + '.join(['1', *others])}", data, weights, {}).source
     # Written out, a dot still stands for the data's columns.
-    return {
-        text: gam(f"{formula.response.text} ~ {formula.right_side()}", source, env=scope, **arguments)
-        for text, formula in zip(texts, formulas, strict=True)
-    }
+    written = [f"{formula.response.text} ~ {formula.right_side()}" for formula in formulas]
+    fits = [without_idle(gam, text, source, env=scope, **arguments) for text in written]
+    for name, value in arguments.items():
+        if name in ("criterion", "select") and all(fit._model.recipe.arguments[name] != value for fit in fits):
+            raise FormulaError(f"{name}={value!r} has no effect, as no formula estimates a smooth's smoothness.")
+    return dict(zip(texts, fits, strict=True))
 
 
 def _held_out(model: Model, training: Table, test: Table, family: Family) -> float:
