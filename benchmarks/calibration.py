@@ -6,6 +6,7 @@ It prints the tables of docs/calibration.md. Every fit has the default settings.
 """
 
 import argparse
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -60,6 +61,21 @@ def coverages(rng: np.random.Generator, family: str, n: int) -> Rates:
     return dict(sorted(rates.items(), key=lambda item: item[0].split(",")[0]))
 
 
+def clusters(rng: np.random.Generator, family: str, n: int) -> Rates:
+    """A trial of 20 clusters, whose effects have sd 0.7. Half of them are treated."""
+    rates, site, x = {}, np.arange(n) % 20, rng.uniform(size=n)
+    for name, effect in (("size", 0), ("power", 1.5)):
+        eta = TRUTHS["wavy"](x) + effect * (site % 2 - 0.5) + rng.normal(0, 0.7, 20)[site]
+        data = {"x": x, "site": pd.Categorical(site), "arm": site % 2, "y": FAMILIES[family](rng, eta)}
+        fit = gl.gam("y ~ s(x) + arm + s(site, bs='re')", data, family=family)
+        rates[f"{name}, `summary`"] = fit.summary().coefficients["pvalue"]["arm"] < 0.05
+        rates[f"{name}, `anova`"] = fit.anova(kind="drop")["pvalue"]["arm"] < 0.05
+    with warnings.catch_warnings(action="ignore", category=gl.GamliteWarning):
+        band = fit.predict_interval({"x": GRID, "arm": 1, "site": "new"}, kind="prediction")
+    new = FAMILIES[family](rng, TRUTHS["wavy"](GRID) + effect / 2 + rng.normal(0, 0.7, len(GRID)))
+    return rates | {"coverage, a row of a new cluster": covers(band, new).mean()}
+
+
 def covers(band: pd.DataFrame, truth: np.ndarray) -> np.ndarray:
     return (band["lower"].to_numpy() <= truth) & (truth <= band["upper"].to_numpy())
 
@@ -82,6 +98,7 @@ def main() -> None:
     options = parser.parse_args()
     report("5% test of a true null", sizes, options.runs, options.rows)
     report("95% interval, truth", coverages, options.runs, options.rows)
+    report("Beside a random effect", clusters, options.runs, options.rows)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.errors import DataError, without_idle
+from gamlite.errors import DataError, check_level, without_idle
 from gamlite.families.base import Family
 from gamlite.formula.algebra import tidied, updated
 from gamlite.formula.scope import Scope, caller_scope
@@ -125,8 +126,8 @@ class Fit:
 
     @property
     def params(self) -> pd.Series:
-        """The coefficients. An aliased one is NaN."""
-        return self._by_coefficient(self._model.predictor.coefficients)
+        """The coefficients. An aliased one is NaN, and under separation some are infinite."""
+        return self._by_coefficient(self._model.predictor.coefficients + self._model.predictor.limits)
 
     @property
     @computation()
@@ -165,7 +166,8 @@ class Fit:
     @computation()
     def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
         """Wald intervals for the coefficients: `lower` and `upper`."""
-        reach = predictions.critical_value(self._model, level) * self.bse
+        check_level(level)
+        reach = -special.stdtrit(self._model.coefficient_df, (1 - level) / 2) * self.bse
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
 
     @property
@@ -249,18 +251,19 @@ class Fit:
         level: float = 0.95,
         scale: str = "link",
     ) -> pd.DataFrame:
-        """One term's centred curve: `fit, se, lower, upper`, indexed by its variable.
+        """A variable's effect, or one term's curve: `fit, se, lower, upper`, indexed by its variable.
 
+        The variable is set in every fitted row, and the linear predictor is averaged over them.
         `se` is mgcv's. For a nearly straight or constrained smooth, the bounds also allow for curvature that
         was smoothed away.
 
         Args:
-            term: A term's label; or a variable's name, which adds up the terms of that variable alone.
+            term: A variable's name, or a term's label. On the link scale a label gives that term's own share.
             at: The variable's values, or a table for several variables; by default a grid over the data.
             derivative: 1 or 2 for the curve's slope or curvature, in the variable named, or else the term's first.
             simultaneous: Whether the band covers the whole curve at once, and not each point by itself.
             level: The coverage.
-            scale: "response" gives the mean, with the other terms at their averages and without offsets.
+            scale: "link" is centred. "response" maps it back, without offsets or random effects.
         """
         return curves.partial(self._model, term, at, derivative, simultaneous, level, scale)
 
@@ -277,7 +280,8 @@ class Fit:
     ) -> pd.DataFrame:
         """The curve of level `first` less that of `second`, for a term such as `s(x, by=g)`, on the link scale.
 
-        The factor's own effect is included. The other arguments are those of `partial`.
+        All that differs between the levels is included, averaged over the fitted rows.
+        The other arguments are those of `partial`.
         """
         return curves.difference(self._model, term, first, second, at, simultaneous, level)
 
@@ -349,11 +353,11 @@ class Fit:
         simultaneous: bool = False,
         ax: Any = None,
     ) -> "Figure":
-        """A panel for each term, with its band.
+        """A panel for each variable or combination of them, as `partial` gives it.
 
         Args:
             terms: The labels or variables to show; by default all terms.
-            scale: "link" shows centred effects; "response" the mean, with the other terms at their averages.
+            scale: "link" shows centred effects; "response" the mean.
             residuals: Whether to add partial residuals.
             level: The bands' coverage.
             simultaneous: Whether each band covers its whole curve at once.

@@ -63,6 +63,7 @@ def row_squares(matrix: Array) -> Array:
 
 def square_root(matrix: Array) -> Array:
     """R with RR' equal to a symmetric matrix, which may be singular, and in any units."""
+    # Beside a variance that is only rounding, a correlation can come out as anything.
     scales = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
-    values, vectors = np.linalg.eigh(matrix / scales / scales[:, None])
+    values, vectors = np.linalg.eigh((matrix / scales / scales[:, None]).clip(-1, 1))
     return scales[:, None] * vectors * np.sqrt(values.clip(0))

@@ -15,8 +15,9 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.request import Request, read_request
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import SolvedPredictor
-from gamlite.runtime import computation
+from gamlite.runtime import computation, muted
 from gamlite.terms.local import is_local
+from gamlite.terms.random import check_replicated
 from gamlite.terms.spec import Spec
 
 
@@ -97,6 +98,9 @@ def fit_terms(
     learner, response = request.learner(select, knots), request.response(family)
     spec = learner.spec(request.formula)
     _check_arguments(spec, recipe)
+    for term in spec.terms:
+        if term.is_random and family.is_linear:
+            check_replicated(term, request.source)
     has_local = any(map(is_local, spec.terms))
     if criterion != "REML" or solver == "backfit" or has_local:
         spec = replace(spec, eliminate=False)
@@ -119,7 +123,12 @@ def fit_terms(
         solution.converged,
         tuple(notes),
     )
-    return Fit(model)
+    fit = Fit(model)
+    if request.source.is_temporary:
+        # Its statistics are kept, and so outlast the rows.
+        with muted():
+            fit.summary()
+    return fit
 
 
 def _check_arguments(spec: Spec, recipe: Recipe) -> None:

@@ -30,7 +30,7 @@ class Request:
     weights: str | bool
 
     def learner(self, select: bool = False, knots: int | None = None) -> Learner:
-        return Learner(self.source, self.env, select, knots)
+        return Learner(self.source, self.env, select, knots, self.formula.terms)
 
     def response(self, family: Family) -> Response:
         return learn_response(self.formula.response, self.learner().freezer, family)

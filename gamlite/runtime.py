@@ -1,24 +1,23 @@
-"""What surrounds every computation: threads, BLAS's own threads, and the warnings raised on the way."""
+"""What surrounds every computation: threads, the progress bar, and the warnings raised on the way."""
 
 import os
 import sys
 import threading
-import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
-from threadpoolctl import ThreadpoolController
 
+from gamlite.blas import serial_blas
 from gamlite.errors import GamliteWarning
+from gamlite.progress import Meter, running_meter
 from gamlite.settings import settings
 
 Item = TypeVar("Item")
@@ -30,7 +29,6 @@ np.empty(31 * 2**20, np.uint8)
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
-_began: ContextVar[float | None] = ContextVar("began", default=None)
 # On a worker: the `ended` of each ordered_map that it works for.
 _endings: ContextVar[tuple[threading.Event, ...]] = ContextVar("endings", default=())
 
@@ -65,7 +63,8 @@ def ordered_map(
 
 def _work(endings: tuple[threading.Event, ...], function: Callable[[Item], Result], item: Item) -> Result:
     _endings.set(endings)
-    return _unless_ended(endings, function, item)
+    with serial_blas:
+        return _unless_ended(endings, function, item)
 
 
 def _unless_ended(endings: tuple[threading.Event, ...], function: Callable[[Item], Result], item: Item) -> Result:
@@ -139,18 +138,8 @@ def muted() -> Iterator[list[str]]:
 @contextmanager
 def computing() -> Iterator[list[str]]:
     """A computation whose warnings are only collected, as on a worker."""
-    token = _began.set(_began.get() or time.monotonic())
-    try:
-        with muted() as notes, _serial_blas, np.errstate(all="ignore"):
-            yield notes
-    finally:
-        _began.reset(token)
-
-
-def seconds_running() -> float:
-    """The age of the outermost running computation."""
-    began = _began.get()
-    return 0.0 if began is None else time.monotonic() - began
+    with muted() as notes, serial_blas, np.errstate(all="ignore"):
+        yield notes
 
 
 @contextmanager
@@ -159,8 +148,15 @@ def computation() -> Iterator[list[str]]:
 
     NumPy's floating-point warnings are off, because results are checked for NaN where it matters.
     """
-    with computing() as notes:
-        yield notes
+    outer = running_meter.get()
+    token = running_meter.set(meter := outer or Meter())
+    try:
+        with computing() as notes:
+            yield notes
+    finally:
+        running_meter.reset(token)
+        if outer is None:
+            meter.close()
     for note in notes:
         warn(note)
 
@@ -173,44 +169,3 @@ def _depth_of_user() -> int:
     ):
         frame, depth = frame.f_back, depth + 1
     return depth
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any computation runs.
-
-    Its threads would compete with ours, and would make the last bits depend on their number.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._before: list[int] = []
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._before = [library.get_num_threads() for library in _blas_libraries()]
-                _set_blas_threads([1] * len(self._before))
-            self._users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                _set_blas_threads(self._before)
-
-
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        library.set_num_threads(count)
-        # OpenBLAS's controller would ignore every other thread from now on, and the next call may be another's.
-        if hasattr(library, "clear_controlling_thread"):
-            library.clear_controlling_thread()
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-_serial_blas = _SerialBlas()

@@ -8,7 +8,10 @@ from gamlite.errors import DataError
 
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Schedulers and process pools share the cores out with OMP_NUM_THREADS, which may be a list by nesting level."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(allowed) or cores) if allowed.isdecimal() else cores
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,8 @@ class options:
     Args:
         max_bytes: The most working memory that one request may need (4 GiB).
         max_subset: The most candidates that `best_subset` searches (50).
-        threads: The threads that share the rows (one per core). Results do not depend on it.
-        progress: Whether long runs show a progress bar (True).
+        threads: The threads that share the rows (one per core, up to OMP_NUM_THREADS). Results do not depend on it.
+        progress: Whether long runs show a progress bar, on a terminal or in a notebook (True).
     """
 
     def __init__(

@@ -81,7 +81,10 @@ def test_converges_beside_any_term_and_has_every_method(sim, formula, arguments)
     assert (band["se"] > 0).all()
     assert np.isfinite([fit.aic, fit.loocv, *fit.summary().smooths["pvalue"]]).all()
     assert_allclose(fit.anova()["deviance"].iloc[-1], fit.deviance)
-    assert sum(ax.has_data() for ax in fit.plot().axes) >= len(fit.edf) - 1
+    assert (
+        sum(ax.has_data() for ax in fit.plot(list(fit.edf.index.drop("Intercept", errors="ignore"))).axes)
+        >= len(fit.edf) - 1
+    )
 
 
 def test_a_fit_that_does_not_converge_says_so(sim, monkeypatch):

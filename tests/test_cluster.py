@@ -91,3 +91,11 @@ def test_killed_worker_leaves_the_answer_unchanged(frame, tmp_path):
     after = gl.glm("I(y > 0) ~ x + g", frame.map_partitions(dying, meta=frame._meta), family="binomial")
     assert killed.exists()
     assert_series_equal(after.params, before.params, check_exact=True)
+
+
+def test_a_fit_to_a_persisted_frame_outlasts_its_client(rows):
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+        fit = gl.gam("I(y > 0) ~ s(x) + g", dd.from_pandas(rows, npartitions=2).persist(), family="binomial")
+    assert str(fit.summary()) == str(gl.gam("I(y > 0) ~ s(x) + g", rows, family="binomial").summary())
+    with pytest.raises(gl.DataError, match="client has closed"):
+        _ = fit.resid

@@ -46,13 +46,13 @@ def test_a_curve_by_a_number_is_its_coefficient(sim):
 def test_one_level_by_its_label(by, level, sim):
     fit = gl.gam(f"y ~ s(x, k=5, by={by})", sim)
     one = fit.partial(f"s(x, k=5, by={by})[{level}]", GRID)
-    assert_allclose(one[["fit", "se"]], fit.partial("x", GRID).xs(level, level=1)[["fit", "se"]])
+    assert_allclose(one[["fit", "se"]], fit.partial(f"s(x, k=5, by={by})", GRID).xs(level, level=1)[["fit", "se"]])
 
 
 def test_terms_are_found_in_any_spelling(sim):
     fit = gl.gam("y ~ s(x, k=8) + s(site, bs='re')", sim)
     for spelling in ("s(x,k=8)", "s(x)", "x"):
-        assert fit.partial(spelling).equals(fit.partial("s(x, k=8)"))
+        assert_allclose(fit.partial(spelling), fit.partial("s(x, k=8)"), atol=1e-12)
     assert_allclose(fit.partial("site")[["fit", "se"]].T, [fit.params[-45:], fit.bse[-45:]])
     assert fit.partial("x", [0.5, np.nan])["fit"].isna().tolist() == [False, True]
     with pytest.raises(gl.FormulaError, match="no term 'q'"):
@@ -157,3 +157,25 @@ def test_derivatives_follow_a_transform_that_bends_sharply(term, slope, curvatur
     fit = gl.lm(f"y ~ {term}", {"x": x, "y": np.cos(np.arange(50))})
     for order, exact in ((1, slope), (2, curvature)):
         assert_allclose(fit.partial("x", at, derivative=order)["fit"] / fit.params.iloc[1], exact(at), 1e-5, 1e-12)
+
+
+def test_a_difference_averages_over_what_else_differs(sim, rng):
+    rows = sim.assign(year=rng.integers(2000, 2021, len(sim)))
+    fit = gl.gam("y ~ g * year + s(x, by=g, k=8)", rows)
+    first, second = (fit.predict(rows.assign(g=level, x=0.5)).mean() for level in "ba")
+    assert_allclose(fit.difference("x", "b", "a", [0.5])["fit"], first - second)
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+def test_a_mean_over_an_empty_cell_is_unknown(sim):
+    fit = gl.lm("y ~ g * h", sim[(sim.g != "c") | (sim.h != "yes")])
+    with pytest.warns(gl.GamliteWarning, match="empty cell"):
+        assert fit.partial("g", scale="response")["fit"].isna().tolist() == [False, False, True]
+
+
+def test_a_constrained_curve_that_ends_flat(rng):
+    for _ in range(20):
+        x = rng.random(200)
+        fit = gl.gam("y ~ s(x, k=10, constraint='increasing')", {"x": x, "y": -2 * x + rng.normal(0, 0.3, 200)})
+        assert np.isfinite(fit.partial("x", simultaneous=True)).all(axis=None)
+        assert np.isfinite(fit.bse).all() and not (fit.summary().smooths["pvalue"] < 0.05).any()

@@ -249,3 +249,33 @@ def test_bases_on_arrays_are_those_of_formulas():
 def test_round_breaks_near_ties_as_r_does():
     data = {"x": [0.15, 0.25, 0.35, 0.45, 0.65, -1.15], "y": np.arange(6.0)}
     assert_allclose(gl.lm("y ~ round(x, 1)", data).model_matrix().iloc[:, 1], [0.1, 0.2, 0.3, 0.4, 0.7, -1.1])
+
+
+ACROSS_ROWS = [lambda x: x / x.max(), lambda x: x - x.min(), lambda x: x - np.median(x), np.cumsum, np.sort]
+
+
+@pytest.mark.parametrize("function", ACROSS_ROWS)
+@pytest.mark.parametrize("n", [4, 101, 50_001])
+def test_looking_across_rows_is_refused_in_any_order(function, n):
+    for x in (np.linspace(20, 80, n), np.linspace(80, 20, n), 1.0 + (np.arange(n) == n // 3)):
+        with pytest.raises(gl.FormulaError, match="from that row alone"):
+            gl.lm("y ~ f(x)", {"x": x, "y": np.cos(np.arange(n))}, env={"f": function})
+
+
+def test_a_start_of_zero_does_not_hide_a_look_across_rows(sim):
+    with pytest.raises(gl.FormulaError, match="from that row alone"):
+        gl.nls("y ~ c + f(x, a)", sim, start={"c": 0, "a": 0}, env={"f": lambda x, a: a * x / x.max()})
+
+
+@pytest.mark.parametrize(
+    "term", ["I(x / T)", "exp(F * x)", "I(x > T)", "I(x * log(T))", "f(x, T)", "ifelse(x > 0.5, T, z)"]
+)
+def test_t_and_f_are_no_numbers(term, sim):
+    with pytest.raises(gl.FormulaError, match=r"no column '[TF]'"):
+        gl.lm(f"y ~ {term}", sim, env={"f": np.add})
+
+
+@pytest.mark.parametrize("term", ["poly(x, 2, raw=T)", "scale(x, T, F)", "ifelse(x > 0.5, T, F)", "I((x > 0.5) == F)"])
+def test_t_and_f_are_logical_values(term, sim):
+    spelt_out = term.replace("T", "TRUE").replace("F", "FALSE")
+    assert gl.lm(f"y ~ {term}", sim).deviance == gl.lm(f"y ~ {spelt_out}", sim).deviance

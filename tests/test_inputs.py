@@ -411,3 +411,34 @@ def test_durations_of_any_length_keep_their_names_as_levels(unit):
     waits = pd.to_timedelta([1, 2, 3, 1, 2, 3], unit=unit)
     fit = gl.lm("y ~ 0 + factor(wait)", {"y": [1.0, 2, 3, 2, 3, 5], "wait": waits})
     assert [pd.Timedelta(name.partition("[")[2][:-1]) for name in fit.params.index] == list(waits[:3])
+
+
+def test_an_arrow_table_is_its_frame(rng):
+    frame = pd.DataFrame(
+        {
+            "g": pd.Categorical(rng.choice(["west", "east", None], 60), ["west", "east"]),
+            "dose": pd.Categorical(10 * (np.arange(60) % 3)),
+            "when": pd.date_range("2020-03-01", periods=60, tz="Asia/Tokyo"),
+            "outcome": pd.Categorical(rng.choice(["case", "control"], 60), ["control", "case"]),
+        }
+    )
+    table = pa.Table.from_pandas(frame)
+    want, *others = (
+        gl.glm("outcome ~ g + dose + when", data, family="binomial")
+        for data in (frame, table, dict(zip(table.column_names, table.columns, strict=True)))
+    )
+    for got in others:
+        pd.testing.assert_series_equal(got.params, want.params)
+        pd.testing.assert_frame_equal(got.partial("when"), want.partial("when"))
+
+
+@pytest.mark.parametrize("zone", ["+01:00", "-03:30", datetime.timezone(datetime.timedelta(hours=1), "Winter")])
+def test_fixed_offsets_are_time_zones(zone, tmp_path):
+    when = pd.date_range("2020-03-01", periods=30, tz=zone)
+    frame = pd.DataFrame({"when": when, "y": np.cos(np.arange(30))}, index=when)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    gl.lm("y ~ when", frame).save(tmp_path / "fit.gamlite", rows=True)
+    for fit in (gl.load(tmp_path / "fit.gamlite"), gl.lm("y ~ when", tmp_path / "rows.parquet")):
+        first = fit.partial("when").index[0]
+        assert (first, first.utcoffset()) == (when[0], when[0].utcoffset())
+        assert fit.plot().axes

@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import gamlite as gl
-from gamlite import progress
 from gamlite.data import parquet, streamed
 from gamlite.request import read_request
 
@@ -351,10 +350,50 @@ def test_memory_is_flat(rng, tmp_path, monkeypatch):
     assert large < 1.5 * small
 
 
-def test_progress(folder, outside, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    with gl.options(progress=False):
+@pytest.mark.parametrize("writer", ["polars", "pandas", "arrow"])
+@pytest.mark.parametrize("key", ["text", "whole", "flag", "share", "day", "hour", "gaps"])
+def test_keys_in_folder_names_keep_their_type(rng, tmp_path, writer, key):
+    k = np.arange(90) % 3
+    start = pd.Timestamp("2024-01-01")
+    keys = {
+        "text": np.array(["a b", "c/d=é", "e"])[k],
+        "whole": 2020 + k**2,
+        "flag": k > 0,
+        "share": k**2 / 4,
+        "day": (start + pd.to_timedelta(k**2, "D")).date,
+        "hour": start + pd.to_timedelta(k**2, "h"),
+        "gaps": np.array(["a", "b", None])[k],
+    }
+    frame = pd.DataFrame({"y": rng.normal(size=90), "key": keys[key]})
+    if writer == "polars":
+        pl.from_pandas(frame).write_parquet(tmp_path, partition_by="key")
+    elif writer == "pandas":
+        frame.to_parquet(tmp_path, partition_cols=["key"])
+    else:
+        pq.write_to_dataset(pa.table(dict(frame.items())), tmp_path, ["key"])
+    assert_same_fit(gl.lm("y ~ key", tmp_path), gl.lm("y ~ key", frame), rtol=1e-6)
+
+
+@pytest.mark.parametrize("writer", ["pandas", "arrow", "folders"])
+def test_numbered_categories_stay_a_factor(rows, tmp_path, writer):
+    frame = rows[["y", "k"]].astype({"k": "category"})
+    if writer == "arrow":
+        pq.write_table(pa.Table.from_pandas(frame).replace_schema_metadata(), tmp_path / "rows.parquet")
+    else:
+        frame.to_parquet(tmp_path / "rows.parquet", partition_cols=["k"] if writer == "folders" else None)
+    assert_same_fit(gl.lm("y ~ k", tmp_path), gl.lm("y ~ k", frame))
+
+
+def test_far_dates_from_spark(tmp_path):
+    dates = np.array(["1500-01-01", "2020-06-01", "2021-01-01", "9999-12-31"], "datetime64[us]")
+    table = pa.table({"when": dates, "y": [1.0, 2, 4, 3]})
+    pq.write_table(table, tmp_path / "rows.parquet", flavor="spark", store_schema=False)
+    assert_same_fit(gl.lm("y ~ when", tmp_path), gl.lm("y ~ when", table))
+
+
+@pytest.mark.parametrize("log", ["_delta_log/00000.json", "metadata/v1.metadata.json", ".hoodie/hoodie.properties"])
+def test_tables_with_a_log_are_refused(rows, folder, outside, log):
+    (path := folder.parent / log).parent.mkdir()
+    path.touch()
+    with pytest.raises(gl.DataError, match="deleted or replaced"):
         gl.lm("y ~ x", outside(folder))
-    assert not capsys.readouterr().err
-    gl.lm("y ~ x", outside(folder))
-    assert "0/3" in capsys.readouterr().err

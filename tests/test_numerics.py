@@ -215,3 +215,57 @@ def test_fits_from_several_threads_at_once(sim):
         together = list(pool.map(numbers_of, frames, families))
     for found, alone in zip(together, map(numbers_of, frames, families), strict=True):
         assert_array_equal(found, alone)
+
+
+@pytest.mark.parametrize("right", ["large", "I(!large)"])
+@pytest.mark.parametrize(
+    ("family", "link", "ratio"),
+    [
+        *(("gaussian", "log", 1e5), ("gaussian", "log", 1e9), ("gaussian", "inverse", 1e5), ("gaussian", "sqrt", 1e10)),
+        *(("quasipoisson", "log", 1e16), ("quasipoisson", "sqrt", 1e14), ("inverse_gaussian", "log", 1e16)),
+        *(("gamma", "inverse", 1e10), ("gamma", "identity", 1e10)),
+    ],
+)
+def test_small_means_beside_large_ones(rng, right, family, link, ratio):
+    large = np.arange(300) % 2 == 1
+    y = np.where(large, ratio, 1) * rng.gamma(9, 1 / 9, 300)
+    fit = gl.glm(f"y ~ {right}", {"large": large, "y": y}, family=family, link=link)
+    assert_allclose(fit.predict({"large": [False, True]}), [y[~large].mean(), y[large].mean()], rtol=1e-6)
+
+
+def test_means_too_far_apart_for_floating_point_are_refused(rng):
+    large = np.arange(300) % 2 == 1
+    with pytest.raises(gl.DataError, match="floating point loses"):
+        gl.glm("y ~ large", {"large": large, "y": np.where(large, 1e14, 1) * rng.gamma(9, 1, 300)}, link="log")
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize(("link", "smooth"), [("logit", "x"), ("probit", "s(x, k=6)"), ("cloglog", "lo(x)")])
+def test_an_infinite_effect_is_shown_as_such(sim, link, smooth):
+    rows = sim.assign(hit=sim.hit * (sim.g != "a"))
+    fit, finite = (
+        gl.gam(f"hit ~ g + u + {smooth}", d, family="binomial", link=link) for d in (rows, rows[sim.g != "a"])
+    )
+    table = fit.summary().coefficients
+    assert table["estimate"][:3].tolist() == [-np.inf, np.inf, np.inf] == fit.params[:3].tolist()
+    assert table[["se", "pvalue"]][:3].isna().all(axis=None) and fit.conf_int()[:3].isna().all(axis=None)
+    assert_allclose(table.loc["u"], finite.summary().coefficients.loc["u"], rtol=0.1)
+    assert_allclose(
+        fit.partial("g", scale="response")["fit"], [0, *finite.partial("g", scale="response")["fit"]], atol=0.01
+    )
+    assert_allclose(*(each.partial("u", [0.0], scale="response") for each in (fit, finite)), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_the_difference_of_two_infinite_levels_is_unknown(sim):
+    fit = gl.glm("I(count * (g == 'c')) ~ g", sim, family="poisson")
+    np.testing.assert_array_equal(fit.params, [-np.inf, np.nan, np.inf])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian", gl.Tweedie(1.5)], ids=str)
+def test_a_line_and_a_smooth_have_one_likelihood(rng, family):
+    x, w = np.tile(np.arange(5.0), 60), np.repeat(rng.integers(1, 20, 60), 5)
+    # Every x has the same errors, so the smooth finds no curve.
+    rows = {"x": x, "w": w, "y": np.exp(x / 4) * np.repeat(rng.gamma(5, 1, 60), 5)}
+    line, smooth = (gl.gam(f"y ~ {term}", rows, family=family, link="log", weights="w") for term in ("x", "s(x)"))
+    assert smooth.aic == pytest.approx(line.aic, abs=0.01)

@@ -268,3 +268,25 @@ def test_cross_validate_backfits_local_terms(d):
     errors = [d.y[folds == k] - gl.gam(formula, d[folds != k]).predict(d[folds == k]) for k in range(3)]
     want = np.mean(np.concatenate(errors) ** 2)
     assert gl.cross_validate(formula, d, cv=folds)["cv_error"].item() == pytest.approx(want, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", [gl.stepwise, gl.lars, gl.pcr])
+@pytest.mark.parametrize("rule", ["aic", "bic"])
+def test_no_criterion_chooses_an_interpolation(method, rule, rng):
+    wide = pd.DataFrame(rng.normal(size=(30, 50))).add_prefix("x").assign(y=lambda d: 2 * d.x0 + rng.normal(size=30))
+    path = method("y ~ .", wide)
+    with pytest.raises(gl.DataError, match="Choose by 'cv'"):
+        path.best(rule)
+    assert f"{rule}:" not in str(path.summary())
+    assert gl.stepwise("y ~ .", wide, max_size=3).best_index(rule) <= 3
+
+
+@pytest.mark.parametrize("method", [gl.ridge, gl.lasso])
+def test_the_grid_goes_on_while_the_error_falls(method, rng):
+    shares, folds = rng.random((28, 3)), np.arange(28) % 7
+    bands = np.exp(-(((np.linspace(0, 1, 120) - np.array([[0.45], [0.5], [0.55]])) / 0.2) ** 2))
+    spectra = pd.DataFrame(shares @ bands + rng.normal(0, 1e-4, (28, 120))).add_prefix("x").assign(y=shares[:, 1])
+    path, short = method("y ~ .", spectra, cv=folds), method("y ~ .", spectra, cv=None)
+    longest = method("y ~ .", spectra, cv=folds, lam=np.geomspace(10, 1e-8, 100))
+    assert path.table["cv_error"].min() < 1.25 * longest.table["cv_error"].min()
+    assert_allclose(path.table.index[: len(short.table)], short.table.index)

@@ -44,3 +44,8 @@ def test_a_column_shares_one_format(values, shown):
 def test_single_numbers():
     assert [number(value) for value in (0.123456, 123456.7, 1e15, np.inf)] == ["0.1235", "123457", "1e+15", "inf"]
     assert [pvalue(value) for value in (0.04, 3e-7, 0, np.nan)] == ["0.0400", "3.00e-07", "< 2e-16", "NA"]
+
+
+def test_every_anova_table_prints_as_rs(wage):
+    fit = gl.lm("wage ~ age + education", wage)
+    assert all("Sum of Sq" in str(table) for table in (fit.anova(), fit.anova(kind="drop"), fit.anova(fit)))

@@ -19,10 +19,8 @@ CASES = [name for name, case in ANSWERS.items() if "arguments" in case]
 OVERLAPPING = {"line_and_smooth", "smooth_and_tensor", "smooth_and_by"}
 # The criterion is so flat that the two searches stop a little apart.
 FLAT = {"gcv", "gcv_gamma", "negative_binomial_re"}
-# mgcv's statistic treats further random effects otherwise, and for `select` it may count the rank otherwise.
-OTHER_STATISTIC = {"re_crossed", "re_slopes", "select"}
-# mgcv's likelihood takes another estimate of the dispersion.
-OTHER_AIC = {"inverse_gaussian", "gcv_gamma"}
+# mgcv counts the rank of this term otherwise, and its F is divided by that.
+OTHER_RANK = {"select"}
 
 
 def fit_of(case, data):
@@ -44,14 +42,13 @@ def test_equals_mgcv(name, sim):
     assert_allclose([fit.dispersion, fit.deviance], [case["dispersion"], case["deviance"]], rtol=tolerance / 10)
     if "theta" in case:
         assert_allclose(fit.family.theta, case["theta"], rtol=1e-3)
-    if name not in OTHER_AIC:
-        # The correction for estimated smoothness depends on the parametrisation, and on where lam stops being large.
-        assert_allclose(fit.aic, case["aic"] or np.nan, atol=1 if name == "re_binary" else 0.35)
+    # The correction for estimated smoothness depends on the parametrisation, and on where lam stops being large.
+    assert_allclose(fit.aic, case["aic"] or np.nan, atol=1 if name == "re_binary" else 0.35)
     if name in FLAT | OVERLAPPING:
         return
     ours, theirs = fit.summary().smooths.to_numpy(), np.array(case["smooths"])
     assert_allclose(ours[:, 0], theirs[:, 0], atol=0.005)
-    if name not in OTHER_STATISTIC:
+    if name not in OTHER_RANK:
         assert_allclose(ours[:, 1], theirs[:, 1], atol=0.005)
         # At a fractional rank, mgcv prints one of the two statistics whose p-values it averages. We print their mean.
         assert_allclose(ours[:, 2], theirs[:, 2], rtol=0.05, atol=0.01)
@@ -221,3 +218,11 @@ def test_bad_terms_are_explained(term, message, sim):
 def test_rsquared_equals_mgcv(formula, adjusted, explained, sim):
     fit = gl.gam(formula, sim, weights="w")
     assert_allclose([fit.rsquared_adj, fit.rsquared], [adjusted, explained], atol=1e-4)
+
+
+def test_smooths_by_an_ordered_factor(sim):
+    rows, case = sim.assign(g=pd.Categorical(sim.g, ordered=True)), ANSWERS["ordered"]
+    fit = gl.gam(case["formula"], rows)
+    assert_allclose([*fit.fittedvalues[::40], fit.edf.sum()], [*case["eta"], case["edf"]], atol=2e-3)
+    assert [label[-3:] for label in fit.summary().smooths.index[1:]] == ["[b]", "[c]"]
+    assert_allclose(*(gl.gam("y ~ g + s(x, k=8, by=g)", data).fittedvalues for data in (rows, sim)))

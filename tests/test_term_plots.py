@@ -88,3 +88,22 @@ def test_check_marks_a_basis_that_is_too_small(sim):
         "s(x, k=3): pattern left: raise k",
         "s(z): no pattern left",
     ]
+
+
+def test_the_terms_of_one_variable_share_a_panel(wage):
+    (panel,) = gl.lm("wage ~ age + I(age^2)", wage).plot().axes
+    assert_allclose(panel.lines[0].get_ydata(), gl.lm("wage ~ poly(age, 2)", wage).partial("age")["fit"])
+
+
+def test_partial_residuals_lie_about_an_averaged_curve(sim):
+    for formula in ("y ~ x * g", "y ~ x + I(x * z)"):
+        fit = gl.lm(formula, sim)
+        points = fit.plot("x", residuals=True).axes[0].collections[-1].get_offsets()
+        assert_allclose(points[:, 1], fit.resid + fit.partial("x", sim.x)["fit"].to_numpy(), atol=1e-9)
+
+
+def test_many_points_keep_their_middle_and_their_spikes(rng):
+    x = np.linspace(0, 10, 50_000)
+    y = x + rng.normal(size=len(x)) + 30 * (np.arange(len(x)) == 777)
+    drawn = gl.nls("y ~ a * x", {"x": x, "y": y}, start={"a": 1}).plot().axes[1].collections[0].get_offsets()[:, 1]
+    assert np.mean(np.abs(drawn) < 1) == pytest.approx(0.68, abs=0.03) and drawn.max() > 25

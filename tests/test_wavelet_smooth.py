@@ -9,6 +9,7 @@ import pywt
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import gamlite as gl
 from gamlite.engine.thresholding import sure_threshold
@@ -148,3 +149,36 @@ def test_a_signal_without_noise_is_noted():
 def test_bad_requests_are_refused(data, arguments, message):
     with pytest.raises(ValueError, match=message):
         gl.wavelet_smooth(**{"formula": "y ~ t", "data": data} | arguments)
+
+
+NOISES = {
+    "autoregressive": lambda white: lfilter([1], [1, -0.7], white),
+    "apodised": lambda white: np.convolve(white, np.hanning(9), "same"),
+    "zero-filled": lambda white: np.fft.irfft(np.fft.rfft(white)[: len(white) // 4], len(white)),
+}
+
+
+@pytest.mark.parametrize("invariant", [True, False])
+@pytest.mark.parametrize("kind", NOISES)
+def test_correlated_noise_is_removed(kind, invariant, rng):
+    x, noise = np.arange(8192), NOISES[kind](rng.normal(size=8192))
+    truth = 12 * np.exp(-(((x - 2000) / 150) ** 2)) + 8 * (x > 5000)
+    fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": truth + noise / noise.std()}, invariant=invariant)
+    assert np.std(fit.fittedvalues - truth) < 0.4
+    assert fit.noise == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.parametrize("n", [512, 4096])
+@pytest.mark.parametrize("kind", NOISES)
+def test_a_dense_signal_is_not_taken_for_correlated_noise(kind, n, rng):
+    x, noise = np.arange(n), NOISES[kind](rng.normal(size=n))
+    for truth in (np.sin(x / 5.2), sum(1 / (1 + ((x - centre) / 6) ** 2) for centre in rng.uniform(0, n, n // 100))):
+        for size in (1e-4, 0.15):
+            y = truth + size * truth.std() * noise / noise.std()
+            assert np.std(gl.wavelet_smooth("y ~ x", {"x": x, "y": y}).fittedvalues - truth) < 1.1 * np.std(y - truth)
+
+
+@pytest.mark.parametrize("blank", [np.zeros(1500), np.full(1500, 3.7), np.linspace(-2, 0, 1500)])
+def test_a_blank_stretch_does_not_hide_the_noise(blank, rng):
+    y = np.append(blank, 5 * np.sin(np.linspace(0, 6, 1000)) + rng.normal(0, 0.4, 1000))
+    assert gl.wavelet_smooth("y ~ x", {"x": np.arange(2500), "y": y}).noise == pytest.approx(0.4, rel=0.15)

@@ -118,11 +118,11 @@ def _dates(name: str, values: Any) -> Reading:
 
 
 def zone_name(zone: datetime.tzinfo) -> str:
-    """A name by which pandas finds the zone again, which dateutil's zones do not print."""
-    if not type(zone).__module__.startswith("dateutil"):
-        return str(zone)
+    """A name by which pandas finds the zone again. Those of pytz and dateutil, and named offsets, print no such."""
     if path := re.fullmatch(r"tzfile\('(.*)'\)", str(zone)):
         return f"dateutil/{path[1].rpartition('zoneinfo/')[2]}"
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
     offset = zone.utcoffset(None)
     return "tzlocal()" if offset is None else str(datetime.timezone(offset))
 
@@ -131,7 +131,8 @@ def read_labels(name: str, series: pd.Series) -> Reading:
     """Any column as levels."""
     array = series.array
     if isinstance(array, pd.Categorical):
-        return _labels(array.codes, array.categories.tolist(), declared=True)
+        reading = _labels(array.codes, array.categories.tolist(), declared=True)
+        return reading._replace(type=ColumnType("text", is_ordered=True)) if array.ordered else reading
     try:
         codes, uniques = array.factorize()
     except TypeError as error:

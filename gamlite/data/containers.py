@@ -85,6 +85,9 @@ def _table(data: Any) -> "nw.DataFrame[Any]":
 
 
 def _converted(column: "nw.Series[Any]") -> pd.Series:
+    if column.implementation.is_pyarrow():
+        # narwhals goes through NumPy, which loses a dictionary's nulls and order, and time zones.
+        return column.to_native().to_pandas(date_as_object=False)
     series = column.to_pandas()
     if column.implementation.is_polars() and column.dtype == nw.Categorical:
         # These come in order of appearance, which would let the order of the rows choose the baseline.

@@ -20,18 +20,24 @@ def refuse_without_rows(what: str = "This") -> NoReturn:
 
 @dataclass(frozen=True, eq=False)
 class Outline(Source):
-    """The `ranges` of the numeric predictors, and for each factor the rows of each of its `levels`."""
+    """The `ranges` of the numeric predictors, and for each factor the rows of each of its `levels`.
+
+    `means` are those of the parts of terms, by which an effect averages over the other variables.
+    """
 
     has_rows: ClassVar[bool] = False
     census: Census
     ranges: dict[str, tuple[float, float]]
     levels: dict[str, dict[Hashable, int]]
+    means: dict[str, Array]
 
     def recall(self, kind: str, subject: Any, compute: Callable[[], Result]) -> Any:
         if kind == "range" and subject in self.ranges:
             return self.ranges[subject]
         if kind == "levels" and subject in self.levels:
             return Levels(self.levels[subject], declared=True)
+        if kind == "means" and subject in self.means:
+            return self.means[subject]
         return compute()
 
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> NoReturn:

@@ -1,5 +1,7 @@
 """A Parquet file, or a folder of them, as a Store."""
 
+import base64
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -24,7 +26,10 @@ try:
 except ImportError as error:
     raise ImportError("Reading Parquet needs pyarrow. Install it with: pip install pyarrow") from error
 
+from gamlite.data.hive import folder_keys, typed_keys
+
 SUFFIXES = (".parquet", ".parq", ".pq")
+_TABLE_FORMATS = {"Delta": "_delta_log/*", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie/*"}
 
 # The most that a thread decodes at once.
 FRAME_ROWS = 2**17
@@ -36,13 +41,15 @@ _BUFFER_BYTES = 2**16
 class File:
     """What a footer says. `index` is pandas' own: the names of stored columns, or a range.
 
-    `keys` are the columns that the file's folders give, as in `year=2020/`.
+    `keys` are the columns that the file's folders give, as in `year=2020/`. `written` has each column's kind
+    before it was stored, by pandas' name for it, where the footer tells.
     """
 
     path: Path
     types: dict[str, str]
     group_rows: tuple[int, ...]
     index: tuple[str, ...] | range
+    written: dict[str, str]
     keys: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -162,7 +169,13 @@ def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterat
     file = piece.file
     stored = [name for name in names if name not in file.keys]
     with pq.ParquetFile(
-        file.path, metadata=footer, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        file.path,
+        metadata=footer,
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        # Spark's timestamps may lie outside the years that nanoseconds reach, 1677 to 2262.
+        coerce_int96_timestamp_unit="us",
     ) as reader:
         if footer.num_rows != sum(file.group_rows) or footer.num_row_groups != len(file.group_rows):
             raise DataError(f"{file.path} has changed since it was first read. Fit again once it stays the same.")
@@ -174,6 +187,10 @@ def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterat
             frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False)
             for name in file.keys.keys() & names:
                 frame[name] = file.keys[name]
+            # Arrow restores only dictionaries of text.
+            for name in names:
+                if file.written.get(name) == "categorical":
+                    frame[name] = frame[name].astype("category")
             yield _with_sorted_categories(frame) if footer.created_by.startswith("Polars") else frame
 
 
@@ -205,6 +222,7 @@ def open_parquet(path: str) -> ParquetStore:
             f"There is no file or folder {root}. Text given as data must be the path of a Parquet file or folder. "
             "For a pattern or a list of files, pass dask.dataframe.read_parquet(files)."
         )
+    refuse_table_formats(root)
     files = [read_footer(path) for path in list_files(root)]
     if not files:
         raise DataError(f"The folder {root} holds no Parquet files. Read other formats with pandas or Dask.")
@@ -212,6 +230,19 @@ def open_parquet(path: str) -> ParquetStore:
         files = _with_keys(root, files)
     filled = [file for file in files if any(file.group_rows)] or files
     return ParquetStore(root, tuple(files), tuple({name: None for file in filled for name in file.names}))
+
+
+def refuse_table_formats(root: Path) -> None:
+    """These keep the files of deleted and rewritten rows, and only their log says which are current."""
+    if not root.is_dir():
+        return
+    for folder in (root, *root.parents):
+        for name, marker in _TABLE_FORMATS.items():
+            if any(folder.glob(marker)):
+                raise DataError(
+                    f"{folder} is a table in the {name} format, whose Parquet files may hold rows that were deleted "
+                    f"or replaced. Read it with a {name} library and pass the frame, or write it to plain Parquet."
+                )
 
 
 def list_files(root: Path) -> list[Path]:
@@ -248,20 +279,27 @@ def read_footer(path: Path) -> File:
     for part in described:
         if isinstance(part, dict) and len(steps := range(part["start"], part["stop"], part["step"])) == sum(rows):
             index = steps
-    return File(path, {column.name: str(column.type) for column in schema}, rows, index)
+    return File(path, {column.name: str(column.type) for column in schema}, rows, index, _written(footer))
+
+
+def _written(footer: Any) -> dict[str, str]:
+    notes = footer.metadata or {}
+    columns = json.loads(notes[b"pandas"])["columns"] if b"pandas" in notes else []
+    kinds = {column.get("field_name") or column["name"]: column["pandas_type"] for column in columns}
+    if b"ARROW:schema" in notes:
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
+        kinds |= {column.name: "categorical" for column in schema if pa.types.is_dictionary(column.type)}
+    return kinds
 
 
 def _with_keys(root: Path, files: list[File]) -> list[File]:
-    from pyarrow import dataset
-
-    paths = [file.path.as_posix() for file in files]
-    with _reading(root):
-        whole = dataset.dataset(paths, format="parquet", partitioning="hive", partition_base_dir=root.as_posix())
-        keys = {part.path: dataset.get_partition_keys(part.partition_expression) for part in whole.get_fragments()}
-    return [
-        replace(file, keys={name: value for name, value in keys[path].items() if name not in file.types})
-        for file, path in zip(files, paths, strict=True)
-    ]
+    """polars keeps the keys in the files too, and those are then used."""
+    texts = [folder_keys(file.path.parent.relative_to(root), file.types) for file in files]
+    columns = {}
+    for name in dict.fromkeys(name for own in texts for name in own):
+        is_text = any(file.written.get(name) == "unicode" for file in files)
+        columns[name] = typed_keys([own.get(name) for own in texts], is_text)
+    return [replace(file, keys={name: columns[name][i] for name in texts[i]}) for i, file in enumerate(files)]
 
 
 def check_agreement(files: Sequence[File], names: Sequence[str]) -> None:

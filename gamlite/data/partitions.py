@@ -22,7 +22,7 @@ from dask.callbacks import Callback
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from dask.optimization import cull
 
-from gamlite.data.parquet import SUFFIXES, check_agreement, list_files, read_footer
+from gamlite.data.parquet import SUFFIXES, check_agreement, list_files, read_footer, refuse_table_formats
 from gamlite.data.source import Source
 from gamlite.data.store import Result, Store, Work
 from gamlite.errors import DataError, GamliteWarning, listing
@@ -77,6 +77,16 @@ class DaskStore(Store):
             frame = self.frame.optimize()
             return dict(frame.__dask_graph__()), frame.__dask_keys__()
 
+    @cached_property
+    def _futures(self) -> list[Any]:
+        """The partitions that a cluster holds, if the frame was persisted there."""
+        distributed = sys.modules.get("distributed")
+        return distributed.futures_of(self._graph[0]) if distributed else []
+
+    @property
+    def is_temporary(self) -> bool:
+        return bool(self._futures)
+
     def places(self) -> list[str]:
         return [f"partition {number} of the Dask frame" for number in range(len(self._graph[1]))]
 
@@ -89,6 +99,11 @@ class DaskStore(Store):
         needed: Sequence[str] | None = None,
         labelled: bool = False,
     ) -> Iterator[Result]:
+        if any(future.client is None or future.client.status != "running" for future in self._futures):
+            raise DataError(
+                "This needs the fitted rows, which were persisted on a Dask cluster whose client has closed. Ask for "
+                "it while the client is open, or fit to a frame that can be computed again, as from read_parquet."
+            )
         parcel, name = _packed(work), f"gamlite-{uuid4().hex}"
         frame_graph, partitions = self._graph
         # A partition is made inside the task that uses it, so that it never moves between workers.
@@ -195,6 +210,8 @@ def _packed(function: Callable[..., Any]) -> bytes:
 def _local_files(given: Any) -> list[Path]:
     patterns = map(os.fspath, given if isinstance(given, list | tuple) else [given])
     roots = [Path(path).absolute() for pattern in patterns for path in sorted(glob.glob(pattern))]
+    for root in roots:
+        refuse_table_formats(root)
     return [path for root in roots for path in list_files(root) if path.suffix in SUFFIXES or path == root]
 
 

@@ -64,6 +64,11 @@ class Source(ABC):
     def distinct(self, numbers: Callable[[Table], Array]) -> Array:
         """The distinct values, in order. Outside memory, beyond 65,536 of them, a sample with both ends."""
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the rows may well be gone before the fit is looked at."""
+        return False
+
     def narrowed(self, names: Collection[str]) -> "Source":
         """The same rows, for passes that use only these columns."""
         return self

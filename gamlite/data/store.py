@@ -52,6 +52,11 @@ class Store(ABC):
     def apply(self, function: Callable[[pd.DataFrame], Any], empty: pd.Series | pd.DataFrame) -> Any:
         """The function's results for all the frames, end to end. Each looks like `empty`."""
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the rows last only as long as a cluster does."""
+        return False
+
     def disagreement(self) -> str | None:
         """A sentence on files whose types differ, if there are any and `places` cannot name them."""
         return None

@@ -14,7 +14,7 @@ from gamlite.data import sketch
 from gamlite.data.census import MOST_LEVELS, checksums, read_at, take_census
 from gamlite.data.source import CHUNK_ROWS, Census, Result, Source, sample_positions, why_no_rows
 from gamlite.data.store import Store
-from gamlite.data.table import Column, Labels, Table
+from gamlite.data.table import Column, Labels, Table, joined
 from gamlite.errors import DataError
 from gamlite.runtime import Parts, add, total
 
@@ -94,6 +94,10 @@ class Streamed(Source):
             self.known[kind, subject] = compute()
         return self.known[kind, subject]
 
+    @property
+    def is_temporary(self) -> bool:
+        return self.store.is_temporary
+
     def narrowed(self, names: Collection[str]) -> "Streamed":
         # The columns with gaps decide which rows are used.
         used = [i for i, name in enumerate(self.reader.names) if name in names or name in self.gaps]
@@ -131,7 +135,7 @@ class Streamed(Source):
         positions = sample_positions(self.census.n, most)
         picks = np.split(positions, positions.searchsorted([piece.start for piece in self.pieces[1:]]))
         pieces = {i: self.pieces[i]._replace(picks=own) for i, own in enumerate(picks) if len(own)}
-        return _joined(list(self._pass(lambda table, _: [table], pieces=pieces)))
+        return joined(list(self._pass(lambda table, _: [table], pieces=pieces)))
 
     def _pass(
         self, visit: Visit, summed: bool = False, labelled: bool = False, pieces: dict[int, Piece] | None = None
@@ -156,16 +160,6 @@ def _added(left: list[Any], right: list[Any]) -> list[Any]:
 
 def _with_weights(names: Sequence[str], weights: str | None) -> list[str]:
     return [*names, weights] if weights is not None and weights not in names else [*names]
-
-
-def _joined(tables: list[Table]) -> Table:
-    def join(parts: list[Any]) -> Any:
-        if isinstance(parts[0], Labels):
-            return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
-        return None if parts[0] is None else np.concatenate(parts)
-
-    columns = {name: join([table.columns[name] for table in tables]) for name in tables[0].columns}
-    return Table(columns, sum(table.n for table in tables), join([table.weights for table in tables]))
 
 
 def stream(store: Store, names: Sequence[str], weights: str | None, sketched: Collection[str] = ()) -> Streamed:

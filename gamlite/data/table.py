@@ -46,6 +46,7 @@ class ColumnType:
 
     kind: Literal["number", "boolean", "text", "date", "duration"]
     zone: str | None = None
+    is_ordered: bool = False
 
     @property
     def plural(self) -> str:
@@ -106,6 +107,18 @@ class Table:
         count = 2 * -(-self.n // (2 * most))
         size = -(-self.n // count)
         return [replace(self[first : first + size], start=self.start + first) for first in range(0, self.n, size)]
+
+
+def joined(tables: list[Table]) -> Table:
+    """Rows of one source, end to end."""
+
+    def join(parts: list[Any]) -> Any:
+        if isinstance(parts[0], Labels):
+            return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
+        return None if parts[0] is None else np.concatenate(parts)
+
+    columns = {name: join([table.columns[name] for table in tables]) for name in tables[0].columns}
+    return Table(columns, sum(table.n for table in tables), join([table.weights for table in tables]))
 
 
 def sorted_levels(levels: Collection[Any]) -> tuple[Hashable, ...]:

@@ -41,6 +41,16 @@ class Block(NamedTuple):
         columns = self.starts[:, None, :] + np.arange(4, dtype=np.int32)[:, None]
         return self.values.transpose(0, 2, 1).reshape(shape), columns.reshape(shape)
 
+    def dense(self) -> Array:
+        """Every column, with a row for each row."""
+        if self.starts is None:
+            return self.values.T
+        values, columns = self.entries()
+        out = np.zeros((values.shape[1], self.size))
+        for run, places in zip(values, columns, strict=True):
+            out[np.arange(len(out)), places] += run
+        return out
+
 
 def dense_block(values: Array) -> Block:
     return Block(values, None, len(values))

@@ -16,6 +16,7 @@ from gamlite.data.table import Table
 from gamlite.design.bsplines import count_below
 from gamlite.engine.problem import Batch, Problem
 from gamlite.engine.solution import Solution
+from gamlite.engine.spectrum import Spectrum
 from gamlite.formula.evaluate import numbers
 from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor, Numeric
@@ -41,6 +42,22 @@ def is_exact(solution: Solution) -> bool:
 def residual_patterns(problem: Problem, solution: Solution, terms: Sequence[Term]) -> list[Pattern]:
     if not terms or is_exact(solution):
         return [Pattern(0, 1.0)] * len(terms)
+    dispersion, binned = _binned_scores(problem, solution, terms)
+    return [_strongest(cells, dispersion, term, solution) for cells, term in zip(binned, terms, strict=True)]
+
+
+def residual_spectra(problem: Problem, solution: Solution, terms: Sequence[Term]) -> list[Spectrum]:
+    """For smooths of one variable."""
+    if not terms:
+        return []
+    pearson, binned = _binned_scores(problem, solution, terms)
+    dispersion = pearson if solution.family.estimates_dispersion else 1.0
+    sizes = [term.resolution.size for term in terms if term.resolution]
+    return [Spectrum.of(cells[0], dispersion * cells[2], size) for cells, size in zip(binned, sizes, strict=True)]
+
+
+def _binned_scores(problem: Problem, solution: Solution, terms: Sequence[Term]) -> tuple[float, list[Array]]:
+    """Pearson's estimate of the dispersion, and each term's sums by bin."""
     family, raw = solution.family, solution.coordinates.raw(solution.coefficients)
 
     def sums(batch: Batch) -> tuple[Any, ...]:
@@ -49,8 +66,7 @@ def residual_patterns(problem: Problem, solution: Solution, terms: Sequence[Term
         return pearson, *(_binned(term, batch.table, score, weight) for term in terms)
 
     pearson, *binned = problem.total(solution.coordinates, sums)
-    dispersion = pearson / max(problem.response.n - solution.total_edf, 1)
-    return [_strongest(cells, dispersion, term, solution) for cells, term in zip(binned, terms, strict=True)]
+    return pearson / max(problem.response.n - solution.total_edf, 1), binned
 
 
 def _binned(term: Term, table: Table, score: Array, weight: Array) -> Array:

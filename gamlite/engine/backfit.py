@@ -19,7 +19,7 @@ from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.covariance import DenseCovariance
 from gamlite.engine.penalties import Penalties
 from gamlite.engine.problem import Batch, Problem, batch_of
-from gamlite.engine.solution import LocalLeverage, Solution
+from gamlite.engine.solution import Divergence, LocalLeverage, Solution
 from gamlite.engine.solve import solve
 from gamlite.errors import DataError, listing
 from gamlite.families.base import Family
@@ -234,6 +234,7 @@ class _Backfitter:
             lam=lam,
             score=np.concatenate([block.score, self._curve_scores(block.family, to_raw @ coefficients)])[order],
             rho_hessian=None,
+            divergence=block.divergence and _padded(block.divergence, order),
             influence=np.pad(influence, (0, len(curves)))[square],
             local=LocalLeverage(
                 smoothers.polynomials, np.pad(through_block, [(0, 0), (0, len(curves))])[square], spread[order]
@@ -253,6 +254,12 @@ class _Backfitter:
             for term, trace in zip(self.terms, smoothers.traces, strict=True)
         }
         return replace(self.problem.spec, terms=tuple(final.get(term, term) for term in self.problem.spec.terms))
+
+
+def _padded(divergence: Divergence, order: Array) -> Divergence:
+    """With zeros for the curves, in the order of the whole model's coefficients."""
+    curves = (0, len(order) - len(divergence.step))
+    return Divergence(np.pad(divergence.step, curves)[order], np.pad(divergence.root, [curves, (0, 0)])[order])
 
 
 def _basis(term: Term) -> Local:

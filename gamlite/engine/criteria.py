@@ -8,7 +8,8 @@ Below, V = (X'WX + S)⁻¹, and row j of E is the diagonal of S's derivative in 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ Derivatives = tuple[Array, Array]
 # Where 1 - leverage is less, a row's held-out error is rounding, and probably vast. Such a row costs more than any
 # gain, so no lam is chosen that makes one. The only row of a level is one at every lam, and costs all alike.
 _LEAST_LEFT, _UNRESOLVED_COST = 1e-9, 1e6
+# A held-out error's variance is 1 / (1 - leverage) times the noise's. The ends of ordinary data stay below this.
+_MOST_INFLATION = 5.0
 
 
 class Trial(NamedTuple):
@@ -52,6 +55,11 @@ class Trial(NamedTuple):
     @property
     def edf(self) -> Array:
         return 1 - self.penalty * self.covariance.diagonal()
+
+    @property
+    def cancellation(self) -> float:
+        """The most by which rounding errors in X'WX are magnified in a coefficient's variance."""
+        return float((self.covariance.diagonal() * self.model.gram.diagonal()).max(initial=0))
 
     @property
     def drift(self) -> float:
@@ -180,11 +188,17 @@ def _edf_leverage(trial: Trial) -> Array:
     return scaled @ scaled.T
 
 
+@dataclass(frozen=True)
 class LOOCV(GCV):
     """The deviance of each row as predicted without it: exact for least squares, and else one Newton step.
 
     Each evaluation is a pass over the rows. GCV, its average over leverages, lends its Hessian.
+
+    Without it, a row far from all others is predicted by extrapolation, and that one error would decide the smoothness.
+    So given a `reference` fit, no row's error counts for more than `_MOST_INFLATION` times the average row's.
     """
+
+    reference: Trial | None = None
 
     def value(self, trial: Trial) -> float:
         loss, unresolved = self._pass(trial, with_gradient=False)
@@ -217,13 +231,42 @@ class LOOCV(GCV):
             variance = batch.rows.quadratic_forms(covariance)
             left, score = 1 - weight * variance, score - weight * move
             left[is_unresolved := left < _LEAST_LEFT] = np.inf
+            shares = self._shares(batch, weight)
             held_out = family.working(batch.y, eta + move - variance * score / left, batch.weights)
             if not with_gradient:
-                return held_out.deviance.sum(), is_unresolved.sum()
-            slope = -2 * held_out.score / left
-            return (held_out.deviance.sum(), batch.rows.transpose_times(slope), batch.rows.gram(-slope * score / left))
+                return np.sum(shares * held_out.deviance), np.sum(is_unresolved & (shares == 1))
+            slope = -2 * shares * held_out.score / left
+            return (
+                np.sum(shares * held_out.deviance),
+                batch.rows.transpose_times(slope),
+                batch.rows.gram(-slope * score / left),
+            )
 
         return self.problem.total(coordinates, sums)
+
+    def about(self, reference: Trial) -> "LOOCV":
+        """With these leverages as the reference, if any is so high that it matters."""
+        capped, family, at = (
+            replace(self, reference=reference),
+            self.problem.family,
+            self.coordinates.raw(reference.model.at),
+        )
+
+        def count(batch: Batch) -> int:
+            return np.sum(capped._shares(batch, family.working(batch.y, batch.eta(at), batch.weights).weight) < 1)
+
+        return capped if self.problem.total(self.coordinates, count) else self
+
+    def _shares(self, batch: Batch, weight: Array) -> Any:
+        if self.reference is None:
+            return 1.0
+        left = 1 - weight * batch.rows.quadratic_forms(self._reference_covariance)
+        return np.clip(_MOST_INFLATION * left / (1 - self.reference.edf.sum() / self.problem.response.n), 0, 1)
+
+    @cached_property
+    def _reference_covariance(self) -> Bordered:
+        assert self.reference is not None
+        return self.coordinates.raw_matrix(self.reference.covariance.bordered())
 
     def leverage(self, trial: Trial) -> None:
         return None

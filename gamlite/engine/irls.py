@@ -15,6 +15,7 @@ from gamlite.arrays import Array
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Trial
 from gamlite.engine.problem import Batch, Problem, Quadratic, Survey
+from gamlite.engine.rank import MOST_GROWTH
 from gamlite.engine.smoothness import Chooser
 from gamlite.errors import DataError
 
@@ -23,6 +24,8 @@ _MOST_HALVINGS = 40
 _MOST_CANCELLATION = 1e9
 # A last step of this length in a log mean leaves an error of about its square.
 _SETTLED = 1e-4
+# Where responses may be negative, a mean below this share of its own is not held up by it.
+_NEAR = 1e-3
 
 
 class Outcome(NamedTuple):
@@ -31,17 +34,23 @@ class Outcome(NamedTuple):
     trial: Trial
     converged: bool
     iterations: int
+    is_ill_conditioned: bool = False
 
 
 @dataclass(frozen=True)
 class Loop:
-    """`project` may move each step's end, to keep it within constraints. A pilot fit raises `tolerance`."""
+    """`project` may move each step's end, to keep it within constraints. A pilot fit raises `tolerance`.
+
+    If it `may_recondition`, the loop stops where the weights have grown so uneven that it needs new coordinates.
+    """
 
     problem: Problem
     coordinates: Coordinates
     chooser: Chooser
-    project: Callable[[Trial], Trial] = lambda trial: trial
+    least_information: float
     tolerance: float = 1.0
+    may_recondition: bool = False
+    project: Callable[[Trial], Trial] = lambda trial: trial
 
     @property
     def _wants_observed(self) -> bool:
@@ -68,12 +77,15 @@ class Loop:
         """`model` has Fisher's weights and no drift, so where those matter it cannot be the last."""
         family = self.problem.family
         is_final = family.is_linear or not self.chooser.is_estimating
-        first, before = model, np.inf
+        before = np.inf
         for iteration in range(1, MOST_ITERATIONS + 1):
             trial = self.project(self._choose(model))
             decrement = abs(trial.decrement)
-            if is_final and self._is_done(trial, decrement, before) and not self._moves_small_means(trial, first):
+            is_done = is_final and self._is_done(trial, decrement, before)
+            if is_done and not self._moves_small_means(trial):
                 return Outcome(trial, True, iteration)
+            if self.may_recondition and trial.cancellation > _MOST_CANCELLATION and self._moves_small_means(trial):
+                return Outcome(trial, False, iteration, is_ill_conditioned=True)
             if (advanced := self._advance(trial)) is None:
                 break
             model, before, is_final = advanced, decrement, True
@@ -105,26 +117,25 @@ class Loop:
         # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.
         return 0.1 * before < decrement <= 1e-9 * size + _rounding(model)
 
-    def _moves_small_means(self, trial: Trial, first: Quadratic) -> bool:
+    def _moves_small_means(self, trial: Trial) -> bool:
         """Whether the step still moves means that are too small to count in the deviance.
 
-        Under a log link they sink by one a step, as if separated. But a positive response holds its mean above
-        zero, so they will arrive. The rows are read only if the step is long: by the present weights, or by
-        those of `first`.
+        They sink by a fixed factor in each step, as if separated. But a mean that is still as large as its
+        response will arrive.
         """
         family, step = self.problem.family, trial.step
-        if family.link != "log":
+        is_short = abs(trial.decrement) < _NEAR**2 * self.least_information
+        if self.least_information == np.inf or (is_short and trial.cancellation < MOST_GROWTH):
             return False
-        decrement, constant = abs(trial.decrement), len(self.coordinates.extra)
-        total_weight = abs(trial.model.raw_gram.head[constant, constant])
-        is_long = decrement > 1e-2 * total_weight or step @ (first.gram @ step) > 1e3 * decrement
-        if not is_long or family.allows(np.array([-1.0])).all():
-            return False
-        raw = self.coordinates.raw(step)
+        at, raw = self.coordinates.raw(trial.model.at), self.coordinates.raw(step)
 
         def longest(batch: Batch) -> list[tuple[float, float]]:
-            moves = np.abs(batch.rows.times(raw))
-            return [(moves.max(initial=0, where=batch.y * batch.full_weights() > 0), moves.max())]
+            mu = family.mean(eta := batch.eta(at))
+            moves = np.abs(batch.rows.times(raw) * family.functions.slope(eta, mu) / mu)
+            is_held = batch.y * batch.full_weights() != 0
+            if family.range[0] < 0:
+                is_held &= np.abs(mu) > _NEAR * np.abs(batch.y)
+            return [(moves.max(initial=0, where=is_held), moves.max())]
 
         held, anywhere = np.max(self.problem.total(self.coordinates, longest), axis=0)
         # Rows that are really separated drag the others a little, and always will.

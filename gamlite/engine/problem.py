@@ -62,11 +62,20 @@ class Survey(NamedTuple):
     """The first pass: a working model from each row's own first mean, about a constant fit.
 
     `baseline` is the true deviance of that constant, and `raw_sums` the unweighted sum of each column.
+    `least_information` is the least that a row holds on the log of its mean, if that mean is near its response.
     """
 
     quadratic: Quadratic
     baseline: float
     raw_sums: Array
+    least_information: float
+
+
+def _least_information(family: Family, y: Array, prior: Array) -> float:
+    """Infinite for least squares and for shares, whose means cannot be of very different sizes unseen."""
+    if family.is_linear or family.range[1] < np.inf:
+        return np.inf
+    return float((prior * y**2 / family.variance(y)).min(initial=np.inf, where=prior * y != 0))
 
 
 def batch_of(spec: Spec, response: Response, table: Table) -> Batch:
@@ -80,6 +89,8 @@ class Problem:
     family: Family
     source: Source
     sweep: Sweep[Batch]
+    # Raw coefficients at which to take the first weights, in place of each row's own first mean.
+    start: Array | None = None
 
     @classmethod
     def prepare(cls, spec: Spec, response: Response, family: Family, source: Source, keep: bool = True) -> "Problem":
@@ -115,13 +126,15 @@ class Problem:
         at, constant_column = np.zeros(coordinates.size), len(coordinates.extra)
         at[: self.spec.intercept] = constant = family.functions.link(mean) * self.spec.intercept
 
+        start = None if self.start is None else np.append(np.zeros(constant_column), self.start)
+
         def sums(batch: Batch) -> tuple[Any, ...]:
             y, prior = batch.y, batch.full_weights()
             base = constant if batch.offset is None else constant + batch.offset
             if family.is_linear:
                 weight, gap, baseline = prior, y - base, 0.0
             else:
-                eta = family.functions.link(family.first_mean(y, prior, mean))
+                eta = family.functions.link(family.first_mean(y, prior, mean)) if start is None else batch.eta(start)
                 _, score, weight, _ = family.working(y, eta, None)
                 weight, gap = weight * prior, eta - base + score / weight
                 baseline = family.working(y, base + np.zeros(len(y)), batch.weights).deviance.sum()
@@ -131,12 +144,19 @@ class Problem:
                 plain = np.concatenate([gram.head[constant_column], gram.border[:, constant_column]])
             else:
                 plain = batch.rows.transpose_times(np.ones(len(y)))
-            return score @ gap, baseline, gram, batch.rows.transpose_times(score), plain
+            return (
+                score @ gap,
+                baseline,
+                gram,
+                batch.rows.transpose_times(score),
+                plain,
+                [_least_information(family, y, prior)],
+            )
 
-        deviance, baseline, gram, score, raw_sums = self.total(coordinates, sums)
+        deviance, baseline, gram, score, raw_sums, least = self.total(coordinates, sums)
         working = gram.transformed(coordinates.to_raw)
         quadratic = Quadratic(at, deviance, coordinates.gather(score), working, gram, self.response.n)
-        return Survey(quadratic, deviance if family.is_linear else baseline, raw_sums[constant_column:])
+        return Survey(quadratic, deviance if family.is_linear else baseline, raw_sums[constant_column:], min(least))
 
     def quadratic(
         self,

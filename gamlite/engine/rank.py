@@ -25,7 +25,7 @@ from gamlite.terms.spec import INTERCEPT, Spec
 # A column is aliased if this share of its centred length is all that earlier columns leave of it.
 TOLERANCE = 1e-11
 # The most by which a sound column may magnify rounding errors in X'WX.
-_MOST_GROWTH = 1e7
+MOST_GROWTH = 1e7
 _MOST_ROUNDS = 12
 _PANEL = 64
 # A sum of squares below this has lost digits to underflow, or soon will.
@@ -94,7 +94,7 @@ def _all_sound(gram: Array, lengths: Array) -> bool:
         inverse = triangular_inverse(cholesky(gram))
     except LinAlgError:
         return False
-    return bool(row_squares(inverse.T * lengths).max(initial=0) < _MOST_GROWTH)
+    return bool(row_squares(inverse.T * lengths).max(initial=0) < MOST_GROWTH)
 
 
 def _sift(gram: Array, lengths: Array, floors: Array) -> Sifted:
@@ -110,7 +110,7 @@ def _sift(gram: Array, lengths: Array, floors: Array) -> Sifted:
         products = vectors.T @ gram[:stop, :stop] @ vectors
         for j in range(stop - start):
             pivot = products[j, j]
-            if not pivot * _MOST_GROWTH > np.square(vectors[:, j] * lengths[:stop]).sum():
+            if not pivot * MOST_GROWTH > np.square(vectors[:, j] * lengths[:stop]).sum():
                 found.residuals[start + j] = np.nan
             elif pivot > floors[start + j] ** 2:
                 found.is_sound[start + j], found.residuals[start + j] = True, np.sqrt(pivot)

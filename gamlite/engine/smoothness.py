@@ -19,6 +19,9 @@ _MOST_STEPS = 100
 _MOST_SCANNED_ROWS = 20_000
 # How far ρ may go past the point where the penalty swamps, or is swamped by, the last of its columns.
 _MARGIN = 16.0
+# A signal far above the noise needs a still lighter penalty. While REML falls this steeply at the lower end of ρ,
+# that end moves down, so long as X'WX + S keeps about two digits.
+_STEEP, _MOST_LOWERED, _MOST_CANCELLATION = 0.05, 60.0, 1e14
 # With more rows for each coefficient, or more coefficients, a search for other minima does not repay its cost.
 _FEW_ROWS, _FEW_COEFFICIENTS = 30, 200
 # A minimum that is lower by less than this, on the scale of a log-likelihood, is as good as a tie.
@@ -35,7 +38,7 @@ class Chooser:
         self._rows = penalties.matrix[self._estimated]
         self._has_fixed_df = any(smooth.df for _, smooth, _ in criterion.problem.spec.smooths())
         self._gram_of_lam: object = None
-        self._is_fresh = True
+        self._is_fresh, self._is_lowered = True, False
         self._chosen: Trial | None = None
         self._last: tuple[Trial | None, Array] = (None, np.empty((0, 0)))
         self._is_convex = isinstance(criterion, REML)
@@ -54,6 +57,7 @@ class Chooser:
         scale = np.where(is_penalised, information, 0).max(axis=1, keepdims=True)
         balance = np.log((np.maximum(information, 1e-10 * scale) + 1e-280) / np.where(is_penalised, self._rows, 1))
         self._least = balance.min(axis=1, where=is_penalised, initial=np.inf) - _MARGIN
+        self._lowered = np.zeros(len(self._rows))
         self._most = balance.max(axis=1, where=is_penalised, initial=-np.inf) + _MARGIN
         self.lam[self._estimated] = np.exp((balance * is_penalised).sum(axis=1) / is_penalised.sum(axis=1))
         is_linear = self.criterion.problem.family.is_linear
@@ -91,15 +95,30 @@ class Chooser:
             self._last = trial, self._last[1]
             return trial
         if self._is_fresh and not isinstance(self.criterion, REML):
-            trial = self._scan(trial)
+            trial = self._first_by_cross_validation(trial)
         self._is_fresh = False
         start = np.log(trial.lam[self._estimated])
-        bounds = np.maximum(self._least, start - self._reach), np.minimum(self._most, start + self._reach)
-        trial = self._descend(self.criterion, trial, bounds, exact=problem.family.is_linear)
+        while True:
+            least = self._least - self._lowered
+            bounds = np.maximum(least, start - self._reach), np.minimum(self._most, start + self._reach)
+            trial = self._descend(self.criterion, trial, bounds, exact=problem.family.is_linear)
+            if not (is_held := self.held_back(trial) & (np.log(trial.lam[self._estimated]) <= least + 1e-9)).any():
+                break
+            if self._lowered[is_held].min() >= _MOST_LOWERED:
+                break
+            self._lowered[is_held] += _LONGEST_STEP
+            self._is_lowered = True
         self.lam = trial.lam
         if not problem.family.is_linear:
             self._damp(np.log(trial.lam[self._estimated]) - start)
         return trial
+
+    def held_back(self, trial: Trial) -> Array:
+        """Which estimated lam are beyond their usual range, and would still fall."""
+        is_low = np.log(trial.lam[self._estimated]) <= self._least + 1e-9
+        if not is_low.any() or not isinstance(self.criterion, REML) or trial.deviance < self._rounding:
+            return np.zeros(len(is_low), bool)
+        return is_low & (self._derivatives(self.criterion, trial)[0] > _STEEP)
 
     def _only_refines(self, trial: Trial) -> bool:
         """Whether this is the last least squares model again, evaluated at its minimum, and with the same deviance."""
@@ -113,6 +132,33 @@ class Chooser:
         grown = np.minimum(1.3 * self._reach, 2 * _LONGEST_STEP)
         self._reach = np.where(swings, np.maximum(np.abs(move) / 2, 1e-9), grown)
         self._last_move = move
+
+    def _first_by_cross_validation(self, trial: Trial) -> Trial:
+        """REML's choice is the reference for which rows lie far out, and for how rough a fit may be."""
+        problem = self.criterion.problem
+        is_wide = len(trial.penalty) > problem.response.n / 2
+        if is_wide or isinstance(self.criterion, LOOCV):
+            reml = REML(problem, self.criterion.coordinates)
+            reference = self._descend(reml, trial, (self._least, self._most), exact=False)
+            if isinstance(self.criterion, LOOCV):
+                self.criterion = self.criterion.about(reference)
+            if is_wide:
+                self._least = self._short_of_interpolation(reml, reference)
+                trial = self._evaluate(reml, trial, np.maximum(np.log(trial.lam[self._estimated]), self._least))[1]
+        return self._scan(trial)
+
+    def _short_of_interpolation(self, reml: REML, reference: Trial) -> Array:
+        """The ρ that keeps half of the reference's residual df.
+
+        Nearer to interpolation, cross-validation rests on the few closest pairs of rows, and is often least by chance.
+        """
+        rho, most_edf = np.log(reference.lam[self._estimated]), (reml.problem.response.n + reference.edf.sum()) / 2
+        while (rho > self._least).any():
+            lower = np.maximum(rho - 1, self._least)
+            if self._evaluate(reml, reference, lower)[1].edf.sum() > most_edf:
+                break
+            rho = lower
+        return rho
 
     def _scan(self, trial: Trial) -> Trial:
         """Cross-validation often has several minima, so start from the best of a coarse scan."""
@@ -153,6 +199,8 @@ class Chooser:
         try:
             trial = attempt(trial.model, lam, self.penalties.matrix)
         except LinAlgError:
+            return np.inf, trial
+        if self._is_lowered and trial.cancellation > _MOST_CANCELLATION:
             return np.inf, trial
         return criterion.value(trial), trial
 

@@ -7,13 +7,18 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.design.bordered import Bordered
+from gamlite.design.rows import DesignRows
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.covariance import Covariance
 from gamlite.engine.penalties import Penalties
 from gamlite.families.base import Family
+from gamlite.linalg import row_squares
 from gamlite.local.cloud import Polynomials
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.spec import Spec
+
+# A converged step moves no row's linear predictor by as much as this.
+RUNNING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +32,23 @@ class LocalLeverage:
 
 
 @dataclass(frozen=True, eq=False)
+class Divergence:
+    """Under separation: the last `step`, and `root`, with RR' the part of the covariance that grows without bound."""
+
+    step: Array
+    root: Array
+
+    def moves(self, coordinates: Coordinates, rows: DesignRows) -> Array:
+        """Which rows have a linear predictor that is running to infinity."""
+        return np.abs(rows.times(coordinates.raw(self.step))) > RUNNING
+
+
+@dataclass(frozen=True, eq=False)
 class Solution:
     """In working coordinates. `gram` is X'WX at the final Fisher weights; `covariance` omits the dispersion.
 
-    `raw_gram` and `raw_means` (unweighted) are the raw columns'. `score` is X'W times the working residuals.
+    `raw_gram` and `raw_means` (unweighted, of the rows that are not separated) are the raw columns'.
+    `score` is X'W times the working residuals.
     `rho_hessian`, in the estimated log lam, and `reml_dispersion` are REML's. `influence` is the edf matrix F
     where it is not (X'WX + S)⁻¹X'WX: under constraints, or backfitting.
     """
@@ -52,6 +70,19 @@ class Solution:
     reml_dispersion: float | None = None
     influence: Array | None = None
     local: LocalLeverage | None = None
+    divergence: Divergence | None = None
+
+    def limits(self, columns: Array, rows: Array) -> Array:
+        """For combinations of these coefficients: 0 if finite, ±inf if they diverge, NaN if they could be anything."""
+        if self.divergence is None:
+            return np.zeros(len(rows))
+        variances = np.einsum("ij,ij->i", rows @ self.covariance.head[np.ix_(columns, columns)], rows)
+        diverges = row_squares(rows @ self.divergence.root[columns]) > variances / 100
+        step = self.divergence.step[columns]
+        # Two levels that both run to minus infinity leave a difference that the step does not move.
+        length = abs(self.divergence.step @ (self.gram @ self.divergence.step))
+        has_direction = (rows @ step) ** 2 > 1e-6 * variances * length
+        return np.where(diverges, np.where(has_direction, np.copysign(np.inf, rows @ step), np.nan), 0.0)
 
     @cached_property
     def penalty(self) -> Array:

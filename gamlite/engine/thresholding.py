@@ -1,6 +1,6 @@
 """Wavelet shrinkage: the fit is y less the inverse transform of what a threshold removes from each detail.
 
-The noise level and both rules are Donoho and Johnstone's (1994, 1995). The average over all shifts of the signal
+Both rules are Donoho and Johnstone's (1994, 1995). The average over all shifts of the signal
 (Coifman and Donoho 1995) comes from the undecimated transform, whose filters have 2ʲ - 1 gaps at level j.
 Beyond its ends the signal is mirrored.
 """
@@ -8,9 +8,9 @@ Beyond its ends the signal is mirrored.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from gamlite.arrays import Array, kernel
+from gamlite.engine.wavelet_noise import noise_by_level
 
 # Half the window, in standard deviations, over which the coefficients' density is estimated.
 _WINDOW = 0.5
@@ -37,18 +37,20 @@ def shrink(y: Array, wavelet: Any, levels: int, rule: str | float, mode: str, in
     centred = y - y.mean()
     transform = _Undecimated(centred, wavelet, levels) if invariant else _Decimated(centred, wavelet, levels)
     gains = _noise_gains(wavelet, levels)
-    noise = float(_median_size(transform.inner(0)) / special.ndtri(0.75) / gains[0])
+    noise = noise_by_level(y, transform.inner, gains)
     counts = n / 2.0 ** np.arange(1, levels + 1)
     thresholds, kept = np.empty(levels), np.empty(levels)
     for level, details in enumerate(transform.details):
-        inner, sd = transform.inner(level), noise * gains[level]
+        inner, sd = transform.inner(level), noise[level] * gains[level]
         if rule == "sure" and sd > 0:
             thresholds[level] = sd * sure_threshold(np.abs(inner) / sd, counts[level], n, mode)
         else:
             thresholds[level] = sd * np.sqrt(2 * np.log(n)) if isinstance(rule, str) else rule
         kept[level] = counts[level] * _count_above(inner, thresholds[level]) / len(inner)
         _leave_removed(details, thresholds[level], mode == "soft")
-    return Shrunk(y - transform.inverse(), noise, thresholds, counts, kept)
+    # Each level holds half as much of the noise's variance as the one before, and the coarsest all the rest.
+    variance = np.append(noise, noise[-1]) ** 2 @ np.append(counts, counts[-1]) / n
+    return Shrunk(y - transform.inverse(), float(np.sqrt(variance)), thresholds, counts, kept)
 
 
 def sure_threshold(sizes: Array, count: float, n: int, mode: str) -> float:
@@ -73,13 +75,6 @@ def sure_threshold(sizes: Array, count: float, n: int, mode: str) -> float:
         near = sizes.searchsorted(candidates + _WINDOW) - sizes.searchsorted(candidates - _WINDOW)
         risks += candidates * near / _WINDOW
     return float(candidates[risks.argmin()])
-
-
-def _median_size(values: Array) -> float:
-    # np.median selects at several places at once, which is far slower than at one.
-    sizes, middle = np.abs(values), len(values) // 2
-    sizes.partition(middle)
-    return float(sizes[middle] + sizes[: (len(values) + 1) // 2].max()) / 2
 
 
 def _noise_gains(wavelet: Any, levels: int) -> Array:

@@ -5,6 +5,7 @@ The observed information is w μ' r - w (y - μ) r'. A canonical link has r = 1.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -41,6 +42,7 @@ class Family(ABC):
     canonical: ClassVar[str | None] = None
     estimates_dispersion: ClassVar[bool] = True
     # The values that a response may take, and how to say so.
+    range: ClassVar[tuple[float, float]] = (0, np.inf)
     support: ClassVar[str] = "any number"
     # Whether new responses are predicted as counts, and whether the fitted ones should be.
     is_discrete: ClassVar[bool] = False
@@ -91,6 +93,10 @@ class Family(ABC):
     @abstractmethod
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         """P(Y <= y) for a response of mean μ and variance dispersion · V(μ) / weight."""
+
+    def log_likelihood(self, at: Callable[[float], float], deviance: float, n: int, total_weight: float) -> float:
+        """Given its value `at` any dispersion. R's glm takes the mean deviance for that."""
+        return at(deviance / total_weight)
 
     def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
         """The dispersion of a new response about an estimated mean that has this variance."""

@@ -16,6 +16,7 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     canonical = "logit"
     estimates_dispersion = False
+    range = (0, 1)
     support = "between 0 and 1. For counts out of trials, write cbind(successes, failures)"
     is_discrete = wants_whole_numbers = True
 

@@ -1,5 +1,6 @@
 """Families for measurements: Gaussian, gamma and inverse Gaussian."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ class Gaussian(Family):
     name = "gaussian"
     links = ("identity", "log", "inverse", "sqrt")
     canonical = "identity"
+    range = (-np.inf, np.inf)
 
     def variance(self, mu: Array) -> Array:
         return np.ones(len(mu))
@@ -30,6 +32,9 @@ class Gaussian(Family):
 
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         return special.ndtr((y - mu) * np.sqrt(weights / dispersion))
+
+    def log_likelihood(self, at: Callable[[float], float], deviance: float, n: int, total_weight: float) -> float:
+        return at(deviance / n)
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return y if self.is_linear else np.where(y / overall > 0.1, y, overall / 10)

@@ -6,6 +6,7 @@ dispersion model densities*). At μ = y, term j is the Poisson probability of j 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -88,6 +89,14 @@ class Tweedie(Family):
         out = -self.unit_deviance(y, mu) / (2 * dispersion)
         out[y > 0] += self._series(self._rates(y[y > 0], dispersion))[0] - np.log(y[y > 0])
         return weights * out
+
+    def log_likelihood(self, at: Callable[[float], float], deviance: float, n: int, total_weight: float) -> float:
+        """At the best dispersion, as the mean deviance is far from that where many responses are zero."""
+        from scipy.optimize import minimize_scalar
+
+        mean = deviance / total_weight
+        # The tolerance is relative to the argument, so that is kept near 1.
+        return -minimize_scalar(lambda x: -at(mean * np.exp(x - 1)), (1, 1.3), tol=1e-6).fun
 
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         shape = (2 - self.power) / (self.power - 1)

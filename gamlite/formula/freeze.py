@@ -5,26 +5,29 @@ What is left depends on one row at a time, so that new rows are treated as the f
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gamlite.arrays import Array
 from gamlite.data.columns import read_column
 from gamlite.data.source import Source
-from gamlite.data.table import Labels
+from gamlite.data.table import Column, Labels, Table, as_labels, joined
 from gamlite.errors import FormulaError, suggestion
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
 from gamlite.formula.evaluate import PROFILE, call, evaluate
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, WITH_LISTS
 from gamlite.formula.learned import LEARNED
 from gamlite.formula.scope import Scope, is_own_function
-from gamlite.formula.syntax import Call, Constant, Name, Node, names_in
+from gamlite.formula.syntax import Call, Constant, Name, Node, names_in, walk
 from gamlite.formula.variable import Variable
 from gamlite.profiles import profile
 from gamlite.runtime import warn
 
-_PROBE_ROWS = 64
+_PROBE_ROWS = 256
+_LOGICAL = ("==", "!=", "&", "|", "!")
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,12 @@ class Freezer:
         is_built_in |= name in PROFILE and self.scope.get(name, profile) is profile
         function = None if is_built_in else self._function(node)
         frozen = Call(name, *self._arguments(node), node.text, function)
+        _check_no_stray_logical(frozen)
         if all(isinstance(child, Constant) for child in frozen.children):
             value = evaluate(frozen, {})
             return Constant(value.item() if getattr(value, "ndim", 1) == 0 else value, node.text)
         if function is not None:
-            self._check_row_by_row(frozen)
+            self._check_call(frozen)
         else:
             _check_no_lists(frozen)
         return frozen
@@ -110,26 +114,57 @@ class Freezer:
             "call gamlite's functions, NumPy's element-wise ones, and your own by a plain name."
         )
 
-    def _check_row_by_row(self, node: Call) -> None:
+    def check_row_by_row(self, frozen: Node) -> None:
+        """Check each of the caller's functions in an expression again."""
+        for node in walk(frozen):
+            if isinstance(node, Call) and node.function is not None:
+                self._check_call(node)
+
+    def _check_call(self, node: Call) -> None:
         """A function that looks across rows would treat new rows differently, without a word."""
-        table = self.source.sample(_PROBE_ROWS)
-        columns = set(names_in(node)).difference(self.parameters)
-        if table.n < 2 or not columns or not columns <= set(table.columns):
+        columns = [name for name in names_in(node) if name not in self.parameters]
+        if self.source.census.n < 2 or not columns or not set(columns) <= set(self.source.census.types):
             return
-        rows = np.arange(table.n)[::-2]
-        whole, part = (evaluate(node, {**chunk.columns, **self.parameters}) for chunk in (table, table[rows]))
-        if isinstance(whole, Labels):
-            agrees = isinstance(part, Labels) and np.array_equal(whole[rows].objects(), part.objects())
-        elif np.shape(whole)[:1] == (table.n,) and np.shape(part) == whole[rows].shape:
-            size = np.abs(whole[np.isfinite(whole)]).max(initial=0)
-            agrees = np.allclose(whole[rows], part, rtol=1e-9, atol=1e-12 * size, equal_nan=True)
-        else:
-            agrees = False
-        if not agrees:
-            raise FormulaError(
-                f"{node.text} must give one value for each row, from that row alone, or predictions would be "
-                "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
-            )
+        table = self._varied_rows(columns)
+        rows = np.arange(table.n)
+        whole = evaluate(node, {**table.columns, **self.parameters})
+        # One row alone has its own maximum, mean and rank. The rows with each column's extremes must differ.
+        codes = [as_labels(table.columns[name]).codes for name in columns]
+        alone = [np.full(2, row) for own in codes for row in (own.argmin(), own.argmax())]
+        for chosen in (rows[::-2], rows[: max(table.n // 2, 2)], *alone):
+            part = evaluate(node, {**table[chosen].columns, **self.parameters})
+            if not _agrees(whole, part, chosen, table.n):
+                raise FormulaError(
+                    f"{node.text} must give one value for each row, from that row alone, or predictions would be "
+                    "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
+                )
+
+    def _varied_rows(self, columns: list[str]) -> Table:
+        """A sample. It may miss the rare values of a column that is nearly constant, so those are added."""
+        table = self.source.sample(_PROBE_ROWS)
+        for name in columns:
+            if table.n < self.source.census.n and not np.ptp(as_labels(table.columns[name]).codes):
+                usual = table[:1].columns[name]
+                table = joined([table, *self.source.map(partial(_first_unusual, name, usual))])
+        return table
+
+
+def _first_unusual(name: str, usual: Column, table: Table) -> Table:
+    values = table.columns[name]
+    is_unusual = (
+        values.codes != usual.codes if isinstance(values, Labels) and isinstance(usual, Labels) else values != usual
+    )
+    return table[np.flatnonzero(is_unusual)[:1]]
+
+
+def _agrees(whole: Any, part: Any, rows: Array, n: int) -> bool:
+    """Whether a function's values for some of the n rows are those that it gave them among all."""
+    if isinstance(whole, Labels):
+        return isinstance(part, Labels) and np.array_equal(whole[rows].objects(), part.objects())
+    if np.shape(whole)[:1] != (n,) or isinstance(part, Labels) or np.shape(part) != whole[rows].shape:
+        return False
+    size = np.abs(whole[np.isfinite(whole)]).max(initial=0)
+    return np.allclose(whole[rows], part, rtol=1e-9, atol=1e-12 * size, equal_nan=True)
 
 
 def _contrast_maker(name: str) -> Callable[..., Contrast]:
@@ -147,6 +182,18 @@ def _contrast_maker(name: str) -> Callable[..., Contrast]:
         return Contrast(scheme, baseline)
 
     return treatment if scheme == "treatment" else lambda: Contrast(scheme)
+
+
+def _check_no_stray_logical(node: Call) -> None:
+    """T and F are R's TRUE and FALSE. In arithmetic they are more likely a temperature or a force, misspelt."""
+    logicals = [child for child in node.children if isinstance(child, Constant) and isinstance(child.value, bool)]
+    if node.name in _LOGICAL or (node.name in ("ifelse", "np.where") and len(logicals) == 2):
+        return
+    if name := next((child.text for child in logicals if child.text in ("T", "F")), None):
+        raise FormulaError(
+            f"{node.text}: the data has no column {name!r}, and there is no such constant. "
+            f"If the logical value is meant, write {'TRUE' if name == 'T' else 'FALSE'}."
+        )
 
 
 def _check_no_lists(node: Call) -> None:

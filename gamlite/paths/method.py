@@ -40,6 +40,10 @@ class Method(ABC):
         """Whether the degrees of freedom are fit for Cp, AIC and BIC."""
         return True
 
+    def prolonged(self, index: Array, errors: Array) -> "Method | None":
+        """The method for a longer path, if this one's default end came while its held-out errors were still falling."""
+        return None
+
     @abstractmethod
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
         """The path. A fold is given the trace of the `whole` data, and need not go beyond its last step."""

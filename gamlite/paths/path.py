@@ -9,7 +9,7 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.errors import check_choice, counted, listing
+from gamlite.errors import DataError, check_choice, counted, listing
 from gamlite.fit import Fit
 from gamlite.paths.fits import fit_at
 from gamlite.paths.folds import no_folds, within_one_se
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 # Each way to choose a step, and the column of the table that it reads.
 RULES = {"cv": "cv_error", "cv_1se": "cv_error", "cp": "cp", "aic": "aic", "bic": "bic", "rsquared_adj": "rsquared_adj"}
 _SUMMARY_ROWS = 21
+# With fewer columns than this share of the rows, enough residuals are left to judge the largest fit.
+_WIDE = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,17 +87,34 @@ class Path:
                 error of that; or "cp", "aic", "bic" or "rsquared_adj".
         """
         check_choice("by", by, RULES)
+        if self._has(by) and self._interpolates(by):
+            raise DataError(
+                f"{by} would choose a fit that all but passes through the rows, as it does with about as many columns "
+                f"as rows or more: here {self._task.spec.layout.size:,} and {self._task.response.n:,}. Choose by 'cv'."
+            )
         if by not in (rules := self._rules()):
             reason = "it was made with cv=None" if by.startswith("cv") else "that does not apply to these fits"
             others = f" Choose by {listing(map(repr, rules))}." if rules else " Cross-validate it, or use at()."
             raise ValueError(f"This path has no {RULES[by]}: {reason}.{others}")
-        values = self._findings.columns[RULES[by]] * (-1 if by == "rsquared_adj" else 1)
-        step = within_one_se(self.table).argmax() if by == "cv_1se" else np.nanargmin(values)
-        return self._findings.trace.index[step].item()
+        return self._findings.trace.index[self._step(by)].item()
+
+    def _step(self, rule: str) -> int:
+        values = self._findings.columns[RULES[rule]] * (-1 if rule == "rsquared_adj" else 1)
+        return int(within_one_se(self.table).argmax() if rule == "cv_1se" else np.nanargmin(values))
 
     def _rules(self) -> list[str]:
-        columns = self._findings.columns
-        return [rule for rule, name in RULES.items() if name in columns and not np.isnan(columns[name]).all()]
+        return [rule for rule in RULES if self._has(rule) and not self._interpolates(rule)]
+
+    def _has(self, rule: str) -> bool:
+        return not np.isnan(self._findings.columns.get(RULES[rule], np.nan)).all()
+
+    def _interpolates(self, rule: str) -> bool:
+        """With about as many columns as rows a fit can follow any noise, and its own residuals then reward it."""
+        task, columns, step = self._task, self._findings.columns, self._step(rule)
+        if rule.startswith("cv") or task.spec.layout.size < _WIDE * task.response.n:
+            return False
+        separates = not task.family.is_linear and columns["deviance"][step] < 1e-3 * columns["deviance"][0]
+        return bool(separates or columns["df"][step] > task.response.n / 2)
 
     @property
     def selected(self) -> pd.Series:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.results.predictor import TermPredictor
+from gamlite.results.predictor import Combination, TermPredictor
 from gamlite.terms.spec import INTERCEPT, Spec
 
 
@@ -47,8 +47,14 @@ class ShrunkenPredictor(TermPredictor):
                 eta += term.rows(table).times(own if term.transform is None else term.transform @ own)
         return eta if offset is None else eta + offset
 
-    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
-        return rows @ self.estimates[columns], np.full((len(rows), 1), np.nan)
+    def combine(self, columns: Array, rows: Array) -> Combination:
+        estimate = rows @ self._raw_estimates[columns]
+        return Combination(estimate, np.ones((len(rows), 1)), np.full((1, 1), np.nan))
+
+    @cached_property
+    def _raw_estimates(self) -> Array:
+        constant = self.estimates[0] if self.spec.intercept else 0.0
+        return np.concatenate([[constant], *map(self.raw_coefficients, self.spec.layout.raw)])
 
     def covariance(self) -> NoReturn:
         raise ValueError(

@@ -25,6 +25,8 @@ from gamlite.paths.watch import Tick
 from gamlite.runtime import warn
 
 _GRID_SIZE = 100
+# The default grid goes on, by factors of 100, while its last steps cut the held-out error to this share or less.
+_LAST_STEPS, _STILL_FALLING, _LEAST_FALL = 10, 0.98, 1e-12
 # The strong rule is eased by this much, as a wrong guess costs more than a few more candidates.
 _MARGIN = 0.93
 _LEAST_STEPS = 5
@@ -45,6 +47,7 @@ class Shrinkage(Method):
     lams: Array | None
     standardize: bool
     is_free: Array
+    is_prolonged: bool = False
 
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
         factors = np.where(self.is_free, 0.0, 1.0 if self.standardize else 1 / sample.scales)
@@ -67,6 +70,16 @@ class Shrinkage(Method):
         coefficients = np.array(steps)
         columns = {"nonzero": np.count_nonzero(coefficients[:, 1:], axis=1)} if self.l1_ratio else {}
         return Trace(lams[: len(steps)], coefficients, np.array(shares), columns, converged=solver.converged)
+
+    def prolonged(self, index: Array, errors: Array) -> "Shrinkage | None":
+        is_ours = self.lams is None or self.is_prolonged
+        if not is_ours or len(index) <= _LAST_STEPS or index[-1] < _LEAST_FALL * index[0]:
+            return None
+        if errors.argmin() < len(errors) - 1 or not errors[-1] < _STILL_FALLING * errors[-_LAST_STEPS]:
+            return None
+        ratio = index[-1] / index[-2]
+        more = index[-1] * ratio ** np.arange(1, 1 + round(np.log(1e-2) / np.log(ratio)))
+        return replace(self, lams=np.concatenate([index, more]), is_prolonged=True)
 
     def _grid(self, sample: Sample, solver: "_Solver") -> Array:
         """glmnet's grid. It divides a Gaussian ridge penalty by sd(y), so here the grid allows for y's units."""

@@ -52,11 +52,15 @@ class Task:
 
     def run(self, folds: Folds) -> Findings:
         rows = read_matrix(self.spec, self.response, self.family, self.source, folds)
-        with progress_bar(self.recipe.function.__name__, 100, "%") as advance:
-            return self._run(rows, folds, Watch(folds.count + 1, advance))
+        method: Method | None = self.method
+        while method is not None:
+            with progress_bar(self.recipe.function.__name__, 100, "%") as advance:
+                findings = self._run(method, rows, folds, Watch(folds.count + 1, advance))
+            method = method.prolonged(findings.trace.index, findings.columns["cv_error"]) if folds.count else None
+        return findings
 
-    def _run(self, rows: Rows, folds: Folds, watch: Watch) -> Findings:
-        method, everything = self.method, np.arange(len(rows.cells))
+    def _run(self, method: Method, rows: Rows, folds: Folds, watch: Watch) -> Findings:
+        everything = np.arange(len(rows.cells))
         sample = rows.sample(everything, method.by_sd)
         whole = method.trace(sample, partial(watch.tick, -1))
         watch.tick(-1, 1)

@@ -9,7 +9,6 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.engine.adequacy import SIGNIFICANT
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
-from gamlite.results.diagnostics import basis_table
 from gamlite.results.model import Model
 from gamlite.results.predictions import residuals_of
 
@@ -18,7 +17,7 @@ def plot_checks(model: Model) -> Figure:
     table = model.source.sample(MOST_POINTS)
     eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
     name = "standardised residual" if model.family.name == "gaussian" else "quantile residual"
-    bases = basis_table(model)
+    bases = model.basis_checks
     figure, (normal, against_fit, response, last) = panels(4)
 
     _normal_quantiles(normal, residuals)
@@ -39,8 +38,9 @@ def plot_checks(model: Model) -> Figure:
         places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
         last.barh(places, bases["k"], height=0.5, color="0.88")
         last.barh(places, bases["edf"], height=0.5, color=[colour(int(limited)) for limited in is_limited])
-        for place, (label, _, _, pvalue) in enumerate(bases.itertuples()):
-            verdict = "pattern left: raise k" if pvalue < SIGNIFICANT else "no pattern left"
+        for place, (label, _, _, pvalue, grows) in enumerate(bases.itertuples()):
+            verdict = "pattern left, like noise" if grows else "pattern left: raise k"
+            verdict = verdict if pvalue < SIGNIFICANT else "no pattern left"
             last.annotate(
                 f"{literal(label, 32)}: {verdict}", (0, place - 0.3), (3, 0), textcoords="offset points", size="small"
             )

@@ -4,25 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamlite.arrays import Array
+from gamlite.data.source import sample_positions
 from gamlite.data.table import NUMBER, ColumnType, Table
 from gamlite.errors import check_choice
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, label_of
 from gamlite.formula.variable import Variable
-from gamlite.plots.style import GREY, colour, label_axes, legend, panels, scatter
+from gamlite.plots.style import GREY, colour, label_axes, legend, new_figure, panels, scatter
 from gamlite.results.model import Model
 from gamlite.results.predictions import band, critical_value
 from gamlite.runtime import muted
 
 _GRID_POINTS = 1000
-# A longer signal is drawn by the extremes of this many stretches, which hides no spike.
+# A longer line is drawn by the extremes of this many stretches, which hides no spike.
 _STRETCHES = 4000
+# More points are drawn by a sample, with the extremes of a few stretches: too few to thicken the cloud's edges.
+_MOST_POINTS, _POINT_STRETCHES = 12_000, 100
 _MOST_NUMBERED = 30
 
 
@@ -63,24 +65,23 @@ class _Picture:
 
     def _data(self, fitted: Array, label: str) -> None:
         y, weights = self.model.response.observe(self.table)
-        scatter(self.axes[0], *self.thinned(self.x, y))
+        self._points(self.axes[0], y)
         label_axes(self.axes[0], label if len(self.axes) == 1 else "", self.model.response.label)
         for below in self.axes[1:]:
-            scatter(below, *self.thinned(self.x, (y - fitted) * (1 if weights is None else np.sqrt(weights))))
+            self._points(below, (y - fitted) * (1 if weights is None else np.sqrt(weights)))
             below.axhline(0, color=colour(0), linewidth=0.8)
             label_axes(below, label, "residual" if weights is None else "weighted\nresidual")
 
-    def thinned(self, x: Array, y: Array) -> tuple[Any, Array]:
-        if (size := len(y) // _STRETCHES) > 2:
-            stretches = np.pad(y, (0, -len(y) % size), "edge").reshape(-1, size)
-            starts = np.arange(0, stretches.size, size)
-            rows = np.unique([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)])
-            x, y = x[rows], y[rows]
-        return self.type.restore(x), y
+    def _points(self, ax: Axes, y: Array) -> None:
+        rows = np.arange(len(y))
+        if len(y) > _MOST_POINTS:
+            rows = np.union1d(sample_positions(len(y), _MOST_POINTS), _extremes(y, _POINT_STRETCHES))
+        scatter(ax, self.type.restore(self.x[rows]), y[rows])
 
     def line(self, x: Array, y: Array, **style: Any) -> Any:
         style = {"color": colour(0), "linewidth": 1.5, "zorder": 4, **style}
-        return self.axes[0].plot(*self.thinned(x, y), **style)[0]
+        rows = _extremes(y, _STRETCHES) if len(y) > 3 * _STRETCHES else slice(None)
+        return self.axes[0].plot(self.type.restore(x[rows]), y[rows], **style)[0]
 
     def filled(self, node: Node | None) -> Table | None:
         """The rows' places and an even grid between them, if one column is all that the curve depends on."""
@@ -90,10 +91,18 @@ class _Picture:
         return Table({node.name: x}, len(x))
 
 
+def _extremes(y: Array, count: int) -> Array:
+    """The places of the least and the greatest value in each of about so many stretches."""
+    size = len(y) // count
+    stretches = np.pad(y, (0, -len(y) % size), "edge").reshape(-1, size)
+    starts = np.arange(0, stretches.size, size)
+    return np.unique([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)])
+
+
 def _panels(ax: Any) -> tuple[Figure, list[Axes]]:
     if ax is not None:
         return panels(min(np.size(ax), 2), ax)
-    figure = plt.figure(figsize=(7.2, 5.0), layout="constrained")
+    figure = new_figure(7.2, 5.0)
     axes = list(figure.subplots(2, sharex=True, height_ratios=(3.2, 1)))
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

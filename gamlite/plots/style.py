@@ -31,6 +31,18 @@ def literal(text: object, most: int = 70) -> str:
     return (words if len(words) <= most else words[: most - 1] + "…").replace("$", r"\$")
 
 
+class _ShownOnce(Figure):
+    """A notebook draws a cell's result, and then each figure that is still open."""
+
+    def _repr_mimebundle_(self, **options: Any) -> None:
+        if "inline" in plt.get_backend():
+            plt.close(self)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=_ShownOnce)
+
+
 def panels(count: int, given: Any = None, size: tuple[float, float] = (4.0, 3.4)) -> tuple[Figure, list[Axes]]:
     """A new figure with this many panels, or the axes that the user gave."""
     if given is not None:
@@ -41,7 +53,7 @@ def panels(count: int, given: Any = None, size: tuple[float, float] = (4.0, 3.4)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     zoom = 1.35 if count == 1 else 1
-    figure = plt.figure(figsize=(zoom * size[0] * columns, zoom * size[1] * rows), layout="constrained")
+    figure = new_figure(zoom * size[0] * columns, zoom * size[1] * rows)
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)

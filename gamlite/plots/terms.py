@@ -1,4 +1,4 @@
-"""A panel for each term: a curve, points by level, a surface, or a random effect's quantiles."""
+"""A panel for the terms of the same variables: a curve, points by level, a surface, or a random effect's quantiles."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,13 +12,24 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table, as_labels
-from gamlite.errors import check_choice
+from gamlite.errors import check_choice, listing
 from gamlite.formula.syntax import Call
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
-from gamlite.results.curves import Selection, axes_of, by_level, grid_of, is_discrete, partial, select
+from gamlite.results.averages import is_entangled
+from gamlite.results.curves import Curve, partial
 from gamlite.results.model import Model
 from gamlite.results.predictions import SCALES, residuals_of
-from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.selection import (
+    Selection,
+    axes_of,
+    by_level,
+    by_variables,
+    discrete_variables,
+    grid_of,
+    grouping_of,
+    select,
+)
+from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
 MOST_PANELS = 36
@@ -26,8 +37,6 @@ _MOST_NAMED_LEVELS = 30
 _MOST_BANDS = 8
 # A surface is left blank further than this from any row, in units of the panel's side, as in mgcv.
 _TOO_FAR = 0.1
-# On the link scale of a fit with separation, a standard error above this marks an infinite estimate.
-_INFINITE_ERROR = 50
 
 
 @dataclass(frozen=True)
@@ -42,9 +51,11 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     predictor = model.additive("plot() by term")
     check_choice("scale", style.scale, SCALES)
     if wanted is None:
-        selections = [_with_margins(term, predictor.spec.terms) for term in predictor.spec.terms]
+        selections = [each for each in by_variables(predictor.spec) if _can_average(model, each)]
     else:
-        selections = [select(predictor, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+        selections = [select(predictor.spec, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+    if style.scale == "response":
+        selections = list(map(_for_means, selections))
     selections = [part for selection in selections for part in _one_surface_each(model, selection)]
     if not 0 < len(selections) <= MOST_PANELS:
         raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {len(selections)}. Name them in terms=.")
@@ -53,37 +64,37 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     # A fit that was saved without its rows has no rug, and its source refuses residuals.
     sample = model.source.sample(MOST_POINTS) if model.source.has_rows or style.residuals else Table({}, 0)
     figure, axes = panels(len(selections), ax)
-    model = _centred_on_information(model)
     for selection, panel in zip(selections, axes, strict=True):
         _Panel(model, selection, style, sample, panel).draw()
     return figure
 
 
-def _with_margins(term: Term, terms: tuple[Term, ...]) -> Selection:
-    """An interaction alone depends on the coding of its factors, so it is shown with the terms that it contains."""
-    margins = [other for other in terms if set(other.factors) < set(term.factors)]
-    return Selection((term, *margins), {}) if margins else Selection.of(term)
+def _is_entangled(model: Model, selection: Selection) -> bool:
+    terms = selection.moving_terms(model.additive("plot() by term").spec)
+    return any(is_entangled(term, selection.set_variables) for term in terms)
+
+
+def _can_average(model: Model, selection: Selection) -> bool:
+    if not model.source.has_rows and _is_entangled(model, selection):
+        warn(f"The panel of {listing(selection.variables)} needs the fitted rows. Save the fit with rows=True.")
+        return False
+    return True
+
+
+def _for_means(selection: Selection) -> Selection:
+    """The mean under a smooth by a number is a surface over that number too."""
+    if selection.terms[0].is_random:
+        return selection
+    return replace(selection.as_effect(), averaged=())
 
 
 def _one_surface_each(model: Model, selection: Selection) -> list[Selection]:
     """Curves by a factor share a panel, but surfaces cannot."""
-    numbers = [name for name in selection.variables if not is_discrete(model, selection.terms, name)]
-    levels = by_level(selection.terms[0]) if len(numbers) > 1 and not selection.held else {}
-    return list(levels.values()) or [selection]
-
-
-def _is_separated(model: Model) -> bool:
-    return any(note.startswith("Separation") for note in model.notes)
-
-
-def _centred_on_information(model: Model) -> Model:
-    """Separated rows would make every average infinite. They have no working weight, so average by that."""
-    if not _is_separated(model) or type(model.predictor) is not SolvedPredictor:
-        return model
-    solution = model.predictor.solution
-    means = solution.raw_means.copy()
-    means[: len(solution.raw_gram)] = solution.raw_gram[0] / solution.raw_gram[0, 0]
-    return replace(model, predictor=SolvedPredictor(replace(solution, raw_means=means)))
+    factors = discrete_variables(model, selection)
+    numbers = [name for name in selection.variables if name not in factors]
+    if len(numbers) < 2 or selection.held or (name := grouping_of(selection.terms[0])) is None:
+        return [selection]
+    return [replace(selection, held={name: level}) for level in axes_of(model, selection)[name]]
 
 
 @dataclass(frozen=True)
@@ -99,7 +110,7 @@ class _Panel:
             self._quantiles()
             return
         axes = axes_of(self.model, self.selection)
-        factors = [name for name in axes if is_discrete(self.model, self.selection.terms, name)]
+        factors = [name for name in axes if name in discrete_variables(self.model, self.selection)]
         numbers = [name for name in axes if name not in factors]
         shown = {name: axes.pop(name) for name in [*numbers, *factors][:2]}
         held = {name: values[0 if name in factors else len(values) // 2] for name, values in axes.items()}
@@ -115,11 +126,7 @@ class _Panel:
     def _lines(self, shown: dict[str, Any], points: pd.DataFrame, has_levels: bool) -> None:
         """A curve or a row of points, for each level of any second variable."""
         (name, axis), (by, groups) = [*shown.items(), ("", [None])][:2]
-        band = self._band(points).to_numpy(copy=True).reshape(len(axis), -1, 4)
-        if has_levels and _is_separated(self.model):
-            # Such a level keeps its direction, but no interval.
-            is_infinite = self._band(points, "link")["se"].to_numpy().reshape(len(axis), -1) > _INFINITE_ERROR
-            band[is_infinite, 1:] = np.nan
+        band = self._band(points).to_numpy().reshape(len(axis), -1, 4)
         draw = self._levels if has_levels else self._curve
         handles = [draw(axis, band[:, i], i, len(groups)) for i in range(len(groups))]
         if self.style.scale == "link":
@@ -133,10 +140,9 @@ class _Panel:
             legend(self.ax, handles, groups, by)
         label_axes(self.ax, self._axis_label(name), self._label())
 
-    def _band(self, points: pd.DataFrame | None, scale: str | None = None) -> pd.DataFrame:
+    def _band(self, points: pd.DataFrame) -> pd.DataFrame:
         style = self.style
-        is_simultaneous = style.simultaneous and not self.selection.terms[0].is_random
-        return partial(self.model, self.selection, points, 0, is_simultaneous, style.level, scale or style.scale)
+        return partial(self.model, self.selection, points, 0, style.simultaneous, style.level, style.scale)
 
     def _label(self) -> str:
         terms, response = self.selection.terms, self.model.response.label
@@ -144,12 +150,17 @@ class _Panel:
         if self.style.scale == "response":
             event = response[2:-1] if response.startswith("I(") else response
             name = f"P({event})" if "binomial" in self.model.family.name else response
-        elif len(terms[0].factors) > 1 and len(terms) > 1:
-            name = "effect of " + " and ".join(self.selection.variables)
+        elif self._is_joint():
+            return "effect of " + " and ".join(self.selection.variables)
         else:
             name = " + ".join(map(_short_label, terms))
             name = f"effect of {name}" if name in self.selection.variables else name
         return (name if len(name) <= 28 else name[:27] + "…") + (f", edf {self._edf():z.2f}" if is_smooth else "")
+
+    def _is_joint(self) -> bool:
+        """Whether the panel shows an interaction, or more than its own terms."""
+        moving = self.selection.moving_terms(self.model.additive("plot() by term").spec)
+        return len(moving) > len(self.selection.terms) or len(moving[0].factors) > 1
 
     def _edf(self) -> float:
         """That of the terms, or of the one level that is shown."""
@@ -208,17 +219,20 @@ class _Panel:
     def _residuals(self, shown: dict[str, Any], has_levels: bool) -> None:
         """Partial residuals: each row's working residual about the curve that is drawn."""
         (name, axis), (by, levels) = [*shown.items(), ("", [None])][:2]
-        model, n = self.model, self.sample.n
-        predictor, table = model.additive("plot() by term"), self.sample
-        y = residuals_of(model, table, "working")
+        model, selection, n = self.model, self.selection, self.sample.n
         is_shown = np.ones(n, bool)
-        for held, value in self.selection.held.items():
-            if not is_discrete(model, self.selection.terms, held):
+        for held, value in selection.held.items():
+            if held not in discrete_variables(model, selection):
                 return  # As in mgcv: the coefficient of a number is not on the residuals' scale.
             is_shown &= self._places(held, [value]) == 0
-        y = y + sum(predictor.contribution(term, table) for term in self.selection.terms)
-        if self.style.scale == "response":
-            y += (self._band(None)["fit"] - self._band(None, "link")["fit"]).iloc[0]
+        curve = Curve(model, selection, is_mean=self.style.scale == "response")
+        y = residuals_of(model, self.sample, "working")
+        if _is_entangled(model, selection) and len(shown) == 1 and not has_levels:
+            # Each value would be an average over all the rows, so they are read off the curve.
+            line = self.ax.lines[0].get_xydata()
+            y = y + np.interp(_shares(self._values(name), axis), _shares(axis, axis), np.asarray(line)[:, 1])
+        else:
+            y = y + curve.moments(self.sample)[0]
         groups = self._places(by, levels) if 1 < len(levels) <= _MOST_BANDS else None
         if has_levels:
             jitter = (uniforms(n) - 0.5) / 2
@@ -233,7 +247,9 @@ class _Panel:
 
     def _surface(self, axes: dict[str, Any], heights: Array) -> None:
         (across, x), (up, y) = axes.items()
-        heights = np.ma.masked_where(self.sample.n > 0 and self._is_far(axes), heights.reshape(len(x), -1)).T
+        heights = np.ma.masked_where(
+            self.sample.n > 0 and self._is_far(axes), np.ma.masked_invalid(heights.reshape(len(x), -1))
+        ).T
         if self.style.scale == "link":
             top = np.abs(heights).max() or 1
             shades: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}

@@ -1,7 +1,8 @@
 """Analysis of deviance: between nested fits, term by term, and dropping each term."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,17 +10,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gamlite.arrays import Array
 from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.linalg import cholesky
+from gamlite.results.freedom import freedom_of
 from gamlite.results.model import Model
 from gamlite.results.nesting import check_comparable
 from gamlite.results.render import STAR_LEGEND, Section, as_html, as_text
+from gamlite.results.satterthwaite import random_penalties, satterthwaite_df
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT
 from gamlite.terms.splines import Spline
 
 COLUMNS = ["df_resid", "deviance", "df", "delta_deviance", "statistic", "pvalue"]
+_BESIDE_RANDOM = "Random effects count as error, at the larger fit's variances. An F test has Satterthwaite's df."
 
 
 class AnovaTable(pd.DataFrame):
@@ -43,7 +48,7 @@ class AnovaTable(pd.DataFrame):
 
 
 def _table(rows: list[list[float]], index: Sequence[str] | pd.Index, model: Model, lines: list[str]) -> AnovaTable:
-    table, family = AnovaTable(rows, index, COLUMNS), model.family
+    table, family = AnovaTable(rows, index, COLUMNS, float), model.family
     if family.is_linear:
         title, headers = "Analysis of Variance Table", ["Res.Df", "RSS", "Df", "Sum of Sq"]
     else:
@@ -122,6 +127,94 @@ def _test(before: Stage, after: Stage, scale: Scale, direction: float = 1) -> li
     return [df, change, statistic / abs(df), special.fdtrc(abs(df), scale.df, statistic / abs(df))]
 
 
+def _random_terms(model: Model) -> dict[Hashable, Term]:
+    """By what they group and multiply, which is the same however they are spelt."""
+    terms = () if model.solution is None else model.solution.spec.terms
+    return {(frozenset(term.variables), len(term.smooths)): term for term in terms if term.is_random}
+
+
+class _Held(NamedTuple):
+    """A fit in which some random effects have given variances, and the edf that each of their smooths takes."""
+
+    stage: Stage
+    edf: Array
+
+
+def _holding(model: Model, terms: Sequence[Term], variances: Model, kept: Collection[Hashable]) -> _Held:
+    """Refit these terms, with the `kept` random effects at the lam that they have in the fit `variances`.
+
+    Such an effect is part of the error: its penalty counts as deviance, and its edf as residual.
+    """
+    lam, theirs, own = variances.solved("anova()").lam_by_label, _random_terms(variances), _random_terms(model)
+    held = {}
+    for key in kept:
+        pairs = zip(own[key].smooths, theirs[key].smooths, strict=True)
+        smooths = tuple(replace(smooth, lam=np.array([lam[other.label]])) for smooth, other in pairs)
+        held[own[key]] = replace(own[key], smooths=smooths)
+    if not (model.source.has_rows or variances.source.has_rows):
+        refuse_without_rows("This anova fits again, so it")
+    spec = replace(model.solved("anova()").spec, terms=tuple(held.get(term, term) for term in terms))
+    fitted = (model if model.source.has_rows else replace(variances, family=model.family)).refitted(spec)
+    solution = fitted.solved("anova()")
+    places = {smooth: solution.coordinates.within(columns) for _, smooth, columns in spec.smooths()}
+    ranges = [places[smooth] for term in held.values() for smooth in term.smooths]
+    penalty = sum(solution.penalty[own] @ solution.coefficients[own] ** 2 for own in ranges)
+    used = freedom_of(solution, variances.dispersion, solution.total_edf, held.values()).anova
+    stage = _stage(fitted)._replace(df_resid=model.n - used, deviance=fitted.deviance + penalty)
+    return _Held(stage._replace(misfit=stage.deviance), np.array([solution.edf[own].sum() for own in ranges]))
+
+
+def _test_beside_random(small: _Held, large: _Held, model: Model, kept: Collection[Hashable]) -> list[float]:
+    """The denominator's df, and then as `_test`. `model` is the fit that gave the variances."""
+    solution, scale = model.solved("anova()"), _scale(model)
+    df = small.stage.df_resid - large.stage.df_resid
+    if scale.df is not None and len(estimated := random_penalties(solution)) and df > 1e-8:
+        # What a random effect takes over from the dropped terms is how fast their variance falls with its lam.
+        rows = {
+            smooth: own.start
+            for (_, smooth, _), own in zip(solution.spec.smooths(), solution.penalties.rows, strict=True)
+        }
+        gradient = np.zeros(len(solution.lam))
+        gradient[[rows[smooth] for key in kept for smooth in _random_terms(model)[key].smooths]] = large.edf - small.edf
+        scale = scale._replace(df=float(satterthwaite_df(solution, gradient[estimated] / max(df, 1))))
+    return [scale.df or large.stage.df_resid, *_test(small.stage, large.stage, scale)]
+
+
+def _compared_beside_random(before: Model, after: Model, direction: float, kept: list[Hashable]) -> list[list[float]]:
+    """The rows of both fits."""
+    small, large = (before, after) if direction > 0 else (after, before)
+    # Each is scored at the larger fit's theta too.
+    small = replace(small, family=large.family)
+    held = [_holding(model, model.solved("anova()").spec.terms, large, kept) for model in (small, large)]
+    df_resid, df, change, *test = _test_beside_random(held[0], held[1], large, kept)
+    first, second = held[:: int(direction)]
+    return [_first(first.stage), [df_resid, second.stage.deviance, direction * df, direction * change, *test]]
+
+
+def _by_term_beside_random(model: Model, kind: str) -> tuple[list[list[float]], list[Term]]:
+    """Every random effect stays in, but for the one that is being tested, which is dropped from the whole fit."""
+    terms, random = model.solved("anova()").spec.terms, _random_terms(model)
+
+    @cache
+    def holding(without: tuple[Term, ...], tested: Term | None = None) -> _Held:
+        kept = [key for key, term in random.items() if term is not tested]
+        return _holding(model, [term for term in terms if term not in without], model, kept)
+
+    fixed = tuple(term for term in terms if not term.is_random)
+    rows = [_first(holding(fixed if kind == "sequential" else ()).stage)]
+    tested = list(terms) if kind == "sequential" else _droppable(terms)
+    for term in tested:
+        if term.is_random:
+            small, large = holding((term,), term), holding((), term)
+            df_resid, test = large.stage.df_resid, _test(small.stage, large.stage, _scale(model))
+        else:
+            later = fixed[fixed.index(term) + 1 :] if kind == "sequential" else ()
+            small, large = holding((term, *later)), holding(later)
+            df_resid, *test = _test_beside_random(small, large, model, list(random))
+        rows.append([df_resid, (large if kind == "sequential" else small).stage.deviance, *test])
+    return rows, tested
+
+
 def compare(models: Sequence[Model]) -> pd.DataFrame:
     directions = [check_comparable(first, second) for first, second in pairwise(models)]
     for model in models:
@@ -130,18 +223,30 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
     stages = [_stage(model, by_likelihood) for model in models]
     scale = _scale(min(models, key=lambda model: _stage(model).df_resid))
     rows = [_first(stages[0])]
-    for (before, after), direction in zip(pairwise(stages), directions, strict=True):
+    notes = []
+    for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
         direction = direction or np.copysign(1, before.df_resid - after.df_resid)
-        rows.append([after.df_resid, after.deviance, *_test(before, after, scale, direction)])
+        if kept := [key for key in _random_terms(pair[0]) if key in _random_terms(pair[1])]:
+            first, second = _compared_beside_random(*pair, direction, kept)
+            rows = [*(rows if len(rows) > 1 else [first]), second]
+            notes = [_BESIDE_RANDOM]
+        else:
+            rows.append([after.df_resid, after.deviance, *_test(before, after, scale, direction)])
     lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
     if len(set(map(_formula, models))) < len(models):
         lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
-    return _table(rows, pd.RangeIndex(len(rows), name="model"), models[0], lines)
+    return _table(rows, pd.RangeIndex(len(rows), name="model"), models[0], [*lines, *notes])
 
 
 def by_term(model: Model, kind: str) -> pd.DataFrame:
     check_choice("kind", kind, ("sequential", "drop"))
     spec = model.solved("anova() of one fit").spec
+    if _random_terms(model):
+        rows, tested = _by_term_beside_random(model, kind)
+        first = INTERCEPT if spec.intercept and kind == "sequential" else "<none>"
+        heading = "Terms added in order" if kind == "sequential" else "Each term dropped in turn"
+        labels = [first, *(term.label for term in tested)]
+        return _table(rows, labels, model, [f"{heading}: {_formula(model)}", _BESIDE_RANDOM])
     full, scale = _stage(model), _scale(model)
     if kind == "sequential":
         stages = _sequence(model)

@@ -1,7 +1,12 @@
-"""One term's curve with its band, its derivatives, and the difference between two levels' curves."""
+"""A variable's effect with its band, its derivatives, and the difference between two levels' curves.
 
-from collections.abc import Hashable, Mapping, Sequence
+All are defined in one way: set the variables, and average the linear predictor over the fitted rows.
+On the response scale that average is mapped back. On the link scale its overall mean is taken off.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,156 +16,24 @@ from gamlite.arrays import Array
 from gamlite.data.containers import as_frame
 from gamlite.data.frames import read_rows
 from gamlite.data.table import Table
-from gamlite.errors import DataError, FormulaError, check_choice, listing, suggestion
-from gamlite.formula.syntax import Call, Name, Node, names_in, parse_expression, walk
+from gamlite.errors import FormulaError, check_choice
+from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
-from gamlite.linalg import row_squares
+from gamlite.linalg import row_squares, square_root
+from gamlite.results.averages import averaged_columns
 from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.results.predictions import BAND, SCALES, band, critical_value
-from gamlite.results.predictor import TermPredictor
+from gamlite.results.predictor import Combination, TermPredictor
+from gamlite.results.selection import Selection, discrete_variables, multiplier_of, points_of, select
 from gamlite.results.stencils import differenced
 from gamlite.results.wariness import wary
-from gamlite.settings import check_memory
+from gamlite.runtime import warn
 from gamlite.terms.base import Term
-from gamlite.terms.plain import Factor, Numeric
-from gamlite.terms.splines import Spline
 
-# The points along each numeric variable of a default grid, by the number of such variables.
-_GRID_POINTS = (200, 200, 50, 15, 8)
 _DRAWS = 10_000
 _MOST_SIMULTANEOUS = 400
-_ROWS_AT_A_TIME = 10_000
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The terms that make up a curve, any variable that is held at one value, and the one to run along."""
-
-    terms: tuple[Term, ...]
-    held: Mapping[str, Hashable]
-    along: str | None = None
-
-    @classmethod
-    def of(cls, term: Term, along: str | None = None) -> "Selection":
-        """As in mgcv, the curve of a smooth by a number is the coefficient of that number."""
-        by = term.bases[-1]
-        is_varying = term.smooths and not term.is_random and isinstance(by, Numeric)
-        if is_varying and isinstance(node := by.inputs[0], Name) and node.name != along:
-            others = names_in(*(other for basis in term.bases[:-1] for other in basis.inputs))
-            return cls((term,), {} if node.name in others else {node.name: 1.0}, along)
-        return cls((term,), {}, along)
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        """As the formula wrote them, but with those that are only factors last."""
-        bases = [basis for term in self.terms for basis in term.bases]
-        used = names_in(*(node for basis in bases for node in basis.inputs))
-        numeric = names_in(*(node for basis in bases if not isinstance(basis, Factor) for node in basis.inputs))
-        written = [*names_in(*(node for term in self.terms for node in term.factors)), *used]
-        names = [name for name in dict.fromkeys(written) if name in used and name not in self.held]
-        return tuple(sorted(names, key=lambda name: (name not in numeric, name != self.along)))
-
-
-def by_level(term: Term) -> dict[str, Selection]:
-    """For a smooth by a factor, each level's own curve under its label."""
-    by = term.bases[-1]
-    if term.is_random or not isinstance(by, Factor) or len(names := names_in(*by.inputs)) != 1:
-        return {}
-    node = by.inputs[0]
-    if not (isinstance(node, Name) or _makes_factor(node, names[0])):
-        return {}
-    return {s.label: Selection((term,), {names[0]: level}) for level, s in zip(by.levels, term.smooths, strict=False)}
-
-
-def select(predictor: TermPredictor, wanted: str) -> Selection:
-    """A term by its label in any spelling; or by a variable, which gathers the terms of that variable alone."""
-    terms = predictor.spec.terms
-    if alone := tuple(term for term in terms if term.variables == (wanted,) and not term.is_random):
-        return Selection(alone, {})
-    for term in terms:
-        if term.label == wanted:
-            return Selection.of(term)
-        if level := by_level(term).get(wanted):
-            return level
-    matches = [term for term in terms if wanted in term.variables] or _spelt_otherwise(terms, wanted)
-    if len(matches) == 1:
-        return Selection.of(matches[0], along=wanted)
-    if matches:
-        raise FormulaError(
-            f"{wanted!r} could mean {listing(term.label for term in matches)}. Give one of these labels."
-        )
-    labels = [term.label for term in terms]
-    raise FormulaError(
-        f"The fit has no term {wanted!r}.{suggestion(wanted, labels)} Its terms are {listing(labels, 12)}."
-    )
-
-
-def _spelt_otherwise(terms: Sequence[Term], wanted: str) -> list[Term]:
-    """The terms that differ from `wanted` in spelling, or failing that in their named arguments."""
-    try:
-        node = parse_expression(str(wanted))
-    except FormulaError:
-        return []
-    calls = [(term, term.factors[0]) for term in terms if len(term.factors) == 1]
-    return [term for term, call in calls if call == node] or [
-        term
-        for term, call in calls
-        if isinstance(call, Call) and isinstance(node, Call) and not node.keywords
-        if (call.name, call.args[: len(node.args)]) == (node.name, node.args)
-    ]
-
-
-def _makes_factor(node: Node, name: str) -> bool:
-    return isinstance(node, Call) and node.name == "<factor>" and node.args[0] == Name(name, "")
-
-
-def is_discrete(model: Model, terms: Sequence[Term], name: str) -> bool:
-    """Whether the variable has levels: by its type, or because a term makes it a factor."""
-    is_factored = any(_makes_factor(part, name) for term in terms for node in term.inputs for part in walk(node))
-    return is_factored or model.source.census.types[name].kind in ("text", "boolean")
-
-
-def axes_of(model: Model, selection: Selection) -> dict[str, Any]:
-    """For each variable: its levels, or even steps over its fitted range."""
-    discrete = {name: is_discrete(model, selection.terms, name) for name in selection.variables}
-    points = _GRID_POINTS[min(sum(not value for value in discrete.values()), len(_GRID_POINTS) - 1)]
-    axes = {}
-    for name, has_levels in discrete.items():
-        x = Variable(Name(name, name), model.source)
-        if not has_levels:
-            axes[name] = x.type.restore(np.linspace(*_extent(x, selection.terms), points))
-        else:
-            levels = list(x.levels().counts)
-            axes[name] = x.type.restore(np.array(levels)) if x.type.kind in ("date", "duration") else levels
-    return axes
-
-
-def _extent(x: Variable, terms: Sequence[Term]) -> tuple[float, float]:
-    """The variable's range, and at least one whole cycle of a cyclic spline."""
-    splines = [basis for term in terms for basis in term.bases if isinstance(basis, Spline) and basis.cyclic]
-    ends = [*x.range(), *(end for spline in splines if spline.inputs == (x.node,) for end in spline.bsplines.ends)]
-    return min(ends), max(ends)
-
-
-def grid_of(axes: Mapping[str, Any]) -> pd.DataFrame:
-    check_memory(50 * np.prod([float(len(values)) for values in axes.values()]), "This grid", "Pass at=")
-    return pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False)
-
-
-def _points(model: Model, selection: Selection, at: Any) -> pd.DataFrame:
-    names = selection.variables
-    if at is None:
-        return grid_of(axes_of(model, selection))
-    if isinstance(at, Mapping) or hasattr(at, "columns"):
-        return as_frame(at)
-    others = [name for name in names[1:] if is_discrete(model, selection.terms, name)]
-    if len(others) < len(names) - 1:
-        raise DataError(f"This curve has the variables {listing(names)}. Pass at= a table or dict with those columns.")
-    values = pd.Series([at] if np.ndim(at) == 0 else at)
-    if not others:
-        return pd.DataFrame({names[0]: values})
-    return grid_of(axes_of(model, selection) | {names[0]: values})
+_FLOATS_AT_A_TIME = 2**21
 
 
 def partial(
@@ -175,128 +48,156 @@ def partial(
     predictor = model.additive("partial()")
     check_choice("scale", scale, SCALES)
     check_choice("derivative", derivative, (0, 1, 2))
-    selection = wanted if isinstance(wanted, Selection) else select(predictor, wanted)
-    if isinstance(selection.terms[0].bases[-1], Numeric) and (isinstance(at, Mapping) or hasattr(at, "columns")):
-        # Given values of a numeric `by` replace its default.
+    selection = wanted if isinstance(wanted, Selection) else select(predictor.spec, wanted)
+    if isinstance(at, Mapping) or hasattr(at, "columns"):
         at = as_frame(at)
-        selection = replace(selection, held={k: v for k, v in selection.held.items() if k not in at.columns})
+        if selection.is_share and multiplier_of(selection.terms[0]) in at.columns:
+            selection = replace(selection, held={})
     if derivative and scale == "response":
         raise ValueError("Derivatives are on the link scale.")
-    curve = _Curve(model, predictor, selection.terms, derivative, with_rest=scale == "response")
-    return curve.table(selection, at, simultaneous, level)
+    if (term := selection.terms[0]).is_random and (derivative or simultaneous or scale == "response"):
+        raise ValueError(f"{term.label} is a random effect: it has effects on the link scale, and no curve.")
+    selection = selection.as_effect() if scale == "response" else selection
+    return Curve(model, selection, derivative, is_mean=scale == "response").table(at, simultaneous, level)
 
 
 def difference(
     model: Model, wanted: str, first: Hashable, second: Hashable, at: Any, simultaneous: bool, level: float
 ) -> pd.DataFrame:
-    predictor = model.additive("difference()")
-    terms = predictor.spec.terms
-    crossed = [t for t in terms if wanted in t.variables and len(t.variables) > 1]
+    spec = model.additive("difference()").spec
+    crossed = [t for t in spec.terms if wanted in t.variables and len(t.variables) > 1 and not t.is_random]
     is_plain = len({frozenset(t.variables) for t in crossed}) == 1
-    chosen = Selection((crossed[0],), {}, wanted) if is_plain else select(predictor, wanted)
-    groups = [name for name in chosen.variables if is_discrete(model, chosen.terms, name)]
-    if len(groups) != 1 or len(chosen.variables) < 2:
+    chosen = Selection((crossed[0],), along=wanted) if is_plain else select(spec, wanted)
+    groups = [name for name in discrete_variables(model, chosen) if name in chosen.variables]
+    if len(groups) != 1 or len(chosen.variables) < 2 or chosen.terms[0].is_random:
         raise FormulaError(f"{wanted!r} is not a curve by the levels of one factor, such as s(x, by=g).")
-    involved = tuple(
-        term for term in terms if groups[0] in term.variables and set(term.variables) <= set(chosen.variables)
-    )
-    curve = _Curve(model, predictor, involved, against={groups[0]: second})
-    return curve.table(replace(chosen, held={groups[0]: first}), at, simultaneous, level)
+    selection = replace(chosen.as_effect(), held={groups[0]: first})
+    return Curve(model, selection, against={groups[0]: second}).table(at, simultaneous, level)
 
 
 @dataclass(frozen=True)
-class _Curve:
-    """The sum of some terms. `with_rest` adds the others' average, and `against` subtracts another level's curve."""
+class Curve:
+    """It is centred, unless it `is_mean`, or is taken `against` the same curve at another level."""
 
     model: Model
-    predictor: TermPredictor
-    terms: tuple[Term, ...]
+    selection: Selection
     derivative: int = 0
-    with_rest: bool = False
+    is_mean: bool = False
     against: Mapping[str, Hashable] | None = None
 
-    def table(self, selection: Selection, at: Any, simultaneous: bool, level: float) -> pd.DataFrame:
-        points, critical = _points(self.model, selection, at), critical_value(self.model, level)
-        names, types = [*selection.variables, *selection.held], self.model.source.census.types
-        rows = read_rows(points.assign(**selection.held), names, expected=types)
-        other = None if self.against is None else read_rows(points.assign(**self.against), names, expected=types).table
+    @property
+    def predictor(self) -> TermPredictor:
+        return self.model.additive("A curve")
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return self.selection.moving_terms(self.predictor.spec)
+
+    def table(self, at: Any, simultaneous: bool, level: float) -> pd.DataFrame:
+        selection, critical = self.selection, critical_value(self.model, level)
+        points, types = points_of(self.model, selection, at), self.model.source.census.types
+        rows = read_rows(points.assign(**selection.held), selection.set_variables, expected=types)
         values = np.full((len(BAND), len(points)), np.nan)
         if rows.table.n:
-            estimate, variance = self._moments(rows.table, other, selection)
-            wide = replace(self, predictor=wary(self.predictor, self.terms))
-            if simultaneous:
-                critical = max(wide._simultaneous(rows.table, other, selection, level), critical)
-            family, dispersion = self.model.family if self.with_rest else None, self.model.dispersion
-            found = band(estimate, np.sqrt(variance * dispersion), critical, family)
-            if wide.predictor is not self.predictor and not self.terms[0].is_random:
-                variance = wide._moments(rows.table, other, selection)[1]
-                found[2:] = band(estimate, np.sqrt(variance * dispersion), critical, family)[2:]
-            values[:, slice(None) if rows.kept is None else rows.kept] = found
+            values[:, slice(None) if rows.kept is None else rows.kept] = self._band(
+                rows.table, critical, level if simultaneous else None
+            )
         labels = points.rename(columns=str)[list(selection.variables)]
         index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])
         return pd.DataFrame(values.T, index, BAND)
 
-    def _moments(self, table: Table, other: Table | None, selection: Selection) -> tuple[Array, Array]:
+    def _band(self, points: Table, critical: float, simultaneous_level: float | None) -> Array:
+        family, dispersion = self.model.family if self.is_mean else None, self.model.dispersion
+        wide = wary(self.predictor, self.terms)
+        if simultaneous_level is not None:
+            critical = max(self._simultaneous(wide, points, simultaneous_level), critical)
+        estimate, variance, wide_variance = self.moments(points, wide)
+        found = band(estimate, np.sqrt(variance * dispersion), critical, family)
+        found[2:] = band(estimate, np.sqrt(wide_variance * dispersion), critical, family)[2:]
+        return found
+
+    def moments(self, points: Table, wide: TermPredictor | None = None) -> Array:
+        """On the link scale: the estimate, its variance at unit dispersion, and its variance by `wide`."""
+        predictor = self.predictor
         if (random := self.terms[0]).is_random:
-            if self.derivative or self.with_rest or other is not None:
-                raise ValueError(f"{random.label} is a random effect: it has effects on the link scale, and no curve.")
-            (values,), (levels,) = random.block(table).entries()
-            places = self.predictor.spec.layout.coefficients[random].start + levels
-            return values * self.predictor.coefficients[places], values**2 * self.predictor.variances()[places]
-        if isinstance(self.predictor, LoessPredictor) and not self.derivative:
-            return self.predictor.pointwise(table, centred=not self.with_rest)
-        parts = []
-        for start in range(0, table.n, _ROWS_AT_A_TIME):
-            estimate, root = self._combined(table, other, selection, slice(start, start + _ROWS_AT_A_TIME))
-            parts.append((estimate, row_squares(root)))
-        estimates, variances = zip(*parts, strict=True)
-        return np.concatenate(estimates), np.concatenate(variances)
+            (values,), (levels,) = random.block(points).entries()
+            places = predictor.spec.layout.coefficients[random].start + levels
+            return np.array([values * predictor.coefficients[places], *[values**2 * predictor.variances()[places]] * 2])
+        if isinstance(predictor, LoessPredictor) and not self.derivative:
+            return np.array(predictor.pointwise(points, centred=not self.is_mean))[[0, 1, 1]]
+        return np.concatenate(list(self._moments_by_chunk(points, wide or predictor)), axis=1)
 
-    def _combined(
-        self, table: Table, other: Table | None, selection: Selection, chosen: slice | Array
-    ) -> tuple[Array, Array]:
-        predictor, spec = self.predictor, self.predictor.spec
-        table = table[chosen]
-        if self.derivative:
-            rows = self._differenced(table, selection)
-        elif other is not None:
-            rows = self._matrix(table) - self._matrix(other[chosen])
-        else:
-            rows = self._matrix(table)
-            if not self.with_rest:
-                rows = rows - np.concatenate([predictor.centre(term) for term in self.terms])
-        rest = [term for term in spec.terms if self.with_rest and term not in self.terms and not term.is_random]
-        columns = [np.r_[spec.layout.coefficients[term]] for term in (*self.terms, *rest)]
-        if self.with_rest:
-            average = np.concatenate([*(predictor.means(term) for term in rest), np.ones(int(spec.intercept))])
-            rows = np.hstack([rows, np.tile(average, (table.n, 1))])
-            columns.append(np.arange(int(spec.intercept)))
-        return predictor.combine(np.concatenate(columns), rows)
+    def _moments_by_chunk(self, points: Table, wide: TermPredictor) -> Iterator[Array]:
+        predictor = self.predictor
+        for chunk in points.chunks(max(_FLOATS_AT_A_TIME // len(self._columns), _MOST_SIMULTANEOUS)):
+            rows = self._rows(chunk)
+            is_known = self.selection.is_share | predictor.is_estimable(self._columns, rows)
+            rows = self._differenced(chunk) if self.derivative else rows
+            own = predictor.combine(self._columns, rows)
+            other = own if wide is predictor else wide.combine(self._columns, rows)
+            if not is_known.all():
+                warn(
+                    "The fitted data do not determine some of these values, which are NaN: they rest on an empty "
+                    "cell, or on columns that are aliased with others. A term's label gives its own share all the same."
+                )
+            yield np.where(is_known, [own.estimate, own.variances(), other.variances()], np.nan)
 
-    def _matrix(self, table: Table) -> Array:
-        return np.hstack([term.matrix(table) for term in self.terms])
+    @cached_property
+    def _columns(self) -> Array:
+        """The raw columns of the terms that move. A mean then has the constant's, and those of the other terms."""
+        spec = self.predictor.spec
+        moving = [np.r_[spec.layout.raw[term]] for term in self.terms]
+        if not self.is_mean:
+            return np.concatenate(moving)
+        still = [term for term in spec.terms if not term.is_random and term not in self.terms]
+        return np.concatenate([*moving, [0], *(np.r_[spec.layout.raw[term]] for term in still)])
 
-    def _differenced(self, table: Table, selection: Selection) -> Array:
-        name = selection.variables[0]
-        if any(is_discrete(self.model, self.terms, name) or _has_steps(term, name) for term in self.terms):
+    def _averaged(self, points: Table) -> Array:
+        names = self.selection.set_variables
+        return np.hstack([averaged_columns(self.model, term, points, names) for term in self.terms])
+
+    def _rows(self, points: Table) -> Array:
+        predictor, rows = self.predictor, self._averaged(points)
+        if self.against is not None:
+            level = read_rows(pd.DataFrame([self.against]), list(self.against), expected=self.model.source.census.types)
+            other = level.table[np.zeros(points.n, int)].columns
+            return rows - self._averaged(Table(points.columns | other, points.n))
+        means = predictor.raw_means[self._columns]
+        if self.is_mean:
+            return np.hstack([rows, np.tile(means[rows.shape[1] :], (points.n, 1))])
+        is_centred = predictor.is_centred(self.terms[0]) if self.selection.is_share else predictor.spec.has_constant
+        return rows - means if is_centred else rows
+
+    def _differenced(self, points: Table) -> Array:
+        name, names = self.selection.variables[0], set(self.selection.set_variables)
+        if name in discrete_variables(self.model, self.selection) or any(_has_steps(t, name) for t in self.terms):
             raise ValueError(f"{self.terms[0].label} has levels or steps in {name!r}, and so no derivative.")
         ends = Variable(Name(name, name), self.model.source).range()
-        inputs = [node for term in self.terms for node in term.inputs]
-        return differenced(self._matrix, inputs, table, name, ends, self.derivative)
+        inputs = [node for term in self.terms for node in term.inputs if names.issuperset(names_in(node))]
+        return differenced(self._averaged, inputs, points, name, ends, self.derivative)
 
-    def _simultaneous(self, table: Table, other: Table | None, selection: Selection, level: float) -> float:
+    def _simultaneous(self, predictor: TermPredictor, points: Table, level: float) -> float:
         """The multiple of the standard error that the whole curve stays within, by seeded simulation."""
-        if self.terms[0].is_random:
-            raise ValueError(f"{self.terms[0].label} is a random effect, and has no simultaneous band.")
         random = np.random.default_rng(0)
-        chosen = np.sort(random.permutation(table.n)[:_MOST_SIMULTANEOUS])
-        root = self._combined(table, other, selection, chosen)[1]
+        points = points[np.sort(random.permutation(points.n)[:_MOST_SIMULTANEOUS])]
+        found = predictor.combine(self._columns, self._differenced(points) if self.derivative else self._rows(points))
+        root = _root_of(found)
         lengths = np.sqrt(row_squares(root))
         root = root[lengths > 0] / lengths[lengths > 0, None]
         largest = np.abs(random.standard_normal((_DRAWS, root.shape[1])) @ root.T).max(axis=1, initial=0)
         if self.model.family.estimates_dispersion:
             largest /= np.sqrt(random.chisquare(self.model.df_resid, _DRAWS) / self.model.df_resid)
         return float(np.quantile(largest, level))
+
+
+def _root_of(found: Combination) -> Array:
+    """R with RR' the covariance of the values that have one, by way of the smaller matrix."""
+    rows = found.rows[np.isfinite(found.variances())]
+    if not rows.size:
+        return rows
+    if len(rows) < len(found.covariance):
+        return square_root(rows @ found.covariance @ rows.T)
+    return rows @ square_root(found.covariance)
 
 
 def _has_steps(term: Term, name: str) -> bool:

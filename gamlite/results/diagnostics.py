@@ -7,38 +7,29 @@ import pandas as pd
 from scipy.linalg import eigvalsh, orth
 
 from gamlite.arrays import Array
-from gamlite.engine.adequacy import SIGNIFICANT, residual_patterns
-from gamlite.engine.problem import Problem
+from gamlite.engine.adequacy import SIGNIFICANT
 from gamlite.linalg import row_squares, square_root
 from gamlite.results.model import Model
 from gamlite.runtime import total
 from gamlite.settings import check_memory
 
 
-def basis_table(model: Model) -> pd.DataFrame:
-    """For each smooth whose basis could be larger: its size, its edf, and the p-value of a residual pattern."""
-    solution, rows = model.solution, {}
-    if solution is not None:
-        terms = [t for t in solution.spec.terms if t.resolution and t.resolution.size < t.resolution.most]
-        # A given df or lam, or a shape, limits the fit on purpose.
-        terms = [t for t in terms if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
-        problem = Problem.prepare(solution.spec, model.response, model.family, model.source, keep=False)
-        for term, pattern in zip(terms, residual_patterns(problem, solution, terms), strict=True):
-            assert term.resolution is not None
-            rows[term.label] = (term.resolution.size, solution.term_edf[term] / len(term.smooths), pattern.pvalue)
-    return pd.DataFrame(list(rows.values()), list(rows), ["k", "edf", "pvalue"], dtype=float)
-
-
 def basis_remarks(model: Model) -> list[str]:
     if model.solution is not None and model.solution.estimates_smoothness and model.df_resid < 0.5:
         return ["The smooths pass through every row, so errors and tests mean nothing. Use fewer terms or a smaller k."]
-    table = basis_table(model)
-    return [
-        f"The basis of {label} may limit the fit: with k = {k:.0f} and edf {edf:.1f}, the residuals keep a pattern "
-        "in its variables. Try a larger k."
-        for label, k, edf, pvalue in table.itertuples()
-        if pvalue < SIGNIFICANT
-    ]
+    remarks = []
+    for label, k, edf, pvalue, grows in model.basis_checks.itertuples():
+        if pvalue < SIGNIFICANT and grows:
+            remarks.append(
+                f"The residuals keep a pattern along {label} that looks like noise, from grouped or correlated rows or "
+                f"a missing term. The basis was kept at k = {k:.0f}, and the standard errors may be too small."
+            )
+        elif pvalue < SIGNIFICANT:
+            remarks.append(
+                f"The basis of {label} may limit the fit: with k = {k:.0f} and edf {edf:.1f}, the residuals keep a "
+                "pattern in its variables. Try a larger k, unless the rows are grouped or correlated."
+            )
+    return remarks
 
 
 def concurvity(model: Model) -> pd.DataFrame:

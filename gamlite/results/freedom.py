@@ -5,6 +5,7 @@ uncertainty in ρ = log lam (Wood, Pya and Säfken 2016, *Smoothing parameter an
 smooth models*, section 4).
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.linalg import rq
 from gamlite.design.bordered import dense
 from gamlite.engine.solution import Solution
 from gamlite.linalg import cholesky
+from gamlite.terms.base import Term
 
 # The precision of a weak prior on each ρ, which keeps the second-order term finite where lam is infinite.
 _RHO_PRIOR = 0.1
@@ -25,11 +27,12 @@ class Freedom(NamedTuple):
     anova: float
 
 
-def freedom_of(solution: Solution, dispersion: float, used_df: float) -> Freedom:
-    """A smooth of fixed df or span counts as it does in the residual df."""
+def freedom_of(solution: Solution, dispersion: float, used_df: float, uncounted: Collection[Term] = ()) -> Freedom:
+    """A smooth of fixed df or span counts as it does in the residual df. `uncounted` terms are left out of anova's."""
     gap = 0.0
-    for _, smooth, columns in solution.spec.smooths():
-        if smooth.df is None and len(smooth.penalties):
+    used_df -= sum(solution.term_edf[term] for term in uncounted)
+    for term, smooth, columns in solution.spec.smooths():
+        if smooth.df is None and len(smooth.penalties) and term not in uncounted:
             own = solution.coordinates.within(columns)
             gap += float(solution.reference_df[own].sum() - solution.edf[own].sum())
     correction = 0.0

@@ -13,7 +13,7 @@ from gamlite.errors import DataError
 from gamlite.formula.syntax import Node
 from gamlite.local.surface import Surface
 from gamlite.local.tracing import Tracing
-from gamlite.results.predictor import TermPredictor
+from gamlite.results.predictor import Combination, TermPredictor
 from gamlite.terms.base import Basis, Smooth, Term
 from gamlite.terms.spec import INTERCEPT, Spec
 
@@ -82,7 +82,7 @@ class LoessPredictor(TermPredictor):
     def matrix(self, table: Table) -> Array:
         raise ValueError("A loess fit has no model matrix. For one, use gam() with a lo() term.")
 
-    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+    def combine(self, columns: Array, rows: Array) -> Combination:
         raise ValueError(
             "A loess fit has pointwise bands only. For derivatives or simultaneous bands, use gam() with lo()."
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from gamlite.arrays import EPSILON, Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
+from gamlite.engine.adequacy import residual_patterns
 from gamlite.engine.problem import Problem
 from gamlite.engine.solution import Solution
 from gamlite.engine.solvers import solve_any
@@ -18,6 +19,7 @@ from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula
 from gamlite.results.freedom import Freedom, freedom_of
 from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
+from gamlite.results.satterthwaite import coefficient_df, random_penalties
 from gamlite.runtime import muted, total
 from gamlite.terms.response import Observed, Response
 from gamlite.terms.spec import Spec
@@ -68,6 +70,16 @@ class Model:
     @property
     def df_resid(self) -> float:
         return self.n - self.predictor.used_df
+
+    @cached_property
+    def coefficient_df(self) -> Array:
+        """Of each coefficient's t distribution. Beside random effects, a parametric one has Satterthwaite's."""
+        solution, is_estimated = self.solution, self.family.estimates_dispersion
+        df = np.full(len(self.predictor.coefficients), self.df_resid if is_estimated else np.inf)
+        if is_estimated and type(self.predictor) is SolvedPredictor and solution and len(random_penalties(solution)):
+            count = min(columns.start for _, _, columns in solution.spec.smooths())
+            df[:count] = coefficient_df(solution, count)
+        return df
 
     @property
     def coefficient_index(self) -> pd.Index:
@@ -176,26 +188,44 @@ class Model:
 
     @cached_property
     def log_likelihood(self) -> float:
+        """The same for every kind of fit, with smooths or without, so that their AICs compare."""
         family, response = self.family, self.response
-        if family.name == "gaussian":
-            dispersion = self.deviance / self.n
-        else:
-            reml = self.solution.reml_dispersion if self.solution else None
-            dispersion = reml or self.deviance / response.total_weight
+        if family.estimates_dispersion and self.deviance <= self.n * self.rounding:
+            return np.inf
 
-        def part(table: Table, observed: Observed, eta: Array) -> float:
-            # With counts out of trials, further weights repeat rows.
-            repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
-            weights = observed.full_weights() / repeats
-            return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
+        def at(dispersion: float) -> float:
+            def part(table: Table, observed: Observed, eta: Array) -> float:
+                # With counts out of trials, further weights repeat rows.
+                repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
+                weights = observed.full_weights() / repeats
+                return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
 
-        is_exact = family.estimates_dispersion and self.deviance <= self.n * self.rounding
-        return np.inf if is_exact else float(self.total(part))
+            return float(self.total(part))
+
+        return family.log_likelihood(at, self.deviance, self.n, response.total_weight)
 
     @cached_property
     def freedom(self) -> Freedom:
         used = self.predictor.used_df
         return Freedom(used, used) if self.solution is None else freedom_of(self.solution, self.dispersion, used)
+
+    @cached_property
+    def basis_checks(self) -> pd.DataFrame:
+        """For each smooth whose basis could be larger: its size, its edf, and the p-value of a residual pattern.
+
+        A basis that `grows` has been enlarged already if such a pattern looked like a finer curve.
+        """
+        solution, rows = self.solution, {}
+        if solution is not None:
+            terms = [t for t in solution.spec.terms if t.resolution and t.resolution.size < t.resolution.most]
+            # A given df or lam, or a shape, limits the fit on purpose.
+            terms = [t for t in terms if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
+            problem = Problem.prepare(solution.spec, self.response, self.family, self.source, keep=False)
+            for term, pattern in zip(terms, residual_patterns(problem, solution, terms), strict=True):
+                assert term.resolution is not None
+                edf = solution.term_edf[term] / len(term.smooths)
+                rows[term.label] = (term.resolution.size, edf, pattern.pvalue, term.resolution.grows)
+        return pd.DataFrame(list(rows.values()), list(rows), ["k", "edf", "pvalue", "grows"], dtype=float)
 
     def information(self, cost: float) -> float:
         """AIC where each degree of freedom costs 2, and BIC where it costs log n."""

@@ -18,7 +18,7 @@ from gamlite.data.streamed import Streamed
 from gamlite.data.table import ColumnType, Table
 from gamlite.errors import check_choice, check_level
 from gamlite.families.base import Family
-from gamlite.families.quantiles import quantile
+from gamlite.families.quantiles import quantile, quantile_with_effect
 from gamlite.results.model import Model
 from gamlite.results.predictor import Predictor, TermPredictor
 from gamlite.results.wariness import wary
@@ -109,8 +109,8 @@ def critical_value(model: Model, level: float) -> float:
 
 
 def two_sided(model: Model, statistics: Array) -> Array:
-    below = -np.abs(statistics)
-    return 2 * (special.stdtr(model.df_resid, below) if model.family.estimates_dispersion else special.ndtr(below))
+    """The p-values of the first coefficients."""
+    return 2 * special.stdtr(model.coefficient_df[: len(statistics)], -np.abs(statistics))
 
 
 def predict(model: Model, new: Any, scale: str) -> pd.Series:
@@ -178,6 +178,11 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
         if prior is None:
             prior = np.full(table.n, float(weights) if is_shared else 1.0)
         out[2:] = _prediction_bounds(family, out[0], out[1], prior, dispersion, critical)
+        if (unseen := predictor.unseen_variance(table)) is not None:
+            rows = np.flatnonzero(unseen)
+            eta, variance = predictor.eta_and_variance(table[rows])
+            sd = np.sqrt(dispersion * (variance + unseen[rows]))
+            out[2:, rows] = _new_group_bounds(family, eta, sd, prior[rows], dispersion, critical)
         return out
 
     is_weighted = model.recipe.weights or len(response.inputs) == 2
@@ -195,6 +200,16 @@ def _prediction_bounds(
         return np.array([mu - reach, mu + reach])
     widened = family.widened(mu, weights, dispersion, se**2)
     return np.array([quantile(family, special.ndtr(z), mu, weights, widened) for z in (-critical, critical)])
+
+
+def _new_group_bounds(
+    family: Family, eta: Array, sd: Array, weights: Array, dispersion: float, critical: float
+) -> Array:
+    """A new group's linear predictor is normal about the population's, with this `sd`."""
+    if family.is_linear:
+        return _prediction_bounds(family, eta, sd, weights, dispersion, critical)
+    given = eta, sd, weights, np.full(len(eta), dispersion)
+    return np.array([quantile_with_effect(family, special.ndtr(z), *given) for z in (-critical, critical)])
 
 
 def predict_terms(model: Model, new: Any) -> pd.DataFrame:

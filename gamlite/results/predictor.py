@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,25 @@ from gamlite.design.bordered import Bordered, dense
 from gamlite.design.rows import DesignRows
 from gamlite.engine.covariance import Covariance
 from gamlite.engine.solution import Solution
-from gamlite.linalg import square_root
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
+from gamlite.terms.random import unseen_loadings
 from gamlite.terms.spec import INTERCEPT, Spec
 
 _LEVERAGE_ROWS = 2048
+
+
+class Combination(NamedTuple):
+    """Linear combinations of coefficients: their `rows`, and those coefficients' `covariance` at unit dispersion."""
+
+    estimate: Array
+    rows: Array
+    covariance: Array
+
+    def variances(self) -> Array:
+        """NaN for an estimate that is infinite."""
+        variances = np.einsum("ij,ij->i", self.rows @ self.covariance, self.rows).clip(0)
+        return np.where(np.isfinite(self.estimate), variances, np.nan)
 
 
 class Predictor(ABC):
@@ -68,8 +81,17 @@ class Predictor(ABC):
     def chunk_rows(self) -> int:
         return CHUNK_ROWS
 
+    @property
+    def limits(self) -> Array:
+        """What to add to the coefficients for their true estimates: 0, or under separation ±inf or NaN."""
+        return np.zeros(len(self.coefficients))
+
     def variances(self) -> Array:
         return self.covariance().diagonal()
+
+    def unseen_variance(self, table: Table) -> Array | None:
+        """That of the random effects of levels which the fit never met, if the rows have any."""
+        return None
 
     def leverages(self, table: Table, weights: Array) -> Array:
         """The diagonal of the hat matrix, for fitted rows with these working weights."""
@@ -89,8 +111,16 @@ class TermPredictor(Predictor):
         """The mean of each raw column over the fitted rows."""
 
     @abstractmethod
-    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
-        """`rows` times the coefficients at `columns`, and R with RR' its covariance (NaN if there is none)."""
+    def combine(self, columns: Array, rows: Array) -> Combination:
+        """The linear predictor of `rows` that have these raw `columns` alone."""
+
+    def is_estimable(self, columns: Array, rows: Array) -> Array:
+        """Whether each such row keeps the relations that held among the fitted columns."""
+        return np.ones(len(rows), bool)
+
+    def finite_rows(self, table: Table) -> Array:
+        """1 for each fitted row, or 0 where separation has made its linear predictor infinite."""
+        return np.ones(table.n)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -107,20 +137,18 @@ class TermPredictor(Predictor):
     def matrix(self, table: Table) -> Array:
         return self.spec.matrix(table)
 
-    def means(self, term: Term) -> Array:
-        """The mean of each of its columns over the fitted rows."""
-        means = self.raw_means[self.spec.layout.raw[term]]
-        return means if term.transform is None else means @ term.transform
+    def is_centred(self, term: Term) -> bool:
+        """Whether its share has its mean taken off. Smooths come centred, and R centres none without an intercept."""
+        return self.spec.intercept and not term.smooths
 
-    def centre(self, term: Term) -> Array:
-        """What its curve has subtracted from its columns. Smooths come centred, and R centres none without
-        an intercept."""
-        return self.means(term) if self.spec.intercept and not term.smooths else np.zeros(len(term.names))
+    def raw_coefficients(self, term: Term) -> Array:
+        own = np.nan_to_num(self.coefficients[self.spec.layout.coefficients[term]])
+        return own if term.transform is None else term.transform @ own
 
     def contribution(self, term: Term, table: Table) -> Array:
         """The term's centred share of the linear predictor."""
-        own = np.nan_to_num(self.coefficients[self.spec.layout.coefficients[term]])
-        return term.rows(table).times(own if term.transform is None else term.transform @ own) - self.centre(term) @ own
+        own = self.raw_coefficients(term)
+        return term.rows(table).times(own) - self.is_centred(term) * (self.raw_means[self.spec.layout.raw[term]] @ own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,13 +194,15 @@ class SolvedPredictor(TermPredictor):
     def covariance(self) -> Array:
         to_user = self.solution.coordinates.user
         covariance = to_user(to_user(self.working_covariance.whole()).T)
-        covariance[self.is_aliased] = covariance[:, self.is_aliased] = np.nan
+        is_unknown = self.is_aliased | (self.limits != 0)
+        covariance[is_unknown] = covariance[:, is_unknown] = np.nan
         return covariance
 
     def variances(self) -> Array:
         covariance, to_user = self.working_covariance, self.solution.coordinates.to_user
         head = (to_user * (to_user @ covariance.head)).sum(axis=1)
-        return np.where(self.is_aliased, np.nan, np.concatenate([head, covariance.diagonal()[len(covariance.head) :]]))
+        variances = np.concatenate([head.clip(0), covariance.diagonal()[len(covariance.head) :]])
+        return np.where(self.is_aliased | (self.limits != 0), np.nan, variances)
 
     @cached_property
     def _raw_coefficients(self) -> Array:
@@ -212,9 +242,34 @@ class SolvedPredictor(TermPredictor):
             parts.append(rows.quadratic_forms(direct) + np.einsum("ij,ij->j", rows.times(by_node), influences))
         return weights * np.concatenate(parts)
 
-    def combine(self, columns: Array, rows: Array) -> tuple[Array, Array]:
-        to_user = dense(self.solution.coordinates.to_user[columns])
-        used = np.flatnonzero(to_user.any(axis=0))
-        rows = rows @ to_user[:, used]
-        root = square_root(self.working_covariance.head[np.ix_(used, used)])
-        return rows @ self.solution.coefficients[used], rows @ root
+    def combine(self, columns: Array, rows: Array) -> Combination:
+        solution, extra = self.solution, self.solution.coordinates.extra
+        to_raw = dense(solution.coordinates.to_raw[np.r_[: len(extra), len(extra) + columns]])
+        used = np.flatnonzero(to_raw.any(axis=0))
+        rows = np.hstack([rows @ extra[:, columns].T, rows]) @ to_raw[:, used]
+        estimate = rows @ solution.coefficients[used] + solution.limits(used, rows)
+        return Combination(estimate, rows, self.working_covariance.head[np.ix_(used, used)])
+
+    def is_estimable(self, columns: Array, rows: Array) -> Array:
+        return (np.abs(rows @ self.solution.coordinates.aliases[:, columns].T) <= 1).all(axis=1)
+
+    def finite_rows(self, table: Table) -> Array:
+        divergence, coordinates = self.solution.divergence, self.solution.coordinates
+        if divergence is None or not self.solution.converged:
+            return np.ones(table.n)
+        return 1.0 - divergence.moves(coordinates, coordinates.extend(self.spec.rows(table)))
+
+    @cached_property
+    def limits(self) -> Array:
+        limits, to_user = np.zeros(self.spec.layout.size), self.solution.coordinates.to_user
+        if self.solution.divergence is not None:
+            limits[: to_user.shape[0]] = self.solution.limits(np.arange(to_user.shape[1]), dense(to_user))
+        return limits
+
+    def unseen_variance(self, table: Table) -> Array | None:
+        solution, variance = self.solution, np.zeros(table.n)
+        for term in self.spec.terms:
+            if term.is_random:
+                lam = solution.penalty[solution.coordinates.within(self.spec.layout.coefficients[term])]
+                variance += unseen_loadings(term, table) ** 2 / lam[term.block(table).entries()[1][0]]
+        return variance if variance.any() else None

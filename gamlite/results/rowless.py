@@ -11,11 +11,12 @@ from gamlite.data.outline import Outline
 from gamlite.data.table import Column, Labels, Table
 from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
-from gamlite.results.curves import is_discrete
+from gamlite.results.averages import means_to_keep
 from gamlite.results.diagnostics import basis_remarks
 from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
 from gamlite.results.predictor import TermPredictor
+from gamlite.results.selection import is_discrete
 from gamlite.runtime import total
 
 # The cached properties of a Model that take a pass.
@@ -66,7 +67,7 @@ def _outline(model: Model) -> Outline:
     factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
     ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
     levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
-    return Outline(source.census, ranges, levels)
+    return Outline(source.census, ranges, levels, means_to_keep(model))
 
 
 def fingerprint_of(model: Model) -> Fingerprint:

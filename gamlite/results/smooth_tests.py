@@ -13,6 +13,7 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.design.bordered import dense
+from gamlite.engine.covariance import SchurCovariance
 from gamlite.engine.solution import Solution
 from gamlite.linalg import square_root
 from gamlite.results.chisquared import upper_tail
@@ -45,6 +46,8 @@ def smooth_table(model: Model) -> pd.DataFrame:
         is_all_penalised = solution.penalty[own].all() and own.stop - own.start == smooth.width
         test = _variance_test(solution, own) if is_all_penalised else _wald_test(model, term, smooth, columns)
         statistics = np.array(test.statistics) / model.dispersion
+        if model.predictor.limits[columns].any():
+            statistics *= np.nan
         pvalue = np.mean([upper_tail(statistic, test.weights, df_resid) for statistic in statistics])
         edf = solution.smooth_edf(smooth, columns)
         rows[smooth.label] = (edf, test.rank, statistics.mean() / (test.rank if df_resid else 1), pvalue)
@@ -83,29 +86,54 @@ def _wald_test(model: Model, term: Term, smooth: Smooth, columns: slice) -> Test
 
 
 def _variance_test(solution: Solution, own: slice) -> Test:
-    """The penalised deviance that the term removes, against its distribution if the term's variance is zero."""
-    coefficients, penalty, size = solution.coefficients[own], solution.penalty, len(solution.gram.head)
-    is_tail = own.start >= size
-    if is_tail and len(coefficients) > _MOST_EXACT_LEVELS:
-        gram, edf = solution.gram, solution.edf[own]
-        shared = gram.border.T @ coefficients
-        absorbed = shared @ np.linalg.solve(gram.head + np.diag(penalty[:size]), shared)
-        return Test(len(edf) - 1, ((gram.tail + penalty[own]) @ coefficients**2 - absorbed,), edf.clip(0))
+    """A quadratic form in the term's coefficients, against its distribution if the term's variance is zero.
 
-    across = solution.covariance @ np.eye(len(penalty), len(coefficients), -own.start)
-    scales = np.sqrt(np.abs(across[own].diagonal())) + 1e-300
-    precision = np.linalg.pinv(across[own] / scales / scales[:, None], hermitian=True) / scales / scales[:, None]
-    information = precision - np.diag(penalty[own])
-    # Other random effects vary under the null. Other smooths are fixed curves.
-    fixed = penalty.copy()
+    Other random effects vary under the null. Other smooths are fixed curves.
+    """
+    coefficients, penalty, covariance = solution.coefficients[own], solution.penalty, solution.covariance
+    is_eliminated = own.start >= len(covariance.head)
+    if isinstance(covariance, SchurCovariance) and is_eliminated and len(covariance.own) > _MOST_EXACT_LEVELS:
+        edf, rank = solution.edf[own].clip(0), int(np.count_nonzero(solution.gram.diagonal()[own])) - 1
+        return Test(rank, (_wald_in_tail(covariance, own, coefficients),), edf)
+
+    is_other_random = np.zeros(len(penalty), bool)
     for term, _, columns in solution.spec.smooths():
         if term.is_random and (other := solution.coordinates.within(columns)) != own:
-            fixed[other] = 0
-    sampling = across[own] - across.T @ (fixed[:, None] * across)
-    sizes, root = np.linalg.eigvalsh(information), square_root(precision)
+            is_other_random[other] = True
+    across = covariance @ np.eye(len(penalty), len(coefficients), -own.start)
+    sampling = across[own] - across.T @ ((penalty * ~is_other_random)[:, None] * across)
+    precision = _beside_random(solution, own, is_other_random) if is_other_random.any() else _inverse(across[own])
+    root = square_root(precision)
     weights = np.linalg.eigvalsh(root.T @ sampling @ root).clip(0)
+    sizes = np.linalg.eigvalsh(precision - np.diag(penalty[own]))
     rank = int(np.count_nonzero(sizes > 1e-9 * sizes[-1]))
     return Test(max(rank, 1), (float(np.square(coefficients @ root).sum()),), weights)
+
+
+def _inverse(matrix: Array) -> Array:
+    scales = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
+    return np.linalg.pinv(matrix / scales / scales[:, None], hermitian=True) / scales / scales[:, None]
+
+
+def _beside_random(solution: Solution, own: slice, is_random: Array) -> Array:
+    """mgcv's form: of the covariance of X'y when the other random effects vary, plus S, the term's Schur complement."""
+    places, fixed = np.arange(len(is_random)), ~is_random
+    fixed[own] = False
+    columns = np.concatenate([places[own], places[fixed]])
+    products = solution.gram @ (places[:, None] == columns).astype(float)
+    through_random = products[is_random] / np.sqrt(solution.penalty[is_random, None])
+    whole = products[columns] + through_random.T @ through_random + np.diag(solution.penalty[columns])
+    size = own.stop - own.start
+    return whole[:size, :size] - whole[:size, size:] @ _inverse(whole[size:, size:]) @ whole[size:, :size]
+
+
+def _wald_in_tail(covariance: SchurCovariance, own: slice, coefficients: Array) -> float:
+    """b'V⁻¹b for some levels of the eliminated effect, by Woodbury's identity."""
+    levels = slice(own.start - len(covariance.head), own.stop - len(covariance.head))
+    pull, precision = covariance.pull[levels], 1 / covariance.own[levels]
+    shared = pull.T @ (precision * coefficients)
+    inner = np.eye(len(shared)) + covariance.head @ (pull.T * precision @ pull)
+    return float(precision @ coefficients**2 - shared @ np.linalg.solve(inner, covariance.head @ shared))
 
 
 def _curvature_pvalue(

@@ -61,7 +61,10 @@ def _coefficient_table(model: Model) -> pd.DataFrame:
     shown = slice(None)
     if model.solution is not None:
         shown = slice(min((columns.start for _, _, columns in model.solution.spec.smooths()), default=None))
-    estimates, errors = (predictor.coefficients[shown], np.sqrt(model.dispersion * predictor.variances()[shown]))
+    estimates, errors = (
+        (predictor.coefficients + predictor.limits)[shown],
+        np.sqrt(model.dispersion * predictor.variances()[shown]),
+    )
     values = np.array([estimates, errors, estimates / errors, two_sided(model, estimates / errors)])
     return pd.DataFrame(values.T, predictor.names[shown], ["estimate", "se", "statistic", "pvalue"])
 

@@ -15,7 +15,7 @@ from gamlite.design.bsplines import BSplines
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.covariance import DenseCovariance, SchurCovariance
 from gamlite.engine.penalties import Penalties
-from gamlite.engine.solution import LocalLeverage, Solution
+from gamlite.engine.solution import Divergence, LocalLeverage, Solution
 from gamlite.families.binomial import Binomial, QuasiBinomial, WeightedBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
@@ -100,6 +100,7 @@ RECORDS: dict[str, type] = {
     "solution.bordered": Bordered,
     "solution.coordinates": Coordinates,
     "solution.dense_covariance": DenseCovariance,
+    "solution.divergence": Divergence,
     "solution.local_leverage": LocalLeverage,
     "solution.penalties": Penalties,
     "solution.schur_covariance": SchurCovariance,

@@ -244,6 +244,9 @@ def _solution(solution: Solution) -> None:
     _optional(solution.rho_hessian, *[penalties.is_estimated.sum()] * 2)
     counts = [len(smooth.penalties) for _, smooth, _ in solution.spec.smooths()]
     _require([rows.stop - rows.start for rows in penalties.rows] == counts and sum(counts) == count)
+    if divergence := solution.divergence:
+        _shape(divergence.step, size)
+        _shape(divergence.root, size, None)
     if (local := solution.local) and local.polynomials:
         _shape(local.direct, size, size)
         _shape(local.local, size, sum(len(found.targets) for found in local.polynomials))

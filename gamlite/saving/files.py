@@ -22,8 +22,19 @@ from gamlite.saving.codec import Decoder, Encoder
 from gamlite.saving.functions import Probe, check_probes, find_functions, probes_of
 
 FORMAT = "gamlite fit"
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    added: dict[str, Any] = {
+        "data.type": {"is_ordered": False},
+        "data.outline": {"means": {"dict": [[], []]}},
+        "solution": {"divergence": None},
+    }
+    return document | {"records": [[kind, fields | added.get(kind, {})] for kind, fields in document["records"]]}
+
+
 # When a saved record changes, add a function here that turns a document of the last version into one of the next.
-MIGRATIONS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = ()
+MIGRATIONS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = (_from_version_1,)
 VERSION = 1 + len(MIGRATIONS)
 
 

@@ -203,6 +203,9 @@ def nls(
         low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
         point, root = _solve(objective, starts, (low, high))
         estimates = dict(zip(names, point.theta.tolist(), strict=True))
+        # A start of zero may have hidden that one of the caller's functions looks across rows.
+        freezer = replace(freezer, parameters=dict(zip(names, point.theta, strict=True)))
+        freezer.check_row_by_row(curve)
         remarks = tuple(
             f"{name} is at its bound, {value:g}, where its standard error and p-value do not have their usual meaning."
             for name, value in estimates.items()

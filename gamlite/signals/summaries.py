@@ -61,7 +61,7 @@ def _rounded_time(time: pd.Timestamp | pd.Timedelta, error: float) -> pd.Timesta
 def summarise_wavelets(model: Model, levels: pd.DataFrame, noise: float) -> Summary:
     notes = [*model.notes, *model.remarks]
     lines = [
-        f"Noise standard deviation: {number(noise)} (from the finest level)",
+        f"Noise standard deviation: {number(noise)}",
         f"Residual standard deviation: {number(np.sqrt(model.deviance / model.n))},  "
         f"R-squared: {number(model.rsquared)},  Coefficients kept: {number(model.predictor.used_df)}",
     ]

@@ -109,7 +109,7 @@ class WaveletFit(Fit):
 
     @property
     def noise(self) -> float:
-        """The noise's standard deviation, from the median size of the finest coefficients."""
+        """The noise's standard deviation, from the median size of the coefficients."""
         return self._predictor.noise
 
     @property
@@ -158,14 +158,14 @@ def wavelet_smooth(
     mode: str = "hard",
     invariant: bool = True,
 ) -> WaveletFit:
-    """Remove white noise from a signal, and keep its peaks and jumps. `data` and `env` are as in `lm`.
+    """Remove noise from a signal, and keep its peaks and jumps. `data` and `env` are as in `lm`.
 
     Args:
         formula: `"y ~ x"`, where x is evenly spaced. The rows may be in any order, and of any number.
         weights: Refused unless all are equal, as the thresholds take the noise to be the same everywhere.
         wavelet: The name of one of PyWavelets' discrete wavelets.
         level: How many levels are thresholded. By default, as many as the wavelet fits into, up to 9.
-        threshold: "universal" is the noise's standard deviation times sqrt(2 log n). "sure" minimises an
+        threshold: "universal" is the noise's sd at each level, times sqrt(2 log n). "sure" minimises an
             estimate of the risk at each level. A number is the threshold itself, in the units of y.
         mode: "hard" keeps the larger coefficients as they are; "soft" moves them towards zero by the threshold.
         invariant: Whether to average over all shifts of the signal, which removes the ripples beside a jump.

@@ -32,6 +32,8 @@ class Basis(ABC):
     storage: ClassVar[Storage] = Storage.DENSE
     # Whether evaluating it costs little more than writing its values down.
     is_quick: ClassVar[bool] = True
+    # Whether its raw columns add up to 1 in every fitted row.
+    sums_to_one: ClassVar[bool] = False
     inputs: tuple[Node, ...]
 
     @property

@@ -12,7 +12,7 @@ from gamlite.errors import FormulaError
 from gamlite.formula.algebra import Formula, Product, term_label
 from gamlite.formula.freeze import Freezer
 from gamlite.formula.scope import Scope
-from gamlite.formula.syntax import Call, Node, label_of
+from gamlite.formula.syntax import Call, Node, label_of, names_in
 from gamlite.runtime import ordered_map
 from gamlite.settings import check_memory
 from gamlite.terms.base import SQUARE_MATRICES, Basis, Term, check_width, product_transform
@@ -59,6 +59,7 @@ class Learner:
     scope: Scope
     select: bool = False
     knots: int | None = None
+    formula_terms: tuple[Product, ...] = ()
 
     @property
     def freezer(self) -> Freezer:
@@ -100,8 +101,17 @@ class Learner:
         return Spec(terms, formula.intercept, tuple(freezer.freeze(node) for node in formula.offsets))
 
     def smooth(self, call: Call) -> Term:
-        builder = SmoothBuilder(call, self.source, self.select, self.knots)
+        builder = SmoothBuilder(call, self.source, self.select, self.knots, self._has_common_curve(call))
         return self.freezer.apply(call, MethodType(SMOOTHS[call.name], builder))
+
+    def _has_common_curve(self, call: Call) -> bool:
+        def variables(smooth: Call) -> set[str]:
+            return set(names_in(*smooth.args))
+
+        calls = (node for node, *_ in self.formula_terms if isinstance(node, Call) and is_smooth(node))
+        return "by" in dict(call.keywords) and any(
+            "by" not in dict(other.keywords) and variables(other) == variables(call) for other in calls
+        )
 
 
 def _has_margins(node: Node, formula: Formula, learned: dict[Node, Basis | Term]) -> bool:

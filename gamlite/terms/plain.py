@@ -44,6 +44,7 @@ class Factor(Basis):
     """A dummy for each level. A level that the fit never met is an error, unless the factor is `random`."""
 
     storage: ClassVar[Storage] = Storage.SINGLES
+    sums_to_one: ClassVar[bool] = True
     levels: tuple[Hashable, ...]
     contrast: Contrast = field(default_factory=Contrast)
     random: bool = False

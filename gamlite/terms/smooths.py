@@ -13,12 +13,12 @@ from gamlite.errors import DataError, FormulaError, check_choice
 from gamlite.formula.syntax import Call
 from gamlite.formula.variable import Variable, constant_error, constants, flag, number, variable, whole
 from gamlite.runtime import warn
-from gamlite.settings import check_memory
 from gamlite.terms import cubic, penalised, thinplate
-from gamlite.terms.base import Basis, Resolution, Smooth, Term, check_width, numbered, product_transform
+from gamlite.terms.base import Basis, Resolution, Smooth, Term, check_width, numbered
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.psplines import p_spline
+from gamlite.terms.random import random_effect
 from gamlite.terms.shapes import shape_constraints
 
 # The bases of one variable, each with the options that it takes. Each is given x, its distinct values and k.
@@ -30,19 +30,26 @@ CURVES: dict[str, tuple[Callable[..., Penalised], tuple[str, ...]]] = {
 }
 
 # The knots that a growing basis starts with, where its smoothness is estimated and where it is given.
-# Up to twice as many distinct values, and at most 100 more, each get a knot.
 FIRST_KNOTS, SPLINE_KNOTS = 20, 100
+# The size of a basis in noise that the model does not allow for, or may not: mgcv's default.
+SAFE_KNOTS = 10
+# Up to this many values, as of hours or ages, leave too few frequencies for the residuals to show what noise there is.
+_FEW_VALUES = 24
 _FINE_BINS = 1024
 
 
 @dataclass(frozen=True)
 class SmoothBuilder:
-    """Builds the term of one call. `knots` replaces the first size of a basis that grows."""
+    """Builds the term of one call. `knots` replaces the first size of a basis that grows.
+
+    `has_common_curve` says that the formula has a smooth of the same variables without `by`.
+    """
 
     call: Call
     source: Source
     select: bool = False
     knots: int | None = None
+    has_common_curve: bool = False
 
     def s(
         self,
@@ -70,7 +77,7 @@ class SmoothBuilder:
         if kind == "re":
             if options or any(given is not None for given in (k, constraint)):
                 raise FormulaError("a random effect takes only its variables, by and lam.")
-            return self._random(xs if by is None else [*xs, variable("by", by)], lam)
+            return random_effect(self.call, xs, None if by is None else variable("by", by), lam)
         if unused := [key for key in options if key not in CURVES[kind][1]]:
             raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
 
@@ -123,13 +130,17 @@ class SmoothBuilder:
         distinct = _distinct(x)
         if len(distinct) == 2:
             warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
-        wanted = self.knots or (FIRST_KNOTS if df is None and lam is None else SPLINE_KNOTS)
-        if df is not None:
-            df = number("df", df)
-            wanted = max(wanted, int(min(10 * df, 3 * df + 300)))
-        elif lam is not None and not lam.any():
-            wanted = len(distinct)
-        size = len(distinct) if len(distinct) <= wanted + min(wanted, SPLINE_KNOTS) else wanted
+        if df is None and lam is None and (self.knots or 0) < SPLINE_KNOTS:
+            size = min(self.knots or _first_size(distinct), len(distinct))
+        else:
+            wanted = self.knots or SPLINE_KNOTS
+            if df is not None:
+                df = number("df", df)
+                wanted = max(wanted, int(min(10 * df, 3 * df + 300)))
+            elif lam is not None and not lam.any():
+                wanted = len(distinct)
+            # With not many more values than that, each gets a knot, and the spline is exact.
+            size = len(distinct) if len(distinct) <= wanted + SPLINE_KNOTS else wanted
         check_width(f"The spline of {x.label!r}", size)
         knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
         return cubic.natural_on(x, knots), _resolution(size, [x], [distinct], grows=df is None)
@@ -167,8 +178,10 @@ class SmoothBuilder:
 
         labels = [label]
         if isinstance(multiplier, Factor):
-            labels = [f"{label}[{level}]" for level in multiplier.levels]
-            transform = np.kron(np.eye(multiplier.size), transform)
+            # As in mgcv, the levels of an ordered factor are then differences from the first.
+            first = int(self.has_common_curve and by.type.is_ordered and multiplier.size > 1)
+            labels = [f"{label}[{level}]" for level in multiplier.levels[first:]]
+            transform = np.kron(np.eye(multiplier.size)[:, first:], transform)
         width = len(rotation)
         smooths = tuple(
             Smooth(name, i * width, rotation, penalties, units, None if lam is None else lam / units, df, constraints)
@@ -177,23 +190,6 @@ class SmoothBuilder:
         names = tuple(name + suffix for name in labels for suffix in numbered(width))
         bases += () if multiplier is None else (multiplier,)
         return Term(label, (self.call,), bases, transform, names, smooths, resolution)
-
-    def _random(self, xs: list[Variable], lam: Array | None) -> Term:
-        """An independent normal effect for each level, or each combination; numbers make it a slope."""
-        label = self.call.text
-        if lam is not None and not lam.all():
-            raise FormulaError("without a penalty, a random effect is a fixed one. Write the factor by itself.")
-        bases = tuple(factor(x, random=True) if x.is_factor() else Numeric((x.node,)) for x in xs)
-        factors = [basis for basis in bases if isinstance(basis, Factor)]
-        if not factors:
-            raise DataError(f"a random effect needs a factor. For numbered groups, write factor({xs[0].node.text}).")
-        check_memory(50 * prod(basis.size for basis in factors), f"{label}, with all its levels,")
-        cells = [""]
-        for basis in factors:
-            cells = [f"{cell}:{level}" if cell else str(level) for level in basis.levels for cell in cells]
-        smooth = Smooth(label, 0, None, np.ones((1, len(cells))), np.ones(1), lam)
-        transform = product_transform(bases, [None] * len(bases))
-        return Term(label, (self.call,), bases, transform, tuple(f"{label}[{cell}]" for cell in cells), (smooth,))
 
 
 def _variables(args: tuple[Any, ...]) -> list[Variable]:
@@ -221,6 +217,14 @@ def _distinct(x: Variable) -> Array:
     if len(distinct) == 1:
         raise constant_error(x)
     return distinct
+
+
+def _first_size(distinct: Array) -> int:
+    """A few even steps each get a knot. Between uneven ones, a spline through noisy means would swing wildly."""
+    if len(distinct) > _FEW_VALUES:
+        return FIRST_KNOTS
+    gaps = np.diff(distinct)
+    return len(distinct) if gaps.max() < 3 * gaps.min() else SAFE_KNOTS
 
 
 def _resolution(size: int, xs: list[Variable], distincts: list[Array], grows: bool = False) -> Resolution:

@@ -14,7 +14,7 @@ from gamlite.design.blocks import Storage, dense_block
 from gamlite.design.rows import DesignRows
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, names_in
-from gamlite.terms.base import Smooth, Term
+from gamlite.terms.base import Basis, Smooth, Term
 from gamlite.terms.plain import Numeric
 
 INTERCEPT = "Intercept"
@@ -69,6 +69,22 @@ class Spec:
     def variables(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
         return names_in(*(node for term in self.terms for node in term.inputs), *self.offsets)
+
+    @cached_property
+    def has_constant(self) -> bool:
+        """Without an intercept, a factor's dummies may still add up to one."""
+        return self.intercept or any(
+            not term.smooths and len(term.names) == term.size and all(basis.sums_to_one for basis in term.bases)
+            for term in self.terms
+        )
+
+    @cached_property
+    def terms_with(self) -> dict[Basis, list[Term]]:
+        found: dict[Basis, list[Term]] = {}
+        for term in self.terms:
+            for basis in term.bases:
+                found.setdefault(basis, []).append(term)
+        return found
 
     def smooths(self) -> Iterator[tuple[Term, Smooth, slice]]:
         """Each smooth in the formula's order, with its term and its coefficients."""

@@ -25,6 +25,7 @@ class Spline(Basis):
     """Combinations of B-splines, the columns of `transform`. A `cyclic` one wraps its variable round."""
 
     storage: ClassVar[Storage] = Storage.QUADS
+    sums_to_one: ClassVar[bool] = True
     bsplines: BSplines
     transform: Array
     cyclic: bool = False

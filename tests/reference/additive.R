@@ -16,12 +16,17 @@ fit <- function(formula, family = "gaussian", link = NULL, weights = NULL, crite
   do.call(gam, list(for_mgcv(formula), mgcv_family(family, link), quote(d), weights = if (!is.null(weights)) d[[weights]],
                     method = if (criterion == "GCV") "GCV.Cp" else "REML", select = select, control = tight, ...))
 }
+# gamlite's AIC has glm's likelihood in every fit. mgcv's takes another estimate of these families' dispersion.
+glm_aic <- function(m) {
+  plain <- switch(m$family$family, Gamma = Gamma(), inverse.gaussian = inverse.gaussian(), return(AIC(m)))
+  plain$aic(m$y, 1, fitted(m), m$prior.weights, deviance(m)) + 2 * (attr(logLik(m), "df") - 1)
+}
 case <- function(formula, ..., r_formula = formula, r_arguments = list()) {
   m <- do.call(fit, c(list(r_formula, ...), r_arguments))
   p <- predict(m, d[rows, ], se.fit = TRUE)
   scales <- unlist(lapply(m$smooth, function(smooth) smooth$S.scale))
   answers <- list(eta = as.vector(p$fit), se = as.vector(p$se.fit), smooths = unname(summary(m)$s.table), dispersion = m$sig2,
-                  deviance = deviance(m), aic = AIC(m), lam = if (length(scales) == length(m$sp)) I(unname(m$sp / scales)),
+                  deviance = deviance(m), aic = glm_aic(m), lam = if (length(scales) == length(m$sp)) I(unname(m$sp / scales)),
                   theta = if (!is.null(m$family$getTheta)) m$family$getTheta(TRUE))
   c(list(formula = formula, arguments = list(...)), lapply(Filter(Negate(is.null), answers), signif, 7))
 }
@@ -43,6 +48,8 @@ cases <- list(
   re_crossed = case("y ~ s(x, k=10) + s(site, bs='re') + s(g, bs='re') + s(g, h, bs='re')"),
   re_cells = case("y ~ s(x, k=10) + s(site, h, bs='re')"),
   re_slopes = case("y ~ s(x, k=10) + s(site, bs='re') + s(u, g, bs='re')"),
+  re_by = case("y ~ h + s(x, k=10) + s(site, bs='re', by=h)"),
+  re_and_cyclic = case("y ~ s(hour, bs='cc') + s(site, bs='re') + s(g, bs='re') + x"),
   re_binary = case("hit ~ s(x, k=10) + s(site, bs='re')", family = "binomial"),
   te = case("y ~ te(x, z) + u"),
   te_mixed = case("y ~ te(x, hour, bs=c('ps', 'cc'), k=c(7, 5))"),
@@ -115,4 +122,8 @@ thinned <- lapply(c("y ~ s(x, bs='tp')", "y ~ s(x, z)"), function(formula) {
 p <- predict(fit("y ~ g + s(x, k=8, by=g) + s(z, k=6, by=u) + te(hour, w)"), d[rows, ], type = "terms", se.fit = TRUE)
 terms <- lapply(p[c("fit", "se.fit")], function(values) signif(unname(cbind(rowSums(values[, 2:4]), values[, 5:6])), 7))
 
-write_answers("additive", c(cases, list(anova = tables, concurvity = concurvities, thinned = thinned, terms = terms)), "mgcv")
+d$g <- as.ordered(d$g)
+differences <- list(formula = "y ~ g + s(x, k=8) + s(x, k=8, by=g)")
+differences <- c(differences, with(fit(differences$formula), list(eta = signif(unname(fitted.values[rows]), 7), edf = sum(edf))))
+
+write_answers("additive", c(cases, list(ordered = differences, anova = tables, concurvity = concurvities, thinned = thinned, terms = terms)), "mgcv")

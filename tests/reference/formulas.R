@@ -55,7 +55,7 @@ expressions <- c(
   "-x^2", "2^-x * 3", "2^x^z", "-2^2 + x", "x - z - u", "x / z / 2", "x / z * 2", "-hour %% 5", "hour %% -5", "-hour %/% 5",
   "2 * hour %% 5", "hour^2 %% 7", "!x > 0.5", "!x > 0.5 & z > 0.5", "x > 0.5 | z > 0.5 & u > 0", "(x > 0.5) + (z > 0.5)",
   "(x > 0.5) * u", "-(x > 0.5)", "hour %in% 3:9", "hour %in% -1:2", "hour %in% (2 * 1:3)", "!hour %in% c(1, 2)",
-  "g %in% c('a', 'c')", "g != 'a'", "hour == 3L", "1e-2 * x + .5", "x * pi + T", "hour^15",
+  "g %in% c('a', 'c')", "g != 'a'", "hour == 3L", "1e-2 * x + .5", "x * pi + TRUE", "hour^15",
   "log(x)", "log(x, 2)", "log(x, base = 10)", "log2(x) + log10(z) + log1p(x) + expm1(z)", "sqrt(x) + exp(z) + abs(u)",
   "sin(x) + cos(z) + tan(x) + atan2(u, x) + tanh(u)", "floor(u) + ceiling(u) * 2 + trunc(u) * 4 + sign(u) * 8",
   "round(hour / 2)", "round(u, 2)", "plogis(u) + qlogis(x) + pnorm(u) + qnorm(z) + lgamma(skewed)",

@@ -17,8 +17,13 @@ statistics <- function(m) {
   added <- suppressWarnings(anova(m, test = test))
   dropped <- drop1(m, test = test)
   at <- function(values) unname(values[rows])
-  # logLik does not know that Tweedie's AIC counts the dispersion.
-  information <- c(logLik(m), AIC(m), BIC(m)) + grepl("Tweedie", family(m)$family) * c(1, 0, log(nobs(m)) - 2)
+  information <- c(logLik(m), AIC(m), BIC(m))
+  if (grepl("Tweedie", family(m)$family)) {
+    # At the best dispersion, which counts as a parameter.
+    likelihood <- function(phi) sum(m$prior.weights * mapply(function(y, mu) mgcv::ldTweedie(y, mu, 1.5, phi)[1], m$y, fitted(m)))
+    best <- optimize(likelihood, c(0.5, 5), maximum = TRUE, tol = 1e-9)$objective
+    information <- c(best, -2 * best + c(2, log(nobs(m))) * (m$rank + 1))
+  }
   list(
     coefficients = unname(coef(s)), scalars = c(nobs(m), df.residual(m), deviance(m), m$null.deviance, s$dispersion),
     information = information, theta = m$theta, link = unname(cbind(p$fit, p$se.fit)),

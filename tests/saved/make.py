@@ -69,9 +69,9 @@ def _parquet(d, folder=tempfile.TemporaryDirectory()):  # noqa: B008  (it must o
     return gl.gam("count ~ s(x, k=5) + g + factor(k)", path, family="poisson")
 
 
-def _aliased(d):
+def _quietly(function, *args, **arguments):
     with warnings.catch_warnings(action="ignore", category=gl.GamliteWarning):
-        return gl.lm("y ~ x + I(2 * x) + z", d)
+        return function(*args, **arguments)
 
 
 LINEAR = "y ~ poly(x, 3) + z + g"
@@ -81,7 +81,9 @@ FITS = {
     "lm_expressions": lambda d: gl.lm(
         "log(size) ~ softened(x, 1.5) + cut(z, c(-Inf, 0.5, Inf)) + I(g %in% c('east', 'north')) + scale(w)", d, env=ENV
     ),
-    "lm_aliased": _aliased,
+    "lm_aliased": lambda d: _quietly(gl.lm, "y ~ x + I(2 * x) + z", d),
+    "lm_without_margin": lambda d: gl.lm("y ~ z:x + x", d),
+    "separated": lambda d: _quietly(gl.glm, "I(win * (g != 'east')) ~ g + x", d, family="binomial"),
     "robust": lambda d: gl.gam("y ~ s(x, k=5) + g", d).robust("HC3"),
     "binomial": lambda d: gl.glm("cbind(count, k) ~ x + g", d, family="binomial", link="probit"),
     "quasibinomial": lambda d: gl.glm("win ~ x", d, family="quasibinomial"),

@@ -1,0 +1,71 @@
+"""`s(g, bs="re")`: an independent normal effect for each level, or for each combination of levels."""
+
+from math import prod
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import Table
+from gamlite.errors import DataError, FormulaError
+from gamlite.formula.syntax import Call
+from gamlite.formula.variable import Variable
+from gamlite.runtime import total
+from gamlite.settings import check_memory
+from gamlite.terms.base import Basis, Smooth, Term, product_transform
+from gamlite.terms.penalised import raw_sums
+from gamlite.terms.plain import Factor, Numeric, factor
+
+
+def random_effect(call: Call, xs: list[Variable], by: Variable | None, lam: Array | None) -> Term:
+    """Numbers among the variables make it a slope. Each level of a factor `by` has a variance of its own."""
+    label = call.text
+    if lam is not None and not lam.all():
+        raise FormulaError("without a penalty, a random effect is a fixed one. Write the factor by itself.")
+    bases: list[Basis] = [factor(x, random=True) if x.is_factor() else Numeric((x.node,)) for x in xs]
+    factors = [basis for basis in bases if isinstance(basis, Factor)]
+    if not factors:
+        raise DataError(f"a random effect needs a factor. For numbered groups, write factor({xs[0].node.text}).")
+    labels = [label]
+    if by is not None:
+        bases.append(multiplier := factor(by) if by.is_factor() else Numeric((by.node,)))
+        if isinstance(multiplier, Factor):
+            labels = [f"{label}[{level}]" for level in multiplier.levels]
+    check_memory((50 + len(labels)) * prod(basis.size for basis in bases), f"{label}, with all its levels,")
+    cells = [""]
+    for basis in factors:
+        cells = [f"{cell}:{level}" if cell else str(level) for level in basis.levels for cell in cells]
+    penalties = np.ones((1, len(cells)))
+    smooths = tuple(Smooth(name, i * len(cells), None, penalties, np.ones(1), lam) for i, name in enumerate(labels))
+    names = tuple(f"{name}[{cell}]" for name in labels for cell in cells)
+    return Term(label, (call,), tuple(bases), product_transform(tuple(bases), [None] * len(bases)), names, smooths)
+
+
+def unseen_loadings(term: Term, table: Table) -> Array:
+    """What multiplies the effect of a level that the fit never met; and zero in the rows of the others."""
+    loadings, is_seen = np.ones(table.n), np.ones(table.n, bool)
+    for basis in term.bases:
+        (values,) = basis.block(table).entries()[0]
+        if isinstance(basis, Factor):
+            is_seen &= values != 0
+        else:
+            loadings = loadings * values
+    return loadings * ~is_seen
+
+
+def check_replicated(term: Term, source: Source) -> None:
+    """For Gaussian rows of equal weight, an effect for each row is the residual over again."""
+    n = source.census.n
+    is_intercept = all(isinstance(basis, Factor) for basis in term.bases)
+    if not (
+        is_intercept and term.smooths[0].is_estimated and term.size >= n and raw_sums(term.bases, source).max() < 2
+    ):
+        return
+    weights = total(
+        source.map(lambda table: [] if table.weights is None else [table.weights.min(), table.weights.max()])
+    )
+    if len(set(weights)) <= 1:
+        raise DataError(
+            f"{term.label} has only one row for each of its levels, so its variance cannot be told apart from the "
+            "residual one. Leave it out, or group the rows by a variable whose levels repeat."
+        )
