@@ -9,7 +9,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
-_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), *_TIMES)
 
 
 def folder_keys(folder: Path, stored: Collection[str]) -> dict[str, str | None]:
