@@ -8,34 +8,41 @@ from gamlite.datasets import load_dataset
 from gamlite.errors import DataError, FormulaError, GamliteWarning
 from gamlite.families.counts import NegativeBinomial
 from gamlite.families.tweedie import Tweedie
-from gamlite.fit import Fit, anova
+from gamlite.fits.base import Fit
+from gamlite.fits.inference import anova
+from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.inference.summary import Summary
 from gamlite.profiles import profile
 from gamlite.regression import gam, glm, lm
-from gamlite.results.summary import Summary
 from gamlite.settings import options
-from gamlite.smoothers import loess, smooth_spline
+from gamlite.smoothers.loess import LoessFit, loess
+from gamlite.smoothers.spline import smooth_spline
+from gamlite.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from gamlite.loading import load
     from gamlite.paths.comparison import Comparison, cross_validate
     from gamlite.paths.entries import best_subset, elastic_net, lars, lasso, pcr, pls, ridge, stepwise
+    from gamlite.paths.fits import ShrunkenFit
     from gamlite.paths.path import Path
-    from gamlite.saving.files import load
     from gamlite.signals.nonlinear import NonlinearFit, nls
     from gamlite.signals.peaks import PeakFit, fit_peaks
     from gamlite.signals.wavelets import WaveletFit, wavelet_smooth
 
-__version__ = "0.1.0"
-
 __all__ = [
+    "AdditiveFit",
     "Comparison",
     "DataError",
     "Fit",
     "FormulaError",
     "GamliteWarning",
+    "LoessFit",
     "NegativeBinomial",
     "NonlinearFit",
     "Path",
     "PeakFit",
+    "RegressionFit",
+    "ShrunkenFit",
     "Summary",
     "Tweedie",
     "WaveletFit",
@@ -72,10 +79,11 @@ _LATER = (
     "gamlite.paths.comparison",
     "gamlite.paths.entries",
     "gamlite.paths.path",
-    "gamlite.saving.files",
+    "gamlite.paths.fits",
     "gamlite.signals.nonlinear",
     "gamlite.signals.peaks",
     "gamlite.signals.wavelets",
+    "gamlite.loading",
 )
 
 

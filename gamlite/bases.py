@@ -10,7 +10,7 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.frames import read_rows
 from gamlite.data.source import take_snapshot
-from gamlite.data.table import Table, as_labels
+from gamlite.data.table import Table, as_categorical
 from gamlite.formula import learned
 from gamlite.formula.evaluate import column
 from gamlite.formula.registry import register
@@ -37,7 +37,7 @@ def _learned(
     frame = pd.Series(x).rename("x").to_frame()
     if not state:
         source = take_snapshot(frame, ["x"])
-        state.update(learned=learn(Variable(Name("x", "x"), source), *args, **keywords), types=source.census.types)
+        state.update(learned=learn(Variable(Name("x", "x"), source), *args, **keywords), types=source.summary.types)
     rows = read_rows(frame, ["x"], expected=state["types"])
     return state["learned"], rows.table, slice(None) if rows.kept is None else rows.kept
 
@@ -104,7 +104,7 @@ def cut(
     """R's intervals of `x`. `breaks` is their edges, or how many to make."""
     is_fixed = np.size(breaks) > 1
     node, table, positions = _learned(learned.cut, x, _state, is_fixed, breaks, labels, include_lowest, right)
-    found = as_labels(column(node, table))
+    found = as_categorical(column(node, table))
     codes = np.full(np.size(x), -1)
     codes[positions] = found.codes
     return pd.Categorical.from_codes(codes, list(found.levels))

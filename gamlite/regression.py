@@ -1,18 +1,17 @@
 """`lm`, `glm` and `gam`: thin entries to one engine."""
 
-from dataclasses import replace
 from typing import Any
 
-from gamlite.engine.criteria import CRITERIA
-from gamlite.engine.growth import solve_growing
-from gamlite.engine.problem import Problem
-from gamlite.engine.sweeps import by_sweeps
-from gamlite.errors import FormulaError, IdleArgumentError, check_choice
+from gamlite.errors import FormulaError, IdleArgumentError
 from gamlite.families import as_family
 from gamlite.families.base import Family
-from gamlite.fit import Fit
+from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.fitting.growth import solve_growing
+from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
+from gamlite.fitting.refit import design_for
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.request import Request, read_request
+from gamlite.inference.summary import summarise
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.runtime import computation, muted
@@ -21,7 +20,7 @@ from gamlite.terms.random import check_replicated
 from gamlite.terms.spec import Spec
 
 
-def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> Fit:
+def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> RegressionFit:
     """Fit a linear model by least squares.
 
     Args:
@@ -34,7 +33,7 @@ def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(lm)
-        return fit_terms("Linear model", request, request.recipe(lm), as_family("gaussian"), notes)
+        return RegressionFit(fit_terms("Linear model", request, request.recipe(lm), as_family("gaussian"), notes))
 
 
 def glm(
@@ -45,7 +44,7 @@ def glm(
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
-) -> Fit:
+) -> RegressionFit:
     """Fit a generalised linear model. The first four arguments are those of `lm`.
 
     Args:
@@ -57,7 +56,9 @@ def glm(
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(glm)
-        return fit_terms("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
+        return RegressionFit(
+            fit_terms("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
+        )
 
 
 def gam(
@@ -71,7 +72,7 @@ def gam(
     criterion: str = "REML",
     solver: str = "auto",
     select: bool = False,
-) -> Fit:
+) -> AdditiveFit:
     """Fit a generalised additive model: a `glm` whose formula may hold `s`, `te`, `ti` and `lo` terms.
 
     Args:
@@ -80,62 +81,59 @@ def gam(
         select: Whether each estimated smooth may shrink to nothing, and not just to a line.
     """
     scope, chosen = caller_scope(env), as_family(family, link)
-    check_choice("criterion", criterion, CRITERIA)
-    check_choice("solver", solver, ("auto", "direct", "backfit"))
-    check_choice("select", select, (False, True))
+    options = FitOptions(criterion=criterion, solver=solver, select=select)
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select)
-        return fit_terms("Generalised additive model", request, recipe, chosen, notes)
+        return AdditiveFit(fit_terms("Generalised additive model", request, recipe, chosen, notes, options))
 
 
 def fit_terms(
-    title: str, request: Request, recipe: Recipe, family: Family, notes: list[str], knots: int | None = None
-) -> Fit:
-    """Learn the request's terms and fit them. `knots` is the first size of a basis that grows."""
-    criterion = recipe.arguments.get("criterion", "REML")
-    solver, select = recipe.arguments.get("solver", "auto"), recipe.arguments.get("select", False)
-    learner, response = request.learner(select, knots), request.response(family)
+    title: str,
+    request: Request,
+    recipe: Recipe,
+    family: Family,
+    notes: list[str],
+    options: FitOptions = DEFAULT_OPTIONS,
+) -> Model:
+    """Learn the request's terms and fit them."""
+    learner, response = request.learner(options.select, options.knots), request.response(family)
     spec = learner.spec(request.formula)
-    _check_arguments(spec, recipe)
+    local = [term for term in spec.terms if is_local(term)]
+    if local and options.solver == "direct":
+        raise FormulaError(f"{local[0].label} can only be fitted by backfitting. Leave solver at 'auto'.")
+    if recipe.function is gam:
+        _refuse_idle(spec, recipe, options)
     for term in spec.terms:
-        if term.is_random and family.is_linear:
+        if term.is_random and family.is_least_squares:
             check_replicated(term, request.source)
-    has_local = any(map(is_local, spec.terms))
-    if criterion != "REML" or solver == "backfit" or has_local:
-        spec = replace(spec, eliminate=False)
-    solution = solve_growing(Problem.prepare(spec, response, family, request.source), learner, criterion)
-    if solver == "backfit" and not has_local:
-        solution = by_sweeps(solution)
-    if solver == "backfit" or has_local:
+    solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options)
+    if local or options.solver == "backfit":
         title += ", by backfitting"
     if solution.estimates_smoothness:
-        title += f", smoothness by {criterion}"
-    predictor = SolvedPredictor(solution)
+        title += f", smoothness by {options.criterion}"
     model = Model(
-        title,
-        recipe,
-        request.source,
-        response,
-        solution.family,
-        predictor,
-        solution.deviance,
-        solution.converged,
-        tuple(notes),
+        title=title,
+        recipe=recipe,
+        source=request.source,
+        response=response,
+        family=solution.family,
+        predictor=SolvedPredictor(solution),
+        deviance=solution.deviance,
+        converged=solution.converged,
+        notes=tuple(notes),
+        criterion=options.criterion,
     )
-    fit = Fit(model)
     if request.source.is_temporary:
         # Its statistics are kept, and so outlast the rows.
         with muted():
-            fit.summary()
-    return fit
+            summarise(model)
+    return model
 
 
-def _check_arguments(spec: Spec, recipe: Recipe) -> None:
-    if recipe.arguments.get("solver") == "direct" and (local := next(filter(is_local, spec.terms), None)):
-        raise FormulaError(f"{local.label} can only be fitted by backfitting. Leave solver at 'auto'.")
-    if recipe.function is gam and not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
-        for name, default in (("criterion", "REML"), ("select", False)):
-            if recipe.arguments[name] != default:
+def _refuse_idle(spec: Spec, recipe: Recipe, options: FitOptions) -> None:
+    if not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
+        for name in ("criterion", "select"):
+            if (value := getattr(options, name)) != getattr(DEFAULT_OPTIONS, name):
                 reason = f"{recipe.formula.text!r} has no smooth whose smoothness is estimated"
-                raise IdleArgumentError(f"{name}={recipe.arguments[name]!r} has no effect, as {reason}.", name)
+                raise IdleArgumentError(f"{name}={value!r} has no effect, as {reason}.", name)

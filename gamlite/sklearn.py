@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gamlite.arrays import Array
 from gamlite.data.containers import as_frame, column_names
 from gamlite.data.frames import read_rows, read_weights
-from gamlite.data.table import Column, Labels
+from gamlite.data.table import Categorical, Column
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.binomial import WeightedBinomial
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
 from gamlite.formula.algebra import parse_formula
 from gamlite.formula.scope import Scope
 from gamlite.formula.syntax import names_in, quote
@@ -88,10 +88,10 @@ def _complete_columns(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, 
 
 def _default_term(name: str, values: Column) -> str | None:
     """A constant has no effect to estimate, and two values allow only a line."""
-    distinct = len(pd.unique(values.codes if isinstance(values, Labels) else values))
+    distinct = len(pd.unique(values.codes if isinstance(values, Categorical) else values))
     if distinct == 1:
         return None
-    return quote(name) if isinstance(values, Labels) or distinct == 2 else f"s({quote(name)})"
+    return quote(name) if isinstance(values, Categorical) or distinct == 2 else f"s({quote(name)})"
 
 
 def _predicted(fit: Fit, frame: pd.DataFrame, scale: str) -> Array:

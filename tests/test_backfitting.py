@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gamlite as gl
-from gamlite.engine import backfit
+from gamlite.engine.gauss_seidel import GaussSeidel
+from gamlite.fitting import backfit
+from gamlite.linalg.gram import DenseGram
 
 
 @pytest.mark.parametrize("case", range(5))
@@ -127,3 +129,17 @@ def test_anova_between_a_line_and_two_spans(sim):
 def test_clear_errors(sim, formula, arguments, words):
     with pytest.raises((gl.DataError, gl.FormulaError), match=words):
         gl.gam(formula, sim, **arguments)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_backfitting_inverts_nothing_until_it_has_its_answer(sim, family, monkeypatch):
+    events = []
+
+    def logged(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: events.append(name) or original(*args))
+
+    logged(GaussSeidel, "solve")
+    logged(DenseGram, "factor")
+    gl.gam("I(y > 0) ~ s(x, 4) + s(z, 3)", sim, family=family, solver="backfit")
+    assert len(events) > 2 and events == ["solve"] * (len(events) - 1) + ["factor"]

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gamlite as gl
-from gamlite.results.chisquared import upper_tail
+from gamlite.inference.chisquared import upper_tail
 
 GRID = np.linspace(0.05, 0.95, 19)
 

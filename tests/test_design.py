@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 
-from gamlite.design.blocks import dense_block, indicator_block, product, product_order
-from gamlite.design.bordered import Bordered, assemble, dense
-from gamlite.design.bsplines import BSplines, count_below
-from gamlite.design.rows import DesignRows
+from gamlite.linalg.blocks import dense_block, indicator_block, product, product_order
+from gamlite.linalg.bsplines import BSplines, count_below
+from gamlite.linalg.covariance import DenseCovariance
+from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.rows import DesignRows
 
 KINDS = ("dense", "factor", "cubic", "quintic")
 
@@ -38,13 +39,12 @@ def term(kinds, n, rng):
 
 def assert_acts_as(rows, matrix, rng):
     n, size = matrix.shape
-    head = size - rows.tail
     b, v, weights = rng.normal(size=(2, size)), rng.normal(size=(2, n)), rng.uniform(rng.choice([-1, 0]), 1, n)
     assert_allclose(rows.times(b), b @ matrix.T, atol=1e-11)
     assert_allclose(rows.transpose_times(v), v @ matrix, atol=1e-11)
     assert_allclose(rows.gram(weights) @ np.eye(size), matrix.T * weights @ matrix, atol=1e-11)
     middle = b.T @ b
-    bordered = Bordered(middle[:head, :head], middle[head:, :head], middle.diagonal()[head:])
+    bordered = rows.gram(np.ones(rows.n)).selected(DenseCovariance(middle))
     assert_allclose(rows.quadratic_forms(bordered), np.square(matrix @ b.T).sum(axis=1), atol=1e-9)
 
 
@@ -85,5 +85,5 @@ def test_count_below_is_searchsorted(breaks):
 def test_assembly_is_the_same_dense_or_sparse(rng, size):
     block, expected = rng.normal(size=(2, 3)), np.zeros((size, size))
     expected[:3, :3], expected[4:6, 3:6] = np.eye(3), block
-    found = assemble((size, size), [(slice(0, 3), slice(0, 3), None), (slice(4, 6), slice(3, 6), block)])
-    assert_array_equal(dense(found), expected)
+    found = LinearMap.assemble((size, size), [(slice(0, 3), slice(0, 3), None), (slice(4, 6), slice(3, 6), block)])
+    assert_array_equal(found.dense(), expected)

@@ -29,8 +29,8 @@ def test_link_inverts_its_mean(family):
     link = family.functions
     eta = link.link(MU)
     assert_allclose(family.mean(eta), MU, rtol=1e-13)
-    assert_allclose(link.rest(eta, MU), 1 - MU, rtol=1e-13)
-    assert_allclose(link.slope(eta, MU), slope_of(link.mean, eta), rtol=1e-7)
+    assert_allclose(link.one_minus_mu(eta, MU), 1 - MU, rtol=1e-13)
+    assert_allclose(link.mu_eta(eta, MU), slope_of(link.mean, eta), rtol=1e-7)
 
 
 @every

@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import gamlite as gl
 from gamlite.data import parquet, streamed
-from gamlite.request import read_request
+from gamlite.fitting.request import read_request
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_results_of_a_fit(rows, folder, outside):
 def test_chunks_and_samples_are_those_of_a_snapshot(rows, folder, outside, monkeypatch):
     monkeypatch.setattr(parquet, "FRAME_ROWS", 150)
     here, there = (read_request("y ~ z + g", data, "w", {}).source for data in (rows, outside(folder)))
-    assert there.census == here.census
+    assert there.summary == here.summary
     for chunk in there.map(lambda table: table, 40):
         assert chunk.n <= 40
         assert_array_equal(chunk.columns["y"], here.table.columns["y"][chunk.start : chunk.start + chunk.n])
@@ -293,7 +293,7 @@ def test_frame_that_differs_in_each_pass(rows):
 
 
 def test_anova_sees_a_difference_outside_its_sample(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("gamlite.results.nesting._MOST_ROWS_READ", 10)
+    monkeypatch.setattr("gamlite.inference.nesting._MOST_ROWS_READ", 10)
     small = gl.lm("y ~ 1", write(rows, tmp_path / "a"))
     rows.loc[1, "y"] += 1
     with pytest.raises(gl.DataError, match="different responses"):

@@ -96,9 +96,11 @@ def test_a_lam_off_the_grid_is_fitted(d):
 def test_a_shrunken_fit_claims_no_inference(d):
     fit = gl.lasso(FORMULA, d).best()
     assert list(fit.summary().coefficients) == ["estimate"]
-    for call in (lambda: fit.pvalues, fit.predict_interval, lambda: gl.anova(gl.lm("y ~ offset(z / 4)", d), fit)):
-        with pytest.raises(ValueError, match="claims no"):
-            call()
+    for name in ("pvalues", "predict_interval"):
+        with pytest.raises(AttributeError, match="claims no"):
+            getattr(fit, name)
+    with pytest.raises(ValueError, match="claims no"):
+        gl.anova(gl.lm("y ~ offset(z / 4)", d), fit)
     curve = fit.partial("x")
     assert curve["fit"].notna().all()
     assert curve["se"].isna().all()

@@ -108,25 +108,25 @@ def test_arrays_of_objects_are_not_unpickled(path):
 @pytest.mark.parametrize(
     ("name", "kind", "field", "value"),
     [
-        ("gam", "model.recipe", "function", {"method": "print"}),
-        ("gam", "formula.call", "function", {"function": "print"}),
-        ("gam", "fit", "model", {"record": 0}),
-        ("gam", "fit", "model", {"record": 10**6}),
-        ("gam", "fit", "other", 1),
-        ("gam", "term.bsplines", "degree", 7),
-        ("gam", "term.bsplines", "degree", -1),
-        ("gam", "term.bsplines", "degree", "3"),
+        ("gam", "fit.additive", "predictor", {"record": 0}),
+        ("gam", "fit.additive", "predictor", {"record": 10**6}),
+        ("gam", "fit.additive", "other", 1),
+        ("gam", "call", "is_own", True),
+        ("gam", "basis.spline", "degree", 7),
+        ("gam", "basis.spline", "degree", -1),
+        ("gam", "basis.spline", "degree", "3"),
         ("gam", "basis.factor", "levels", ["north", "east", "süd", "west"]),
         ("gam", "spec", "intercept", False),
         ("gam", "solution", "coefficients", None),
         ("gam", "family.gaussian", "link", "other"),
-        ("gam_random", "spec", "eliminate", False),
+        ("gam_random", "spec", "eliminated", []),
         ("lm_bases", "basis.fourier", "harmonics", 9),
+        ("lm_bases", "basis.fourier", "period", 1.01),
         ("lm", "basis.numeric", "width", 2),
         ("loess_with_rows", "local.window", "degree", 5),
         ("loess", "local.window", "span", {"float": "nan"}),
-        ("lm_with_rows", "data.table", "n", 500),
-        ("lm_with_rows", "data.labels", "levels", ["north"]),
+        ("lm_with_rows", "data.rows", "n", 500),
+        ("lm_with_rows", "column.categorical", "levels", ["north"]),
     ],
 )
 def test_impossible_fields(name, kind, field, value, path):
@@ -136,11 +136,18 @@ def test_impossible_fields(name, kind, field, value, path):
     assert_refused(path)
 
 
+def test_only_a_fitting_function_can_be_named(path):
+    document, pools = opened("gam")
+    fields_of(document, "fit.additive")["call"]["fields"]["method"] = "print"
+    write_archive(path, document, pools)
+    assert_refused(path)
+
+
 def test_unknown_records(path):
     document, pools = opened("gam")
     document["records"][0][0] = "pathlib.Path"
     write_archive(path, document, pools)
-    assert_refused(path, "no kind of record")
+    assert_refused(path, "newer gamlite.*pathlib.Path.*Upgrade")
 
 
 def shapes_in(value):
@@ -180,7 +187,7 @@ def test_no_array_can_be_shorter(name, path):
                     with suppress(ValueError):
                         gl.load(path, env=ENV)
                         accepted.add(f"{kind} {field}")
-    free = {"formula.constant value", "model.recipe env", "model.recipe arguments", "term.resolution edges"}
+    free = {"constant value", "term dimension", "fit.regression call", "fit.shrunken call", "data.outline means"}
     assert accepted <= free | {"basis.spline transform", "predictor.peaks root"}
 
 

@@ -16,11 +16,13 @@ from pandas.testing import assert_frame_equal, assert_index_equal, assert_series
 
 import gamlite as gl
 from gamlite.families.base import Family
+from gamlite.linalg.blocks import Storage, indicator_block
 from gamlite.results.predictor import Predictor
 from gamlite.saving.archive import read_pools
-from gamlite.saving.catalogue import RECORDS
 from gamlite.saving.files import VERSION
+from gamlite.state import KINDS
 from gamlite.terms.base import Basis
+from gamlite.terms.plain import Numeric
 
 SAVED = Path(__file__).parent / "saved"
 MAKE = runpy.run_path(str(SAVED / "make.py"))
@@ -43,6 +45,8 @@ def again(tmp_path):
 
 
 def assert_same_answers(found, expected, tolerance):
+    # Version 1's writer gave an empty table for what a fit lacks.
+    expected = {name: values for name, values in expected.items() if values}
     assert found.keys() >= expected.keys() >= {"predict", "rsquared"}
     for name, values in expected.items():
         assert_allclose(found[name], values, rtol=tolerance, atol=tolerance, err_msg=name)
@@ -80,29 +84,46 @@ def test_files_of_every_version_open(path):
     assert_same_answers(answers(gl.load(path, env=ENV), new, path.stem.endswith("_with_rows")), expected, 1e-7)
 
 
-def test_saved_records_keep_their_fields():
-    then, now = json.loads((SAVED / f"v{VERSION}" / "fields.json").read_text()), MAKE["record_fields"]()
-    changed = sorted(kind for kind in then | now if then.get(kind) != now.get(kind))
-    assert not changed, (
-        f"The saved records {changed} have changed, so older files would not open. Add a migration to MIGRATIONS in "
-        "gamlite/saving/files.py, then run tests/saved/make.py to write the files of the new version."
-    )
+def test_new_files_have_every_key_that_kept_ones_have(tmp_path):
+    for name in FITS:
+        fitted(name).save(tmp_path / f"{name}.gamlite")
+        if name in MAKE["WITH_ROWS"]:
+            fitted(name).save(tmp_path / f"{name}_with_rows.gamlite", rows=True)
+    then = json.loads((SAVED / f"v{VERSION}" / "fields.json").read_text())
+    assert MAKE["record_keys"](tmp_path.iterdir()) == then, "See 'Changing it' in docs/saving.md."
 
 
 def test_every_kind_of_record_is_in_a_kept_file():
-    documents = [json.loads(zipfile.ZipFile(path).read("fit.json")) for path in SAVED.glob(f"v{VERSION}/*.gamlite")]
-    assert {kind for document in documents for kind, _ in document["records"]} == RECORDS.keys()
+    assert MAKE["record_keys"](SAVED.glob(f"v{VERSION}/*.gamlite")).keys() == KINDS.keys()
 
 
 def test_every_fit_family_basis_and_predictor_can_be_saved():
     def kinds(base):
         return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
 
+    assert gl.load  # which imports every kind
     ours = {k for base in (gl.Fit, Family, Basis, Predictor) for k in kinds(base) if k.__module__.startswith("gamlite")}
     # A loess makes its FittedCurve anew.
-    assert {k.__name__ for k in ours - set(RECORDS.values()) if not getattr(k, "__abstractmethods__", ())} == {
-        "FittedCurve"
-    }
+    assert {kind.__name__ for kind in ours - set(KINDS.values()) if not kind.__subclasses__()} == {"FittedCurve"}
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("least", [2, 1000])
+def test_files_do_not_depend_on_the_tuning_of_the_layout(version, least, monkeypatch):
+    monkeypatch.setattr("gamlite.terms.spec._LEAST_ELIMINATED", least)
+    test_files_of_every_version_open(SAVED / version / "gam_random.gamlite")
+
+
+def test_files_do_not_depend_on_how_a_basis_is_stored(monkeypatch):
+    """Compact terms come after dense ones in memory, so this puts the raw columns in another order."""
+
+    def compact(self, table):
+        return indicator_block(np.zeros(table.n), 1, dense(self, table).values[0])
+
+    dense = Numeric.block
+    monkeypatch.setattr(Numeric, "block", compact)
+    monkeypatch.setattr(Numeric, "storage", Storage.SINGLES)
+    test_files_of_every_version_open(SAVED / "v2" / "lm.gamlite")
 
 
 @pytest.mark.parametrize(
@@ -149,7 +170,7 @@ def test_what_needs_rows_says_so(ask, again):
 
 
 def test_a_shrunken_fit_gives_its_own_reason(again):
-    with pytest.raises(ValueError, match="shrunken"):
+    with pytest.raises(AttributeError, match="shrunken"):
         _ = again(fitted("lasso")).loocv
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from gamlite.data import sketch
 from gamlite.data.levels import LevelCounts
 from gamlite.data.source import sorted_quantiles
-from gamlite.data.table import Labels
+from gamlite.data.table import Categorical
 from gamlite.runtime import Parts, total
 
 columns = st.lists(st.floats(-1e300, 1e300) | st.integers(-3, 3).map(float), min_size=1, max_size=300).map(np.array)
@@ -82,7 +82,7 @@ def test_distinct_points_depend_on_no_split_or_order(rng, side):
     ],
 )
 def test_declared_order_survives_unless_contradicted(orders, expected):
-    parts = [LevelCounts.of(Labels(np.arange(len(order)), tuple(order), True), "g", 10) for order in orders]
+    parts = [LevelCounts.of(Categorical(np.arange(len(order)), tuple(order), True), "g", 10) for order in orders]
     assert total(parts).order() == total(parts[::-1]).order() == tuple(expected)
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gamlite as gl
-from gamlite.engine.thresholding import sure_threshold
+from gamlite.signals.thresholding import sure_threshold
 
 TRUTH = pywt.data.demo_signal("Doppler", 1024) * 24
 
@@ -125,7 +125,7 @@ def test_the_plot_of_a_long_signal_keeps_a_spike(rng):
 
 @pytest.mark.parametrize("name", ["params", "bse", "aic", "hatvalues", "predict_interval", "anova", "model_matrix"])
 def test_a_method_without_meaning_says_so(data, name):
-    with pytest.raises(ValueError, match="no meaning for a fit by wavelet_smooth"):
+    with pytest.raises(AttributeError, match="no meaning for a fit by wavelet_smooth"):
         getattr(gl.wavelet_smooth("y ~ t", data), name)()
 
 

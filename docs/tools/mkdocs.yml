@@ -21,7 +21,8 @@ plugins:
           paths: [../..]
           options:
             docstring_section_style: list
-            filters: ["!^_"]
+            docstring_style: numpy
+            filters: ["!^_", "!^(kind|state|restore)$"]
             heading_level: 3
             line_length: 100
             members_order: source

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from gamlite.arrays import Array
-from gamlite.data.table import BOOLEAN, NUMBER, TEXT, Column, ColumnType, Labels
+from gamlite.data.table import BOOLEAN, NUMBER, TEXT, Categorical, Column, ColumnType
 from gamlite.errors import DataError
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
@@ -142,7 +142,7 @@ def read_labels(name: str, series: pd.Series) -> Reading:
 
 def _labels(codes: Array, levels: list[Any], declared: bool) -> Reading:
     missing = codes < 0
-    labels = Labels(codes.astype(np.int32), tuple(map(plain_level, levels)), declared)
+    labels = Categorical(codes.astype(np.int32), tuple(map(plain_level, levels)), declared)
     return Reading(labels, missing if missing.any() else None, TEXT)
 
 

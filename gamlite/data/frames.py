@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
 from gamlite.data.containers import column_names
 from gamlite.data.layout import check_last_row, no_such_column, warn_of_shifted_columns
-from gamlite.data.table import NUMBER, ColumnType, Labels, Table
+from gamlite.data.table import NUMBER, Categorical, ColumnType, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError
 
@@ -19,7 +19,7 @@ from gamlite.errors import DataError
 _WIDE = 24
 
 
-class Rows(NamedTuple):
+class CleanRows(NamedTuple):
     """The usable rows of a frame. `kept` has their positions, or is None if all are usable."""
 
     table: Table
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
 def read_rows(
     frame: pd.DataFrame, names: Sequence[str], weights: Any = None, expected: Mapping[str, ColumnType] | None = None
-) -> Rows:
+) -> CleanRows:
     """Copy the named columns, without the rows that lack a value or have no weight.
 
     `expected` has the types that a fit met, which new rows must match.
@@ -49,7 +49,7 @@ def read_rows(
     return rows
 
 
-def _usable(frame: pd.DataFrame, readings: dict[str, Reading], weights: Any) -> Rows:
+def _usable(frame: pd.DataFrame, readings: dict[str, Reading], weights: Any) -> CleanRows:
     gaps = {name: reading.missing for name, reading in readings.items() if reading.missing is not None}
     prior = None if weights is None else read_weights(frame, weights)
     if prior is not None and (unknown := np.isnan(prior)).any():
@@ -58,13 +58,13 @@ def _usable(frame: pd.DataFrame, readings: dict[str, Reading], weights: Any) -> 
     table = Table({name: reading.values for name, reading in readings.items()}, len(frame), prior)
     types = {name: reading.type for name, reading in readings.items()}
     if not gaps and (prior is None or prior.all()):
-        return Rows(table, types, None, {}, 0)
+        return CleanRows(table, types, None, {}, 0)
     complete = np.ones(table.n, bool)
     for gap in gaps.values():
         complete &= ~gap
     kept = np.flatnonzero(complete if prior is None else complete & (prior > 0))
     missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-    return Rows(table[kept], types, kept, missing, int(complete.sum()) - len(kept))
+    return CleanRows(table[kept], types, kept, missing, int(complete.sum()) - len(kept))
 
 
 def _read_columns(frame: pd.DataFrame, names: Sequence[str], expected: Mapping[str, ColumnType]) -> dict[str, Reading]:
@@ -112,7 +112,7 @@ def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
     if not len(values) or (missing is not None and missing.all()):
         return Reading(np.zeros(len(values)), missing, expected)
     if {found.kind, expected.kind} <= {"number", "boolean", "text"}:
-        if isinstance(values, Labels):
+        if isinstance(values, Categorical):
             raise DataError(why_not_numbers(name, list(values.levels)))
         return Reading(values.astype(float), missing, expected)
     remedy = {
@@ -131,7 +131,7 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
         values, missing, _ = _read_columns(frame, [weights], {weights: NUMBER})[weights]
     else:
         values, missing, _ = _read_as("weights", _aligned(weights, frame.index), NUMBER)
-    assert not isinstance(values, Labels)
+    assert not isinstance(values, Categorical)
     if missing is not None:
         values[missing] = np.nan
     if (negative := values < 0).any():

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gamlite.data.table import Column, as_labels, sorted_levels
+from gamlite.data.table import Column, as_categorical, sorted_levels
 from gamlite.errors import DataError
 
 # Chunks that list their levels in more ways than this follow no order of the user's.
@@ -32,7 +32,7 @@ class LevelCounts:
 
     @classmethod
     def of(cls, values: Column, label: str, most: float) -> "LevelCounts":
-        labels = as_labels(values)
+        labels = as_categorical(values)
         counts = dict(zip(labels.levels, labels.counts().tolist(), strict=True))
         orders = frozenset([labels.levels]) if labels is values and labels.declared else None
         return cls(counts, labels.declared, orders, label, most)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.levels import Levels
-from gamlite.data.source import CHUNK_ROWS, Census, Result, Source
+from gamlite.data.source import CHUNK_ROWS, DataSummary, Result, Source
 from gamlite.data.table import Table
 from gamlite.errors import DataError
+from gamlite.state import Record, State
 
 
 def refuse_without_rows(what: str = "This") -> NoReturn:
@@ -25,8 +28,9 @@ class Outline(Source):
     `means` are those of the parts of terms, by which an effect averages over the other variables.
     """
 
+    kind = "data.outline"
     has_rows: ClassVar[bool] = False
-    census: Census
+    summary: DataSummary
     ranges: dict[str, tuple[float, float]]
     levels: dict[str, dict[Hashable, int]]
     means: dict[str, Array]
@@ -54,3 +58,11 @@ class Outline(Source):
 
     def distinct(self, numbers: Callable[[Table], Array]) -> NoReturn:
         refuse_without_rows()
+
+    def state(self) -> State:
+        return self.summary.state() | {"ranges": self.ranges, "levels": self.levels, "means": self.means}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        ranges, levels = saved.mapping("ranges", tuple), saved.mapping("levels", dict)
+        return cls(DataSummary.restore(saved), ranges, levels, saved.mapping("means", np.ndarray))

@@ -197,7 +197,7 @@ class _Packer(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Source):
-            return SimpleNamespace, (), {"census": value.census}
+            return SimpleNamespace, (), {"summary": value.summary}
         return super().reducer_override(value)
 
 

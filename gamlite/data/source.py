@@ -3,28 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.frames import read_rows
-from gamlite.data.table import ColumnType, Table
+from gamlite.data.table import Categorical, ColumnType, Table
 from gamlite.errors import DataError, listing
 from gamlite.runtime import ordered_map
+from gamlite.state import Record, Saved, State, checked_array, require
 
 Result = TypeVar("Result")
 Prepared = TypeVar("Prepared")
 
 # Applies a function to each prepared chunk, and gives the results in order.
-Sweep = Callable[[Callable[[Prepared], Any]], Iterator[Any]]
+Passes = Callable[[Callable[[Prepared], Any]], Iterator[Any]]
 
 CHUNK_ROWS = 2**15
 
 
 @dataclass(frozen=True)
-class Census:
+class DataSummary:
     """The types of the columns in use, and how many rows were kept and left out."""
 
     types: dict[str, ColumnType]
@@ -32,11 +33,20 @@ class Census:
     incomplete: int = 0
     weightless: int = 0
 
+    def state(self) -> State:
+        columns = tuple({"name": name, **type_.state()} for name, type_ in self.types.items())
+        return {"columns": columns, "n": self.n, "incomplete": self.incomplete, "weightless": self.weightless}
 
-class Source(ABC):
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        types = {column.take("name", str): ColumnType.from_state(column) for column in saved.sections("columns")}
+        return cls(types, saved.take("n", int), saved.take("incomplete", int), saved.take("weightless", int))
+
+
+class Source(Saved, ABC):
     """Complete rows of positive weight."""
 
-    census: Census
+    summary: DataSummary
     has_rows: ClassVar[bool] = True
     most_levels: ClassVar[float] = np.inf
 
@@ -77,7 +87,7 @@ class Source(ABC):
         """What `compute` gives. A source whose passes are dear asks only once for each kind and subject."""
         return compute()
 
-    def sweep(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Sweep[Prepared]:
+    def passes(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Passes[Prepared]:
         """Repeated passes over prepared chunks. `keep` says that memory has room for all of them."""
         return lambda function: self.map(lambda table: function(prepare(table)), rows)
 
@@ -86,9 +96,10 @@ class Source(ABC):
 class Snapshot(Source):
     """A private copy of the columns in use."""
 
+    kind = "data.rows"
     table: Table
     labels: pd.Index
-    census: Census
+    summary: DataSummary
 
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
         return ordered_map(function, self.table.chunks(rows))
@@ -110,11 +121,25 @@ class Snapshot(Source):
         np.not_equal(values[1:], values[:-1], out=is_new[1:])
         return values if is_new.all() else values[is_new]
 
-    def sweep(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Sweep[Prepared]:
+    def passes(self, prepare: Callable[[Table], Prepared], rows: int, keep: bool) -> Passes[Prepared]:
         if not keep:
-            return super().sweep(prepare, rows, keep)
+            return super().passes(prepare, rows, keep)
         prepared = list(self.map(prepare, rows))
         return lambda function: ordered_map(function, prepared)
+
+    def state(self) -> State:
+        rows = {"values": self.table.columns, "weights": self.table.weights, "labels": self.labels}
+        return self.summary.state() | rows
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        summary, columns = DataSummary.restore(saved), saved.mapping("values", object)
+        labels = saved.take("labels", pd.Index)
+        require(len(labels) == summary.n > 0)
+        require(columns.keys() == summary.types.keys(), "the columns disagree")
+        for column in columns.values():
+            checked_array(column.codes if isinstance(column, Categorical) else column, summary.n, kinds="fbi")
+        return cls(Table(columns, summary.n, saved.array("weights", summary.n, optional=True)), labels, summary)
 
 
 def sample_positions(n: int, count: int) -> Array:
@@ -132,7 +157,7 @@ def sorted_quantiles(values: Array, probabilities: Array) -> Array:
 
 def snapshot_of(table: Table, types: dict[str, ColumnType]) -> Snapshot:
     """A source over rows that are already clean."""
-    return Snapshot(table, pd.RangeIndex(table.n), Census(types, table.n))
+    return Snapshot(table, pd.RangeIndex(table.n), DataSummary(types, table.n))
 
 
 def take_snapshot(frame: pd.DataFrame, names: Sequence[str], weights: Any = None) -> Snapshot:
@@ -141,7 +166,7 @@ def take_snapshot(frame: pd.DataFrame, names: Sequence[str], weights: Any = None
         raise DataError(why_no_rows(len(frame), rows.missing))
     incomplete = len(frame) - rows.table.n - rows.weightless
     labels = frame.index if rows.kept is None else frame.index[rows.kept]
-    return Snapshot(rows.table, labels, Census(rows.types, rows.table.n, incomplete, rows.weightless))
+    return Snapshot(rows.table, labels, DataSummary(rows.types, rows.table.n, incomplete, rows.weightless))
 
 
 def why_no_rows(n: int, missing: dict[str, int]) -> str:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data import sketch
-from gamlite.data.census import MOST_LEVELS, checksums, read_at, take_census
-from gamlite.data.source import CHUNK_ROWS, Census, Result, Source, sample_positions, why_no_rows
+from gamlite.data.source import CHUNK_ROWS, DataSummary, Result, Source, sample_positions, why_no_rows
 from gamlite.data.store import Store
-from gamlite.data.table import Column, Labels, Table, joined
+from gamlite.data.table import Categorical, Column, Table, joined
+from gamlite.data.tally import MOST_LEVELS, checksums, read_at, take_tally
 from gamlite.errors import DataError
 from gamlite.runtime import Parts, add, total
 
@@ -26,7 +26,7 @@ Merge = Callable[[list[Any], list[Any]], list[Any]]
 
 
 class Piece(NamedTuple):
-    """As the census found it. `start` counts the fitted rows before it; `picks` are those that a sample wants."""
+    """As the first pass found it. `start` counts the fitted rows before it; `picks` are those that a sample wants."""
 
     place: str
     start: int
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class PieceReader:
     """Turns a piece's frames into tables, in which every factor has the levels of the whole source."""
 
     names: tuple[str, ...]
@@ -64,13 +64,15 @@ class Reader:
             start += rows.table.n
 
     def _recoded(self, name: str, values: Column) -> Column:
-        if not isinstance(values, Labels):
+        if not isinstance(values, Categorical):
             return values
         levels, declared = self.levels[name]
         if values.levels == levels:
-            return Labels(values.codes, levels, declared)
+            return Categorical(values.codes, levels, declared)
         positions = {level: position for position, level in enumerate(levels)}
-        return Labels(np.array([positions[level] for level in values.levels], np.int32)[values.codes], levels, declared)
+        return Categorical(
+            np.array([positions[level] for level in values.levels], np.int32)[values.codes], levels, declared
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +81,9 @@ class Streamed(Source):
 
     most_levels: ClassVar[float] = MOST_LEVELS
     store: Store
-    reader: Reader
+    reader: PieceReader
     pieces: tuple[Piece, ...]
-    census: Census
+    summary: DataSummary
     gaps: frozenset[str]
     known: dict[tuple[str, Hashable], Any] = field(default_factory=dict)
 
@@ -117,7 +119,7 @@ class Streamed(Source):
         return first.append(rest)
 
     def sample(self, most: int) -> Table:
-        most = min(most, self.census.n)
+        most = min(most, self.summary.n)
         if most * len(self.reader.names) > _MOST_CELLS_KEPT:
             return self._sample(most)
         return self.recall("sample", most, partial(self._sample, most))
@@ -132,7 +134,7 @@ class Streamed(Source):
         return total(self._pass(lambda table, _: [function(numbers(table))], summed=True))
 
     def _sample(self, most: int) -> Table:
-        positions = sample_positions(self.census.n, most)
+        positions = sample_positions(self.summary.n, most)
         picks = np.split(positions, positions.searchsorted([piece.start for piece in self.pieces[1:]]))
         pieces = {i: self.pieces[i]._replace(picks=own) for i, own in enumerate(picks) if len(own)}
         return joined(list(self._pass(lambda table, _: [table], pieces=pieces)))
@@ -163,8 +165,8 @@ def _with_weights(names: Sequence[str], weights: str | None) -> list[str]:
 
 
 def stream(store: Store, names: Sequence[str], weights: str | None, sketched: Collection[str] = ()) -> Streamed:
-    """The complete rows of a store with the columns in use. The census also finds the values of `sketched`."""
-    tally = take_census(store, names, weights, sketched)
+    """The complete rows of a store with the columns in use. The first pass also finds the values of `sketched`."""
+    tally = take_tally(store, names, weights, sketched)
     rows, n, weightless, missing = tally.counts
     if not n:
         raise DataError(why_no_rows(rows, missing))
@@ -180,5 +182,5 @@ def stream(store: Store, names: Sequence[str], weights: str | None, sketched: Co
             known["distinct", column.name] = column.sketch.distinct()
     starts = accumulate((int(sums[:, 0].sum()) for sums in tally.checksums), initial=0)
     pieces = tuple(map(Piece, store.places(), starts, tally.checksums))
-    census = Census({column.name: column.type for column in tally.columns}, n, rows - n - weightless, weightless)
-    return Streamed(store, Reader(tuple(names), weights, levels), pieces, census, frozenset(missing), known)
+    summary = DataSummary({column.name: column.type for column in tally.columns}, n, rows - n - weightless, weightless)
+    return Streamed(store, PieceReader(tuple(names), weights, levels), pieces, summary, frozenset(missing), known)

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
+from gamlite.state import Record, Saved, State, require
 
 _TICKS_PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 # Counts of ticks up to this come back exactly from a float64 count of days.
@@ -16,9 +17,10 @@ _MOST_TICKS = 2.0**50
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Categorical(Saved):
     """A column of levels. `declared` says that the user asked for a factor, and that its order is theirs."""
 
+    kind = "column.categorical"
     codes: Array
     levels: tuple[Hashable, ...]
     declared: bool = False
@@ -26,8 +28,8 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | Array) -> "Labels":
-        return Labels(self.codes[rows], self.levels, self.declared)
+    def __getitem__(self, rows: slice | Array) -> "Categorical":
+        return Categorical(self.codes[rows], self.levels, self.declared)
 
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.levels))
@@ -35,9 +37,18 @@ class Labels:
     def objects(self) -> Array:
         return np.fromiter(self.levels, object, len(self.levels))[self.codes]
 
+    def state(self) -> State:
+        return {"codes": self.codes, "levels": self.levels, "declared": self.declared}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        codes, levels = saved.array("codes", None, kinds="i"), saved.many("levels", Hashable)
+        require(((codes >= 0) & (codes < len(levels))).all(), "a code has no level")
+        return cls(codes, levels, saved.take("declared", bool))
+
 
 # Numbers, dates and durations are float64; booleans are bool.
-Column = Array | Labels
+Column = Array | Categorical
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,15 @@ class ColumnType:
             return pd.TimedeltaIndex(_ticks(values, unit).astype(f"timedelta64[{unit}]"))
         dates = pd.DatetimeIndex(_ticks(values, "ms").astype("datetime64[ms]"))
         return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+
+    def state(self) -> State:
+        return {"holds": self.kind, "zone": self.zone, "is_ordered": self.is_ordered}
+
+    @classmethod
+    def from_state(cls, saved: Record) -> Self:
+        holds = saved.take("holds", str)
+        require(holds in ("number", "boolean", "text", "date", "duration"), "a column has an unknown type")
+        return cls(holds, saved.take("zone", str, None), saved.take("is_ordered", bool))
 
 
 def _ticks(days: Array, unit: str) -> Array:
@@ -113,7 +133,7 @@ def joined(tables: list[Table]) -> Table:
     """Rows of one source, end to end."""
 
     def join(parts: list[Any]) -> Any:
-        if isinstance(parts[0], Labels):
+        if isinstance(parts[0], Categorical):
             return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
         return None if parts[0] is None else np.concatenate(parts)
 
@@ -127,12 +147,12 @@ def sorted_levels(levels: Collection[Any]) -> tuple[Hashable, ...]:
     return (*sorted(level for level in levels if not isinstance(level, str)), *texts)
 
 
-def as_labels(column: Column) -> Labels:
+def as_categorical(column: Column) -> Categorical:
     """Any column as levels. Whole numbers become ints, so that they print as they were typed."""
-    if isinstance(column, Labels):
+    if isinstance(column, Categorical):
         return column
     if column.dtype == bool:
-        return Labels(column.astype(np.int32), (False, True), declared=True)
+        return Categorical(column.astype(np.int32), (False, True), declared=True)
     codes, values = pd.factorize(column, sort=True)
     levels = tuple(int(value) if value.is_integer() else value for value in values.tolist())
-    return Labels(codes.astype(np.int32), levels, declared=True)
+    return Categorical(codes.astype(np.int32), levels, declared=True)

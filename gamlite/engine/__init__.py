@@ -1,1 +1,1 @@
-"""The IRLS loop, the penalised solve and the choice of smoothness."""
+"""Penalised likelihood on columns and penalties, with no knowledge of terms, families or links."""

@@ -1,6 +1,6 @@
-"""Working coordinates: the engine's own parametrisation of a Spec.
+"""Working coordinates: the engine's own parametrisation of a model. docs/architecture.md explains all three.
 
-In it every penalty is diagonal, no column is aliased, and X'WX is well conditioned. A column that is nearly
+In them every penalty is diagonal, no column is aliased, and X'WX is well conditioned. A column that is nearly
 determined by earlier ones is replaced by what is left of it, computed row by row as an *extra* dense column.
 """
 
@@ -9,24 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.design.bordered import Bordered, Matrix, assemble, on_head
-from gamlite.design.rows import DesignRows
-from gamlite.terms.spec import Spec
+from gamlite.linalg.gram import Gram
+from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.rows import DesignRows
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """The matrices act on the head of a vector. A tail is the same in all coordinates.
+    """`to_raw` maps working coefficients to those of the extra and raw columns, and `to_user` to the model matrix's.
 
-    `extra` has the raw weights of each extra column, `to_raw` maps working coefficients to the extra and
-    raw columns, and `to_user` to the model matrix's. `kept` has each working coefficient's own place among
-    the user's. Each row of `aliases` is a combination of raw columns that is within 1 of zero on the
-    fitted rows, by a wide margin.
+    `extra` has the raw weights of each extra column. `kept` has each working coefficient's own place among the
+    user's. Each row of `aliases` is a combination of raw columns that is within 1 of zero on the fitted rows, by a
+    wide margin. Eliminated terms are the same in all coordinates, and have no columns in `extra` or `aliases`.
     """
 
     extra: Array
-    to_raw: Matrix
-    to_user: Matrix
+    to_raw: LinearMap
+    to_user: LinearMap
     kept: Array
     aliases: Array
 
@@ -38,18 +37,37 @@ class Coordinates:
         return rows.extended(self.extra)
 
     def raw(self, coefficients: Array) -> Array:
-        return on_head(self.to_raw, coefficients)
+        return self.to_raw @ coefficients
 
     def user(self, coefficients: Array) -> Array:
-        return on_head(self.to_user, coefficients)
+        return self.to_user @ coefficients
 
     def gather(self, raw_sums: Array) -> Array:
         """X'v in working coordinates, from the same for the extra and raw columns."""
-        return on_head(self.to_raw.T, raw_sums)
+        return self.to_raw.T @ raw_sums
 
-    def raw_matrix(self, matrix: Bordered) -> Bordered:
+    def raw_matrix(self, matrix: Gram) -> Gram:
         """A covariance of working coefficients, as one of raw coefficients."""
         return matrix.transformed(self.to_raw.T)
+
+    def raw_block(self, raw_gram: Gram, columns: slice | None = None) -> Array:
+        """Of X'WX for the extra and raw columns, the square of these raw ones: by default all but the eliminated."""
+        count, size = self.extra.shape
+        columns = columns or slice(0, size)
+        return raw_gram.block(slice(count + columns.start, count + columns.stop))
+
+    def without_extra(self, raw: Array) -> Array:
+        """Coefficients of the extra and raw columns, as those of the raw columns alone."""
+        count, size = self.extra.shape
+        plain = raw[count:].copy()
+        plain[:size] += self.extra.T @ raw[:count]
+        return plain
+
+    def converted(self, coefficients: Array, old: "Coordinates") -> Array:
+        """The same fit's coefficients, from other coordinates that keep the same columns."""
+        new_map, old_map = self.to_user.dense(), old.to_user.dense()
+        kept = self.kept[: new_map.shape[1]]
+        return LinearMap(np.linalg.solve(new_map[kept], old_map[kept])) @ coefficients
 
     def within(self, columns: slice) -> slice:
         """The working coefficients of a run of the user's."""
@@ -57,28 +75,3 @@ class Coordinates:
             return columns
         start, stop = self.kept.searchsorted((columns.start, columns.stop))
         return slice(int(start), int(stop))
-
-
-def first_coordinates(spec: Spec) -> Coordinates:
-    """The user's coefficients, with each smooth's turned to the eigenvectors of its penalties."""
-    layout = spec.layout
-    constant = [(slice(0, 1), slice(0, 1), None)] * spec.intercept
-    to_raw: list[tuple[slice, slice, Array | None]] = [*constant]
-    to_user: list[tuple[slice, slice, Array | None]] = [*constant]
-    for term, columns in layout.coefficients.items():
-        if term is spec.tail_term:
-            continue
-        if term.transform is None or not term.smooths or term.is_random:
-            to_raw.append((layout.raw[term], columns, term.transform))
-            to_user.append((columns, columns, None))
-            continue
-        for smooth in term.smooths:
-            own = slice(columns.start + smooth.start, columns.start + smooth.start + smooth.width)
-            transform = term.transform[:, smooth.start : smooth.start + smooth.width]
-            to_raw.append((layout.raw[term], own, transform @ smooth.rotation))
-            to_user.append((own, own, smooth.rotation))
-    raw_size, size = layout.raw_size - layout.tail, layout.size - layout.tail
-    none = np.empty((0, raw_size))
-    return Coordinates(
-        none, assemble((raw_size, size), to_raw), assemble((size, size), to_user), np.arange(layout.size), none
-    )

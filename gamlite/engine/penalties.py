@@ -1,80 +1,117 @@
-"""A model's penalties in working coordinates, and the smoothing parameters that are not estimated."""
+"""The penalty S = Σ lam_j S_j, and its derivatives in ρ = log lam. In working coordinates each S_j is diagonal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.design.bordered import Bordered
 from gamlite.engine.coordinates import Coordinates
-from gamlite.linalg import solve
-from gamlite.terms.base import Smooth, Term
-from gamlite.terms.spec import Spec
+from gamlite.linalg.covariance import Covariance
+from gamlite.linalg.dense import add_diagonal, solve
+from gamlite.linalg.gram import Gram
 
 # Large enough to leave a straight line, and small enough to square.
-_HEAVIEST = 1e100
+HEAVIEST = 1e100
+# From a billionth of the least eigenvalue, Newton's steps at least double lam until they are near the root.
+_MOST_DF_STEPS = 500
+
+
+class Penalty(NamedTuple):
+    """S at one value of the smoothing parameters. `positive` has the entries of its diagonal that are not zero."""
+
+    lam: Array
+    diagonal: Array
+    positive: Array
+
+    def __matmul__(self, vector: Array) -> Array:
+        return self.diagonal * vector
+
+    def roughness(self, coefficients: Array) -> float:
+        """β'Sβ."""
+        return float((self.diagonal * coefficients).dot(coefficients))
+
+    @property
+    def null_dimension(self) -> int:
+        return len(self.diagonal) - len(self.positive)
+
+    @property
+    def log_determinant(self) -> float:
+        """log|S|₊."""
+        return np.add.reduce(np.log(self.positive))
+
+    def edf(self, covariance: Covariance) -> Array:
+        """The diagonal of I - VS."""
+        return 1 - self.diagonal * covariance.diagonal()
+
+    def determinant_derivatives(self, dS: Array, covariance: Covariance) -> tuple[Array, Array]:
+        """The gradient and Hessian in ρ of log|X'WX + S| - log|S|₊, at fixed weights."""
+        shares = dS / np.maximum(self.diagonal, 1e-300)
+        gradient = dS.dot(covariance.diagonal()) - np.add.reduce(shares, 1)
+        return gradient, add_diagonal(shares.dot(shares.T) - covariance.squared_times(dS).dot(dS.T), gradient)
+
+
+class FixedDf(NamedTuple):
+    """The smoothing parameter at `place` must give its own smoother the trace `df` + 1.
+
+    `functions` has the `raw` columns' weights in the constant, the line, and then the curves that have these
+    `eigenvalues`.
+    """
+
+    place: int
+    df: float
+    raw: slice
+    functions: Array
+    eigenvalues: Array
+
+    def lam(self, raw_gram: Array) -> float:
+        """The trace is 2 + Σ e / (e + lam), over the eigenvalues e of the curves' X'WX relative to their penalty."""
+        gram = self.functions.T @ raw_gram @ self.functions
+        curved = gram[2:, 2:] - gram[2:, :2] @ solve(gram[:2, :2], gram[:2, 2:])
+        scales = self.eigenvalues**-0.5
+        values = np.linalg.eigvalsh(curved * scales * scales[:, None], UPLO="U").clip(0)
+        if self.df - 1 >= len(values):
+            return 0.0
+        if self.df == 1:
+            return HEAVIEST
+        # The trace is convex and falling in lam, so Newton's method climbs to the root from below.
+        lam = values[values > 0][0] * 1e-9
+        for _ in range(_MOST_DF_STEPS):
+            shares = values / (values + lam)
+            step = (shares.sum() - (self.df - 1)) / (shares @ (1 - shares))
+            if not step > 1e-11:
+                break
+            lam *= 1 + step
+        return lam
 
 
 @dataclass(frozen=True, eq=False)
 class Penalties:
-    """The penalty is diagonal, `lam @ matrix`. `rows` has each smooth's rows of the matrix."""
+    """Row j of `eigenvalues` is the diagonal of S_j. Its lam is estimated, `given`, or follows from a fixed df."""
 
-    matrix: Array
-    rows: tuple[slice, ...]
+    eigenvalues: Array
     is_estimated: Array
     given: Array
+    fixed_df: tuple[FixedDf, ...] = ()
 
-    @classmethod
-    def of(cls, spec: Spec) -> "Penalties":
-        smooths = list(spec.smooths())
-        count = sum(len(smooth.penalties) for _, smooth, _ in smooths)
-        matrix, is_estimated, given = (np.zeros((count, spec.layout.size)), np.zeros(count, bool), np.ones(count))
-        rows, end = [], 0
-        for _, smooth, columns in smooths:
-            own = slice(end, end + len(smooth.penalties))
-            rows.append(own)
-            end = own.stop
-            matrix[own, columns], is_estimated[own] = smooth.penalties, smooth.is_estimated
-            if smooth.lam is not None:
-                given[own] = np.minimum(smooth.lam, _HEAVIEST)
-        return cls(matrix, tuple(rows), is_estimated, given)
+    def at(self, lam: Array) -> Penalty:
+        diagonal = lam.dot(self.eigenvalues)
+        return Penalty(lam, diagonal, diagonal[diagonal > 0])
+
+    def derivatives(self, lam: Array) -> Array:
+        """dS: for each estimated ρ, a row with the diagonal of S's derivative."""
+        return (lam[:, None] * self.eigenvalues)[self.is_estimated]
 
     def is_free(self) -> Array:
-        return self.given @ self.matrix == 0
+        """Which coefficients have no penalty."""
+        return self.given @ self.eigenvalues == 0
 
     def restricted(self, coordinates: Coordinates) -> "Penalties":
-        return Penalties(self.matrix[:, coordinates.kept], self.rows, self.is_estimated, self.given)
+        return replace(self, eigenvalues=self.eigenvalues[:, coordinates.kept])
 
-    def with_fixed_df(self, lam: Array, spec: Spec, raw_gram: Bordered) -> Array:
+    def with_fixed_df(self, lam: Array, coordinates: Coordinates, raw_gram: Gram) -> Array:
         """`lam`, with that of each smooth of fixed df set for these weights."""
         lam = lam.copy()
-        extra = len(raw_gram.head) + len(raw_gram.tail) - spec.layout.raw_size
-        for (term, smooth, _), rows in zip(spec.smooths(), self.rows, strict=True):
-            if smooth.df is not None and len(smooth.penalties):
-                own = spec.layout.raw[term]
-                lam[rows] = _lam_for_df(term, smooth, raw_gram.head[extra:, extra:][own, own])
+        for fixed in self.fixed_df:
+            lam[fixed.place] = fixed.lam(coordinates.raw_block(raw_gram, fixed.raw))
         return lam
-
-
-def _lam_for_df(term: Term, smooth: Smooth, raw_gram: Array) -> float:
-    """The smoother of the term alone has the trace 2 + Σ e / (e + lam), over its eigenvalues e."""
-    assert term.transform is not None and smooth.rotation is not None and smooth.df is not None
-    # B-splines sum to one, which restores the constant that centring took.
-    columns = np.column_stack([np.ones(term.size), term.transform @ smooth.rotation])
-    gram = columns.T @ raw_gram @ columns
-    curved = gram[2:, 2:] - gram[2:, :2] @ solve(gram[:2, :2], gram[:2, 2:])
-    scales = smooth.penalties[0, 1:] ** -0.5
-    values = np.linalg.eigvalsh(curved * scales * scales[:, None], UPLO="U").clip(0)
-    if smooth.df - 1 >= len(values):
-        return 0.0
-    if smooth.df == 1:
-        return _HEAVIEST
-    # The trace is convex and falling in lam, so Newton's method climbs to the root from below.
-    lam = values[values > 0][0] * 1e-9
-    for _ in range(500):
-        shares = values / (values + lam)
-        step = (shares.sum() - (smooth.df - 1)) / (shares @ (1 - shares))
-        if not step > 1e-11:
-            break
-        lam *= 1 + step
-    return lam

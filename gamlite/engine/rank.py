@@ -2,7 +2,7 @@
 
 X'WX squares the condition number, so it cannot tell a nearly aliased column from an aliased one. Such a column
 is replaced by its residual on the earlier ones, computed from the rows, and X'WX is formed again. This
-repeats until each column is either sound or shown to be nothing, which gives the accuracy of a QR.
+repeats until each column is either sound or shown to be aliased, which gives the accuracy of a QR.
 Only unpenalised columns matter: a penalty identifies the others.
 """
 
@@ -11,29 +11,45 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from scipy import sparse
 
 from gamlite.arrays import EPSILON, Array
-from gamlite.design.bordered import Matrix, dense
 from gamlite.engine.coordinates import Coordinates
-from gamlite.engine.problem import Problem, Survey
-from gamlite.errors import DataError, counted, listing
-from gamlite.linalg import cholesky, row_squares, triangular_inverse
-from gamlite.runtime import warn
-from gamlite.terms.spec import INTERCEPT, Spec
+from gamlite.engine.objective import InitialPass
+from gamlite.engine.problem import Problem
+from gamlite.linalg.dense import cholesky, row_squares, triangular_inverse
 
 # A column is aliased if this share of its centred length is all that earlier columns leave of it.
-TOLERANCE = 1e-11
+_TOLERANCE = 1e-11
 # The most by which a sound column may magnify rounding errors in X'WX.
-MOST_GROWTH = 1e7
+SOUND_INFLATION = 1e7
+# Each round resolves several more digits of a chain of columns, so this many is never reached.
 _MOST_ROUNDS = 12
+# Columns are orthogonalised in panels of this many, so that most of the work is in BLAS.
 _PANEL = 64
-# A sum of squares below this has lost digits to underflow, or soon will.
-_LEAST_SQUARE = 1e-280
-_SMOOTH_PART = "the unpenalised part of "
 
 
-class Sifted(NamedTuple):
+class Alias(NamedTuple):
+    """A column that was left out, and those that determine it, by their places among the user's coefficients."""
+
+    place: int
+    causes: Array
+
+
+class Identified(NamedTuple):
+    """Coordinates without aliased or ill-conditioned columns, and the initial pass in them."""
+
+    coordinates: Coordinates
+    initial: InitialPass
+    aliases: tuple[Alias, ...] = ()
+
+    def resolves_extra_columns(self) -> bool:
+        """Whether each is more than the rounding of the raw columns that it is made from."""
+        extra = self.coordinates.extra
+        lengths = np.sqrt(self.initial.model.raw_gram.diagonal()[: sum(extra.shape)])
+        return bool((lengths[: len(extra)] > _TOLERANCE * np.abs(extra) @ lengths[len(extra) :]).all())
+
+
+class _Orthogonalised(NamedTuple):
     """Column j of `combinations` leaves the residual of column j on the sound columns before it."""
 
     is_sound: Array
@@ -50,43 +66,42 @@ class _Columns:
     centred: Array
 
 
-def identify(problem: Problem, first: Coordinates, is_free: Array) -> tuple[Coordinates, Survey]:
-    """Coordinates without aliased or ill-conditioned columns, and the survey in them."""
-    survey = problem.survey(first)
-    _check_magnitudes(problem, survey)
-    free = np.flatnonzero(is_free)
-    gram, lengths = _free_gram(first, survey, free)
+def identify(problem: Problem, initial: InitialPass) -> Identified:
+    """`initial` is the pass in the problem's own coordinates."""
+    objective, first = problem.objective, problem.coordinates
+    free = np.flatnonzero(problem.penalties.is_free())
+    gram, lengths = _free_gram(first, initial, free)
     if _all_sound(gram, lengths):
-        return first, survey
+        return Identified(first, initial)
 
-    raw_gram = survey.quadratic.raw_gram.head
-    along_constant = (raw_gram[0] @ first.to_raw)[free] ** 2 / raw_gram[0, 0] * problem.spec.intercept
+    with_constant = initial.model.raw_gram.columns(slice(0, 1))[:, 0]
+    total_weight = with_constant[0]
+    along_constant = first.gather(with_constant)[free] ** 2 / total_weight * objective.has_intercept
     columns = _Columns(free, lengths, np.sqrt(np.maximum(gram.diagonal() - along_constant, 0)))
     # Column j of `mix` gives the present column j in terms of the first ones.
-    mix, alive = np.eye(len(free)), np.ones(len(free), bool)
+    mix, is_kept = np.eye(len(free)), np.ones(len(free), bool)
     coordinates = first
     for _ in range(_MOST_ROUNDS):
-        living = np.flatnonzero(alive)
-        floors = np.maximum(TOLERANCE * columns.centred, 16 * EPSILON * (columns.lengths @ np.abs(mix)))[living]
-        is_sound, combinations, residuals = _sift(gram, lengths, floors)
-        is_nothing = np.where(is_sound, residuals, np.sqrt(np.abs(gram.diagonal()))) <= floors
-        is_nothing |= ~is_sound & (residuals == 0)
-        is_nothing |= ~is_sound & (is_sound.sum() >= problem.response.n)
-        mix[:, living[~is_sound]] = mix[:, living] @ combinations[:, ~is_sound]
-        alive[living[is_nothing]] = False
+        kept = np.flatnonzero(is_kept)
+        floors = np.maximum(_TOLERANCE * columns.centred, 16 * EPSILON * (columns.lengths @ np.abs(mix)))[kept]
+        is_sound, combinations, residuals = _orthogonalise(gram, lengths, floors)
+        is_aliased = np.where(is_sound, residuals, np.sqrt(np.abs(gram.diagonal()))) <= floors
+        is_aliased |= ~is_sound & (residuals == 0)
+        is_aliased |= ~is_sound & (is_sound.sum() >= objective.n)
+        mix[:, kept[~is_sound]] = mix[:, kept] @ combinations[:, ~is_sound]
+        is_kept[kept[is_aliased]] = False
         if is_sound.all():
             break
-        coordinates = _remixed(first, columns, mix, alive, raw_gram[0, 0])
-        survey = problem.survey(coordinates)
-        gram, lengths = _free_gram(coordinates, survey, coordinates.kept.searchsorted(free[alive]))
-    _report(problem, columns, mix, alive)
-    return coordinates, survey
+        coordinates = _remixed(first, columns, mix, is_kept, total_weight)
+        initial = objective.initial_pass(coordinates)
+        gram, lengths = _free_gram(coordinates, initial, coordinates.kept.searchsorted(free[is_kept]))
+    return Identified(coordinates, initial, tuple(_alias(columns, mix, j) for j in np.flatnonzero(~is_kept).tolist()))
 
 
-def _free_gram(coordinates: Coordinates, survey: Survey, free: Array) -> tuple[Array, Array]:
+def _free_gram(coordinates: Coordinates, initial: InitialPass, free: Array) -> tuple[Array, Array]:
     """X'WX of these columns, and the length that each would have without cancellation."""
-    raw_lengths = np.sqrt(survey.quadratic.raw_gram.head.diagonal())
-    return survey.quadratic.gram.head.take(free, 0).take(free, 1), (raw_lengths @ abs(coordinates.to_raw))[free]
+    raw_lengths = np.sqrt(initial.model.raw_gram.diagonal())
+    return initial.model.gram.block(free), (abs(coordinates.to_raw).T @ raw_lengths)[free]
 
 
 def _all_sound(gram: Array, lengths: Array) -> bool:
@@ -94,13 +109,13 @@ def _all_sound(gram: Array, lengths: Array) -> bool:
         inverse = triangular_inverse(cholesky(gram))
     except LinAlgError:
         return False
-    return bool(row_squares(inverse.T * lengths).max(initial=0) < MOST_GROWTH)
+    return bool(row_squares(inverse.T * lengths).max(initial=0) < SOUND_INFLATION)
 
 
-def _sift(gram: Array, lengths: Array, floors: Array) -> Sifted:
+def _orthogonalise(gram: Array, lengths: Array, floors: Array) -> _Orthogonalised:
     """Cholesky's method in order, stepping over each column that it cannot resolve or that is too short."""
     size = len(gram)
-    found = Sifted(np.zeros(size, bool), np.eye(size), np.zeros(size))
+    found = _Orthogonalised(np.zeros(size, bool), np.eye(size), np.zeros(size))
     for start in range(0, size, _PANEL):
         stop = min(start + _PANEL, size)
         sound = np.flatnonzero(found.is_sound)
@@ -110,7 +125,7 @@ def _sift(gram: Array, lengths: Array, floors: Array) -> Sifted:
         products = vectors.T @ gram[:stop, :stop] @ vectors
         for j in range(stop - start):
             pivot = products[j, j]
-            if not pivot * MOST_GROWTH > np.square(vectors[:, j] * lengths[:stop]).sum():
+            if not pivot * SOUND_INFLATION > np.square(vectors[:, j] * lengths[:stop]).sum():
                 found.residuals[start + j] = np.nan
             elif pivot > floors[start + j] ** 2:
                 found.is_sound[start + j], found.residuals[start + j] = True, np.sqrt(pivot)
@@ -120,76 +135,19 @@ def _sift(gram: Array, lengths: Array, floors: Array) -> Sifted:
     return found
 
 
-def _remixed(first: Coordinates, columns: _Columns, mix: Array, alive: Array, total_weight: float) -> Coordinates:
-    free, size = columns.places, first.to_raw.shape[1]
-    is_changed = np.count_nonzero(mix, axis=0) > 1
-    keep = np.ones(first.size, bool)
-    keep[free[~alive]] = False
-    replaced = free[alive & is_changed]
-
-    def mixed(matrix: Matrix, chosen: Array) -> Array:
-        return matrix[:, free] @ mix[:, chosen]
-
-    def edited(matrix: Matrix, replacements: Array) -> Matrix:
-        """The matrix with the replaced columns changed, and the aliased ones gone."""
-        source = np.arange(size)
-        source[replaced] = size + np.arange(len(replaced))
-        if isinstance(matrix, np.ndarray):
-            return np.concatenate([matrix, replacements], axis=1)[:, source[keep[:size]]]
-        return sparse.hstack([matrix, sparse.csr_array(replacements)], format="csr")[:, source[keep[:size]]]
-
-    extra = mixed(first.to_raw, alive & is_changed).T
-    padding = (len(extra), size)
-    if isinstance(first.to_raw, np.ndarray):
-        padded = np.concatenate([np.zeros(padding), first.to_raw])
-    else:
-        padded = sparse.vstack([sparse.csr_array(padding), first.to_raw], format="csr")
-    to_raw = edited(padded, np.eye(padded.shape[0], len(extra)))
-    to_user = edited(first.to_user, mixed(first.to_user, alive & is_changed))
-    typical = (columns.lengths @ np.abs(mix[:, ~alive])) / np.sqrt(total_weight)
-    aliases = dense(mixed(first.to_raw, ~alive)) / np.where(typical > 0, 1e-7 * typical, 1e-12)
-    return Coordinates(extra, to_raw, to_user, np.flatnonzero(keep), aliases.T)
+def _remixed(first: Coordinates, columns: _Columns, mix: Array, is_kept: Array, total_weight: float) -> Coordinates:
+    """Each changed column becomes an extra one, and the aliased ones go."""
+    free, is_replaced = columns.places, is_kept & (np.count_nonzero(mix, axis=0) > 1)
+    replaced, dropped = free[is_replaced], free[~is_kept]
+    extra = first.to_raw.combined_columns(free, mix[:, is_replaced]).T
+    to_raw = first.to_raw.below_zeros(len(extra)).edited(replaced, np.eye(sum(extra.shape), len(extra)), dropped)
+    to_user = first.to_user.edited(replaced, first.to_user.combined_columns(free, mix[:, is_replaced]), dropped)
+    # A new row breaks a relation if it leaves 1e-7 of a typical row's size: far above rounding, and below any data.
+    typical = (columns.lengths @ np.abs(mix[:, ~is_kept])) / np.sqrt(total_weight)
+    aliases = first.to_raw.combined_columns(free, mix[:, ~is_kept]) / np.where(typical > 0, 1e-7 * typical, 1e-12)
+    return Coordinates(extra, to_raw, to_user, np.delete(first.kept, dropped), aliases.T)
 
 
-def _check_magnitudes(problem: Problem, survey: Survey) -> None:
-    squares = survey.quadratic.raw_gram.head.diagonal()
-    if squares.min() < _LEAST_SQUARE:
-        for term, raw in problem.spec.layout.raw.items():
-            if term is not problem.spec.tail_term and squares[raw].max() < _LEAST_SQUARE and survey.raw_sums[raw].any():
-                label = term.label if squares[0] > 1e-100 else f"{problem.response.label} or the weights"
-                raise DataError(f"The values of {label} are too small to square in floating point. Use other units.")
-    if np.isfinite(squares.sum()) and np.isfinite(survey.quadratic.deviance):
-        return
-    culprits = [t.label for t, raw in problem.spec.layout.raw.items() if not np.isfinite(squares[raw].sum())]
-    label = culprits[0] if culprits and np.isfinite(squares[0]) else f"{problem.response.label} or the weights"
-    raise DataError(f"The values of {label} are too large to square in floating point. Use other units.")
-
-
-def _report(problem: Problem, columns: _Columns, mix: Array, alive: Array) -> None:
-    if alive.all():
-        return
-    names = _free_names(problem.spec, columns.places)
-    n, reasons = problem.response.n, []
-    for j in np.flatnonzero(~alive):
-        shares = np.abs(mix[:j, j]) * np.maximum(columns.centred[:j], 1e-6 * columns.lengths[:j])
-        causes = [names[i] for i in np.flatnonzero(shares > 1e-7 * shares.max(initial=0))]
-        if names[j].startswith(_SMOOTH_PART) and causes not in ([], [INTERCEPT]) and len(alive) <= n:
-            # Smooths that overlap, as in s(x) + te(x, z), are an ordinary model.
-            continue
-        if not causes:
-            reasons.append(f"{names[j]} (zero in every row)")
-        else:
-            reasons.append(
-                f"{names[j]} ({'constant' if causes == [INTERCEPT] else 'determined by ' + listing(causes)})"
-            )
-    if not reasons:
-        return
-    cause = f" The fit has only {counted(n, 'row')}: consider ridge or lasso." if len(alive) > n else ""
-    warn(f"Aliased columns were left out: {listing(reasons, 20)}.{cause}")
-
-
-def _free_names(spec: Spec, places: Array) -> list[str]:
-    names = spec.names
-    for _, smooth, own in spec.smooths():
-        names[own] = [_SMOOTH_PART + smooth.label] * smooth.width
-    return [names[place] for place in places]
+def _alias(columns: _Columns, mix: Array, j: int) -> Alias:
+    shares = np.abs(mix[:j, j]) * np.maximum(columns.centred[:j], 1e-6 * columns.lengths[:j])
+    return Alias(columns.places[j], columns.places[:j][shares > 1e-7 * shares.max(initial=0)])

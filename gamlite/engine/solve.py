@@ -1,57 +1,58 @@
-"""From a Problem to its Solution: identify the columns, start well, iterate, and check what came out."""
+"""From a Problem to its Estimate: start well, iterate, and check what came out."""
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array
-from gamlite.data.source import snapshot_of
-from gamlite.design.bordered import dense, on_head
 from gamlite.engine.constraints import Constraints
-from gamlite.engine.coordinates import Coordinates, first_coordinates
-from gamlite.engine.covariance import invert
-from gamlite.engine.criteria import CRITERIA, REML, Trial, attempt
-from gamlite.engine.irls import Loop, Outcome
-from gamlite.engine.penalties import Penalties
-from gamlite.engine.problem import Problem, Survey
-from gamlite.engine.rank import TOLERANCE, identify
-from gamlite.engine.separation import is_running, report_separation
-from gamlite.engine.smoothness import Chooser
-from gamlite.engine.solution import Solution
-from gamlite.engine.theta import estimate_theta
+from gamlite.engine.criteria import REML
+from gamlite.engine.divergence import find_divergence, is_diverging
+from gamlite.engine.extra_parameters import estimate_extra
+from gamlite.engine.gauss_seidel import GaussSeidel
+from gamlite.engine.newton import Ending, Outcome
+from gamlite.engine.pirls import PIRLS
+from gamlite.engine.problem import Estimate, Problem
+from gamlite.engine.rank import Identified, identify
+from gamlite.engine.smoothing import SmoothingOptimizer
+from gamlite.engine.step import PenalisedStep, Solver, direct
 from gamlite.errors import DataError
-from gamlite.families.counts import NegativeBinomial
+from gamlite.families.likelihood import Likelihood
 from gamlite.runtime import muted, warn
 
-# From this many rows on, a fit to a sample of them saves most passes.
-_PILOT_FROM = 50_000
-_PILOT_SHARE = 16
-_PILOT_MOST = 200_000
+Run = tuple[PIRLS, Outcome[PenalisedStep]]
+
+# From this many rows on, a fit to one row in 16 saves most passes. A larger sample than the last saves no more.
+_PILOT_FROM, _PILOT_SHARE, _PILOT_MOST = 50_000, 16, 200_000
+# Rows for each unpenalised coefficient, with fewer of which a sample is too often separated.
+_PILOT_LEAST = 20
+# A sample's estimates are far from the whole data's anyway.
+_PILOT_TOLERANCE = 1e6
+# Each gains about four orders of magnitude in the ratio of the means, and floating point has room for three.
 _MOST_RECONDITIONINGS = 6
 
 
-def solve(problem: Problem, criterion: str = "REML") -> Solution:
-    family = problem.family
-    if isinstance(family, NegativeBinomial) and np.isnan(family.theta):
-        problem = problem.with_family(replace(family, theta=2.0))
-    penalties = Penalties.of(problem.spec)
-    coordinates, survey = identify(problem, first_coordinates(problem.spec), penalties.is_free())
-    penalties = penalties.restricted(coordinates)
+class PrecisionLostError(ArithmeticError):
+    """The weights differ so much in size that rounding loses the small ones."""
 
-    loop = replace(_loop(problem, coordinates, penalties, survey, criterion), may_recondition=True)
+
+def solve(problem: Problem, identified: Identified) -> tuple[Estimate, Likelihood]:
+    """The likelihood comes back with its extra parameters estimated."""
+    pirls = replace(_prepared(problem, identified), may_recondition=True)
     guess = None
-    if pilot := _pilot(problem, coordinates, penalties, criterion):
-        pilot_loop, pilot_outcome = pilot
-        loop = replace(loop, problem=problem.with_family(pilot_loop.problem.family))
-        loop.chooser.resume(pilot_outcome.trial.lam)
-        guess = pilot_outcome.trial.coefficients
+    if pilot := _pilot(problem, identified):
+        pilot_pirls, pilot_outcome = pilot
+        pirls = replace(pirls, objective=pirls.objective.with_likelihood(pilot_pirls.objective.likelihood))
+        pirls.optimizer.resume(pilot_outcome.step.lam)
+        guess = pilot_outcome.step.coefficients
     try:
-        loop, outcome = _iterate(loop, survey, guess)
-        if outcome.is_ill_conditioned:
-            loop, outcome, survey = _reconditioned(loop, outcome, survey, criterion)
-        return _solution(loop, survey, outcome)
+        pirls, outcome = _iterate(pirls, guess)
+        if outcome.ending is Ending.INTERRUPTED:
+            pirls, outcome = _reconditioned(problem, pirls, outcome)
+        return _estimate(problem, pirls, outcome), pirls.objective.likelihood
     except LinAlgError as error:
         raise DataError(
             "The data cannot tell the model's coefficients apart: too many rest on too few informative rows. "
@@ -59,150 +60,134 @@ def solve(problem: Problem, criterion: str = "REML") -> Solution:
         ) from error
 
 
-def _loop(problem: Problem, coordinates: Coordinates, penalties: Penalties, survey: Survey, criterion: str) -> Loop:
-    chooser = Chooser(CRITERIA[criterion](problem, coordinates), penalties, survey.quadratic)
-    return Loop(problem, coordinates, chooser, survey.least_information)
+def _prepared(problem: Problem, identified: Identified) -> PIRLS:
+    objective, coordinates, initial = problem.objective, identified.coordinates, identified.initial
+    penalties = problem.penalties.restricted(coordinates)
+    solver: Solver = partial(GaussSeidel, penalties) if problem.backfits else direct
+    optimizer = SmoothingOptimizer(problem.criterion(objective, coordinates), penalties, solver, initial.model)
+    return PIRLS(objective, coordinates, optimizer, initial)
 
 
-def _iterate(loop: Loop, survey: Survey, guess: Array | None = None) -> tuple[Loop, Outcome]:
-    outcome = _reconsidered(loop, survey, loop.run(loop.start(survey, guess)))
-    family = loop.problem.family
-    if isinstance(family, NegativeBinomial) and family.theta_is_estimated and not outcome.is_ill_conditioned:
-        return estimate_theta(loop, outcome)
-    return loop, outcome
+def _iterate(pirls: PIRLS, guess: Array | None = None) -> Run:
+    outcome = _lower_minimum(pirls, pirls.run(pirls.start(guess)))
+    if len(pirls.objective.likelihood.extra) and outcome.ending is not Ending.INTERRUPTED:
+        return estimate_extra(pirls, outcome)
+    return pirls, outcome
 
 
-def _reconditioned(loop: Loop, outcome: Outcome, survey: Survey, criterion: str) -> tuple[Loop, Outcome, Survey]:
-    """Go on in coordinates that suit the present weights, which means of very different sizes have made uneven."""
-    spec = loop.problem.spec
-    for rounds_left in reversed(range(_MOST_RECONDITIONINGS)):
-        old, trial = loop.coordinates, outcome.trial
-        raw, count = old.raw(trial.coefficients), len(old.extra)
-        problem = replace(loop.problem, start=raw[count:] + np.pad(raw[:count] @ old.extra, (0, spec.layout.tail)))
-        with muted():
-            coordinates, new_survey = identify(problem, first_coordinates(spec), Penalties.of(spec).is_free())
-        is_resolved = np.array_equal(coordinates.kept, old.kept)
-        if not outcome.is_ill_conditioned:
-            lengths, count = np.sqrt(new_survey.quadratic.raw_gram.head.diagonal()), len(coordinates.extra)
-            is_resolved &= bool((lengths[:count] > TOLERANCE * np.abs(coordinates.extra) @ lengths[count:]).all())
-            if is_resolved or not outcome.converged:
-                return loop, outcome, survey
-            break
-        guess = trial.coefficients
-        if is_resolved:
-            # Each new column is an old one less some of the others, so their coefficients are a solve apart.
-            kept = old.kept[: old.to_user.shape[1]]
-            guess = on_head(np.linalg.solve(dense(coordinates.to_user)[kept], dense(old.to_user)[kept]), guess)
-            loop, survey = _loop(problem, coordinates, loop.chooser.penalties, new_survey, criterion), new_survey
-            loop.chooser.resume(trial.lam)
-        try:
-            loop, outcome = _iterate(replace(loop, may_recondition=is_resolved and rounds_left > 1), survey, guess)
-        except LinAlgError:
-            break
-    raise DataError(
-        f"The means of {problem.response.label} differ so much in size that floating point loses the small ones. "
-        "Fit them apart, or use the gamma family with the log link, which weighs all sizes alike."
-    )
-
-
-def _reconsidered(loop: Loop, survey: Survey, outcome: Outcome) -> Outcome:
-    """The fit from another basin of the criterion, if there is one and it ends lower without separating."""
-    problem, chooser, trial = loop.problem, loop.chooser, outcome.trial
-    if not outcome.converged or (rival := chooser.rival(trial)) is None:
+def _lower_minimum(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Outcome[PenalisedStep]:
+    """The fit from another basin of the criterion, if there is one and it ends lower without diverging."""
+    optimizer, step = pirls.optimizer, outcome.step
+    if not outcome.converged or (start := optimizer.other_minimum(step)) is None:
         return outcome
-    chooser.resume(rival.lam)
+    optimizer.resume(start.lam)
     with suppress(LinAlgError):
-        model = problem.quadratic(loop.coordinates, rival.coefficients, trial.model)
-        if np.isfinite(model.deviance) and (other := loop.run(model)).converged:
+        model = pirls.expand_at(start)
+        if np.isfinite(model.deviance) and (other := pirls.run(model)).converged:
             # The two values are comparable only if they count the rows alike.
-            alike = other.trial._replace(model=other.trial.model._replace(effective_rows=trial.model.effective_rows))
-            is_lower = chooser.criterion.value(alike) < chooser.criterion.value(trial)
-            if is_lower and not is_running(problem, survey, alike):
+            alike = other.step._replace(model=other.step.model._replace(effective_rows=step.model.effective_rows))
+            is_lower = optimizer.criterion.value(alike) < optimizer.criterion.value(step)
+            if is_lower and not is_diverging(pirls.objective, pirls.initial, alike):
                 return other
-    chooser.resume(trial.lam)
+    optimizer.resume(step.lam)
     return outcome
 
 
-def _pilot(
-    problem: Problem, coordinates: Coordinates, penalties: Penalties, criterion: str
-) -> tuple[Loop, Outcome] | None:
+def _pilot(problem: Problem, identified: Identified) -> Run | None:
     """The fit to a sample, if there are many rows and the sample pins every coefficient down."""
-    source = problem.source
-    rows = min(source.census.n // _PILOT_SHARE, _PILOT_MOST)
-    if problem.family.is_linear or source.census.n < _PILOT_FROM or rows < 20 * penalties.is_free().sum():
+    objective, coordinates = problem.objective, identified.coordinates
+    if objective.likelihood.is_least_squares or objective.n < _PILOT_FROM:
         return None
-    sample = snapshot_of(source.sample(rows), source.census.types)
-    small = Problem.prepare(problem.spec, replace(problem.response, n=rows), problem.family, sample)
-    survey = small.survey(coordinates)
+    rows = min(objective.n // _PILOT_SHARE, _PILOT_MOST)
+    if rows < _PILOT_LEAST * problem.penalties.is_free()[coordinates.kept].sum():
+        return None
+    sample = objective.sample(rows)
+    pirls = _prepared(replace(problem, objective=sample), Identified(coordinates, sample.initial_pass(coordinates)))
     try:
         with muted():
-            loop = replace(_loop(small, coordinates, penalties, survey, criterion), tolerance=1e6)
-            loop, outcome = _iterate(loop, survey)
+            pirls, outcome = _iterate(replace(pirls, tolerance=_PILOT_TOLERANCE))
     except (LinAlgError, DataError):
         return None
-    return (loop, outcome) if outcome.converged and not is_running(small, survey, outcome.trial) else None
+    return (pirls, outcome) if outcome.converged and not is_diverging(sample, pirls.initial, outcome.step) else None
 
 
-def _is_unresolved(chooser: Chooser, trial: Trial) -> bool:
-    return bool(chooser.held_back(trial).any())
+def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Run:
+    """Go on in coordinates that suit the present weights, which means of very different sizes have made uneven."""
+    for rounds_left in reversed(range(_MOST_RECONDITIONINGS)):
+        old, guess = pirls.coordinates, outcome.step.coefficients
+        problem = replace(problem, objective=replace(pirls.objective, start=old.without_extra(old.raw(guess))))
+        identified = identify(problem, problem.objective.initial_pass(problem.coordinates))
+        keeps_rank = np.array_equal(identified.coordinates.kept, old.kept)
+        if outcome.ending is not Ending.INTERRUPTED:
+            if not outcome.converged or (keeps_rank and identified.resolves_extra_columns()):
+                return pirls, outcome
+            break
+        if keeps_rank:
+            guess, lam = identified.coordinates.converted(guess, old), outcome.step.lam
+            pirls = _prepared(problem, identified)
+            pirls.optimizer.resume(lam)
+        try:
+            pirls, outcome = _iterate(replace(pirls, may_recondition=keeps_rank and rounds_left > 1), guess)
+        except LinAlgError:
+            break
+    raise PrecisionLostError
 
 
-def _solution(loop: Loop, survey: Survey, outcome: Outcome) -> Solution:
-    problem, coordinates, chooser = loop.problem, loop.coordinates, loop.chooser
+def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Estimate:
+    objective, coordinates, optimizer = pirls.objective, pirls.coordinates, pirls.optimizer
     rho_hessian = reml_dispersion = None
     is_resolved = True
-    if chooser.is_estimating and isinstance(chooser.criterion, REML):
-        rho_hessian, reml_dispersion = (chooser.hessian(outcome.trial), chooser.criterion.dispersion(outcome.trial))
-        if not is_running(problem, survey, outcome.trial) and _is_unresolved(chooser, outcome.trial):
-            is_resolved = False
-    if constraints := Constraints.of(problem.spec, coordinates):
-        chooser.freeze()
-        start = constraints.project(outcome.trial)
-        outcome = replace(loop, project=constraints.project).run(
-            problem.quadratic(coordinates, start.coefficients, start.model)
-        )
+    if optimizer.is_estimating and isinstance(optimizer.criterion, REML):
+        rho_hessian, reml_dispersion = optimizer.hessian(outcome.step), optimizer.criterion.dispersion(outcome.step)
+        if not is_diverging(objective, pirls.initial, outcome.step):
+            is_resolved = not optimizer.falls_below_range(outcome.step).any()
+    constraints = Constraints.of(problem.constraints, coordinates) if problem.constraints else None
+    if constraints:
+        optimizer.freeze()
+        outcome = replace(pirls, constraints=constraints).run(pirls.expand_at(constraints.project(outcome.step)))
 
-    trial, converged = outcome.trial, outcome.converged
-    separation = report_separation(problem, coordinates, survey, trial) if is_running(problem, survey, trial) else None
-    raw_means = survey.raw_sums / survey.raw_sums[0] if separation is None else separation.raw_means
-    if raw_means is None:
-        raw_means, converged = survey.raw_sums / survey.raw_sums[0], False
-    elif not converged:
+    step, divergence, raw_sums = outcome.step, None, pirls.initial.raw_sums
+    if is_diverging(objective, pirls.initial, step):
+        divergence, raw_sums = find_divergence(objective, coordinates, step) or (None, raw_sums)
+    # Where every row diverges, the warning of separation says all that there is to say.
+    converged = bool(raw_sums[0]) and _checked_convergence(outcome, is_resolved)
+    raw_sums = raw_sums if raw_sums[0] else pirls.initial.raw_sums
+
+    model, covariance, edf_matrix = step.model, step.covariance, None
+    if not objective.likelihood.is_canonical:
+        model = pirls.expand_at(step)
+        covariance = direct(model.gram, step.penalty).covariance
+    if constraints:
+        covariance = constraints.restricted(step, covariance)
+        edf_matrix = (model.gram @ covariance.whole()).T
+    return Estimate(
+        coordinates=coordinates,
+        coefficients=step.coefficients,
+        covariance=covariance,
+        gram=model.gram,
+        penalties=optimizer.penalties,
+        lam=step.lam,
+        raw_gram=coordinates.raw_block(model.raw_gram),
+        raw_means=raw_sums / raw_sums[0],
+        score=model.score - model.gram @ (step.coefficients - model.at),
+        deviance=float(step.deviance) if step.deviance > 1e-280 else 0.0,
+        converged=converged,
+        rho_hessian=rho_hessian,
+        reml_dispersion=reml_dispersion,
+        edf_matrix=edf_matrix,
+        divergence=divergence,
+    )
+
+
+def _checked_convergence(outcome: Outcome[PenalisedStep], is_resolved: bool) -> bool:
+    if not outcome.converged:
         warn(
             f"The fit did not converge in {outcome.iterations} iterations, so its estimates are not the best ones. "
             "The optimum may lie where the mean leaves its range: try another link, or a simpler model."
         )
-
-    if converged and not is_resolved:
-        converged = False
+    elif not is_resolved:
         warn(
             "A variance is so many times the residual one that floating point cannot resolve it, and the estimates "
             "are not the best ones. If it is a random effect's, make the effect a fixed one."
         )
-
-    model, covariance, influence = trial.model, trial.covariance, None
-    if not problem.family.is_canonical:
-        model = problem.quadratic(coordinates, trial.coefficients, model)
-        covariance = invert(model.gram, trial.penalty)[0]
-    if constraints:
-        covariance = constraints.restricted(attempt(trial.model, trial.lam, chooser.penalties.matrix), covariance)
-        influence = (model.gram @ covariance.whole()).T
-    return Solution(
-        problem.spec,
-        problem.family,
-        coordinates,
-        trial.coefficients,
-        covariance,
-        model.gram,
-        chooser.penalties,
-        trial.lam,
-        model.raw_gram.head[len(coordinates.extra) :, len(coordinates.extra) :],
-        raw_means,
-        model.score - model.gram @ (trial.coefficients - model.at),
-        float(trial.deviance) if trial.deviance > 1e-280 else 0.0,
-        converged,
-        rho_hessian,
-        reml_dispersion,
-        influence,
-        divergence=separation and separation.divergence,
-    )
+    return outcome.converged and is_resolved

@@ -1,19 +1,24 @@
-"""What the engine asks of a family, and the derivatives that all families share.
+"""Exponential families: likelihoods that a variance function, a deviance and a link define.
 
 With r = μ'/V(μ), a row of prior weight w has score w (y - μ) r and expected information w μ' r.
 The observed information is w μ' r - w (y - μ) r'. A canonical link has r = 1.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.errors import check_choice
+from gamlite.families.likelihood import Likelihood, Working
 from gamlite.families.links import LINKS, Link
+from gamlite.state import Record, Saved, State
+
+# Where responses may be negative, one this many times its mean does not keep that mean from sinking to zero.
+_FAR = 1e3
 
 
 class Moments(NamedTuple):
@@ -24,29 +29,23 @@ class Moments(NamedTuple):
     deviance: Array
 
 
-class Working(NamedTuple):
-    """By row, at the prior weights: the deviance, the score, the working weight and its derivative in η."""
-
-    deviance: Array
-    score: Array
-    weight: Array
-    weight_slope: Array | None = None
-
-
 @dataclass(frozen=True, kw_only=True)
-class Family(ABC):
+class Family(Likelihood, Saved):
     """A response distribution with its link. `links` lists the usual one first."""
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
     canonical: ClassVar[str | None] = None
-    estimates_dispersion: ClassVar[bool] = True
     # The values that a response may take, and how to say so.
     range: ClassVar[tuple[float, float]] = (0, np.inf)
     support: ClassVar[str] = "any number"
     # Whether new responses are predicted as counts, and whether the fitted ones should be.
     is_discrete: ClassVar[bool] = False
     wants_whole_numbers: ClassVar[bool] = False
+    # Whether the response is a share of successes, whose weight counts trials.
+    is_share: ClassVar[bool] = False
+    # Whether the errors are normal, so that sums of squares and t intervals are exact.
+    is_normal: ClassVar[bool] = False
 
     link: str = ""
 
@@ -66,14 +65,37 @@ class Family(ABC):
         return self.link == self.canonical
 
     @property
-    def is_linear(self) -> bool:
-        """Whether the deviance is quadratic in the coefficients, so that the weights never change."""
+    def is_least_squares(self) -> bool:
         return self.link == self.canonical == "identity"
+
+    @property
+    def can_diverge(self) -> bool:
+        return not self.is_least_squares and bool(self.allows(np.zeros(1)).all())
+
+    @property
+    def has_heavy_tails(self) -> bool:
+        return self.functions.has_heavy_tails
+
+    @property
+    def no_start_error(self) -> str:
+        return (
+            f"No coefficients were found that keep the {self.name} mean in range with the {self.link} "
+            f"link. Add an intercept, or use the {'log' if 'log' in self.links else self.links[0]} link."
+        )
+
+    @property
+    def shape(self) -> dict[str, float]:
+        """By name, the parameters on which the deviance depends, and which may differ between comparable fits."""
+        return {}
+
+    def comparable_form(self) -> Hashable:
+        """What two fits must share for their likelihoods to be nested."""
+        return self.name, self.link
 
     @property
     def extra_parameters(self) -> int:
         """Those that AIC counts beside the coefficients."""
-        return int(self.estimates_dispersion)
+        return self.estimates_dispersion + len(self.extra)
 
     @abstractmethod
     def variance(self, mu: Array) -> Array: ...
@@ -109,9 +131,25 @@ class Family(ABC):
         """A mean for each row to start from: near the response, and inside the range."""
         return y
 
-    def effective_rows(self, y: Array, weights: Array, dispersion: float) -> float:
-        """-2 times the derivative of the saturated log-likelihood in the log dispersion."""
-        return len(y)
+    def constant_eta(self, mean: float) -> float:
+        return self.functions.link(mean)
+
+    def first_eta(self, y: Array, weights: Array, mean: float) -> Array:
+        return self.functions.link(self.first_mean(y, weights, mean))
+
+    def least_information(self, y: Array, weights: Array) -> float:
+        """Infinite for least squares and for shares, whose means cannot be of very different sizes unseen."""
+        if self.is_least_squares or self.is_share:
+            return np.inf
+        return float((weights * y**2 / self.variance(y)).min(initial=np.inf, where=weights * y != 0))
+
+    def mean_changes(self, y: Array, weights: Array, eta: Array, move: Array) -> tuple[float, float]:
+        mu = self.mean(eta)
+        changes = np.abs(move * self.functions.mu_eta(eta, mu) / mu)
+        is_held_up = y * weights != 0
+        if self.range[0] < 0:
+            is_held_up &= _FAR * np.abs(mu) > np.abs(y)
+        return changes.max(initial=0, where=is_held_up), changes.max()
 
     def mean(self, eta: Array) -> Array:
         return self.functions.mean(self.functions.clipped(eta))
@@ -122,7 +160,6 @@ class Family(ABC):
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
-        """`observed` asks for Newton's weights in place of Fisher's, and `slope` for their derivative."""
         link = self.functions
         eta = link.clipped(eta)
         mu = link.mean(eta)
@@ -137,21 +174,29 @@ class Family(ABC):
         self, eta: Array, mu: Array, residual: Array, variance: Array, observed: bool, slope: bool
     ) -> tuple[Array, Array, Array | None]:
         link = self.functions
-        rise = link.slope(eta, mu)
-        ratio = rise / variance
-        score, fisher = residual * ratio, rise * ratio
+        mu_eta = link.mu_eta(eta, mu)
+        r = mu_eta / variance
+        score, fisher = residual * r, mu_eta * r
         if not (observed or slope):
             return score, fisher, None
-        first, second = self.variance_slopes(mu)
-        bend, swell = link.bend(eta, mu), first * ratio
-        growth = bend - swell  # r'/r
+        dv_dmu, d2v_dmu2 = self.variance_slopes(mu)
+        # Derivatives in η of the logs of μ', V and r.
+        dlog_mu_eta, dlog_v = link.mu_eta_ratio(eta, mu), dv_dmu * r
+        dlog_r = dlog_mu_eta - dlog_v
         if not observed:
-            return score, fisher, fisher * (bend + growth)
-        weight = fisher - score * growth
+            return score, fisher, fisher * (dlog_mu_eta + dlog_r)
+        weight = fisher - score * dlog_r
         if not slope:
             return score, weight, None
-        growth_slope = link.bend_slope(eta, mu) - second * fisher - swell * growth
-        return score, weight, fisher * (bend + 2 * growth) - score * (growth**2 + growth_slope)
+        d2log_r = link.mu_eta_ratio_eta(eta, mu) - d2v_dmu2 * fisher - dlog_v * dlog_r
+        return score, weight, fisher * (dlog_mu_eta + 2 * dlog_r) - score * (dlog_r**2 + d2log_r)
+
+    def state(self) -> State:
+        return {"link": self.link}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(link=saved.take("link", str))
 
 
 def y_log_ratio(y: Array, excess: Array, mu: Array) -> Array:

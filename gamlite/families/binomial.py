@@ -13,12 +13,13 @@ from gamlite.families.base import Family, Moments, where_positive, y_log_ratio
 @dataclass(frozen=True, kw_only=True)
 class Binomial(Family):
     name = "binomial"
+    kind = "family.binomial"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     canonical = "logit"
     estimates_dispersion = False
     range = (0, 1)
     support = "between 0 and 1. For counts out of trials, write cbind(successes, failures)"
-    is_discrete = wants_whole_numbers = True
+    is_share = is_discrete = wants_whole_numbers = True
 
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
@@ -33,8 +34,8 @@ class Binomial(Family):
         return _moments(y, mu, 1 - mu).deviance
 
     def moments(self, y: Array, eta: Array, mu: Array) -> Moments:
-        moments = _moments(y, mu, self.functions.rest(eta, mu))
-        if self.link in ("log", "identity"):
+        moments = _moments(y, mu, self.functions.one_minus_mu(eta, mu))
+        if not self.functions.is_probability:
             return moments._replace(deviance=where_positive(moments.variance, moments.deviance))
         return moments
 
@@ -75,6 +76,7 @@ def _moments(y: Array, mu: Array, rest: Array) -> Moments:
 @dataclass(frozen=True, kw_only=True)
 class QuasiBinomial(Binomial):
     name = "quasibinomial"
+    kind = "family.quasibinomial"
     estimates_dispersion = True
     is_discrete = wants_whole_numbers = False
 
@@ -94,6 +96,7 @@ class WeightedBinomial(Binomial):
     Separated classes have no optimum, so a weight of 2 equals a repeated row only from the same start.
     """
 
+    kind = "family.weighted_binomial"
     wants_whole_numbers = False
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:

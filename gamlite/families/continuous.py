@@ -14,9 +14,11 @@ from gamlite.families.base import Family
 @dataclass(frozen=True, kw_only=True)
 class Gaussian(Family):
     name = "gaussian"
+    kind = "family.gaussian"
     links = ("identity", "log", "inverse", "sqrt")
     canonical = "identity"
     range = (-np.inf, np.inf)
+    is_normal = True
 
     def variance(self, mu: Array) -> Array:
         return np.ones(len(mu))
@@ -37,12 +39,13 @@ class Gaussian(Family):
         return at(deviance / n)
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
-        return y if self.is_linear else np.where(y / overall > 0.1, y, overall / 10)
+        return y if self.is_least_squares else np.where(y / overall > 0.1, y, overall / 10)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gamma(Family):
     name = "gamma"
+    kind = "family.gamma"
     links = ("inverse", "log", "identity", "sqrt")
     support = "positive"
 
@@ -79,6 +82,7 @@ class Gamma(Family):
 @dataclass(frozen=True, kw_only=True)
 class InverseGaussian(Family):
     name = "inverse_gaussian"
+    kind = "family.inverse_gaussian"
     links = ("inverse_squared", "inverse", "log", "identity")
     support = "positive"
 

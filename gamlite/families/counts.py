@@ -1,19 +1,27 @@
 """Families for counts: Poisson, quasi-Poisson and negative binomial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.families.base import Family, where_positive, y_log_ratio
+from gamlite.state import Record, State
+
+# Where theta starts: clear overdispersion, from which either end is a few steps away.
+_FIRST_THETA = 2.0
+# With theta beyond this many times the mean count, the variance is Poisson's.
+_POISSON_LIKE = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Family):
     name = "poisson"
+    kind = "family.poisson"
     links = ("log", "identity", "sqrt")
     canonical: ClassVar[str | None] = "log"
     estimates_dispersion = False
@@ -51,6 +59,7 @@ class Poisson(Family):
 @dataclass(frozen=True, kw_only=True)
 class QuasiPoisson(Poisson):
     name = "quasipoisson"
+    kind = "family.quasipoisson"
     estimates_dispersion = True
     wants_whole_numbers = False
 
@@ -71,7 +80,9 @@ class NegativeBinomial(Poisson):
     """
 
     name = "negative_binomial"
+    kind = "family.negative_binomial"
     canonical = None
+    limit_warning = "The counts vary no more than Poisson counts do, so theta has no finite estimate. Use 'poisson'."
 
     theta: float = np.nan
     theta_is_estimated: bool = False
@@ -87,8 +98,44 @@ class NegativeBinomial(Poisson):
         return f"{self.name} (theta = {self.theta:.4g})"
 
     @property
-    def extra_parameters(self) -> int:
-        return int(self.theta_is_estimated)
+    def extra(self) -> Array:
+        """log theta."""
+        return np.log([self.theta] * self.theta_is_estimated)
+
+    @property
+    def shape(self) -> dict[str, float]:
+        return {"theta": self.theta}
+
+    def started(self) -> Self:
+        return replace(self, theta=_FIRST_THETA) if np.isnan(self.theta) else self
+
+    def with_extra(self, values: Array) -> Self:
+        return replace(self, theta=float(np.exp(values[0])))
+
+    def with_extra_held(self) -> Self:
+        return replace(self, theta_is_estimated=False)
+
+    def extra_limits(self, mean: float) -> Array:
+        return np.log([_POISSON_LIKE * max(mean, 1)])
+
+    def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
+        theta, mu = self.theta, self.mean(eta)
+        # The special functions are slow, and counts repeat.
+        codes, counts = pd.factorize(y)
+        by_count = np.bincount(codes, weights)
+        first = by_count @ (special.digamma(counts + theta) - special.digamma(theta))
+        first += weights @ ((mu - y) / (mu + theta) - np.log1p(mu / theta))
+        second = by_count @ (special.zeta(2, counts + theta) - special.zeta(2, theta))
+        second += weights @ (mu / (theta * (mu + theta)) - (mu - y) / (mu + theta) ** 2)
+        return np.array([theta * first]), np.array([[theta * first + theta**2 * second]])
+
+    def state(self) -> State:
+        return {"link": self.link, "theta": self.theta, "is_estimated": self.theta_is_estimated}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        theta, is_estimated = saved.take("theta", float), saved.take("is_estimated", bool)
+        return cls(link=saved.take("link", str), theta=theta, theta_is_estimated=is_estimated)
 
     def variance(self, mu: Array) -> Array:
         return mu + mu**2 / self.theta

@@ -6,16 +6,17 @@ dispersion model densities*). At μ = y, term j is the Poisson probability of j 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array, kernel
 from gamlite.families.base import Family, where_positive
+from gamlite.state import Record, State
 
 # Beyond this λ, the saddlepoint approximation with one correction is exact to rounding.
 _LARGEST_SERIES = 20_000
@@ -33,6 +34,7 @@ class Tweedie(Family):
     """
 
     name = "tweedie"
+    kind = "family.tweedie"
     links = ("log", "identity", "sqrt", "inverse")
     support = "zero or more"
 
@@ -47,6 +49,16 @@ class Tweedie(Family):
 
     def __str__(self) -> str:
         return f"{self.name} (power = {self.power:g})"
+
+    def comparable_form(self) -> Hashable:
+        return self.name, self.link, self.power
+
+    def state(self) -> State:
+        return {"link": self.link, "power": self.power}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.take("power", float), link=saved.take("link", str))
 
     def allows(self, y: Array) -> Array:
         return y >= 0

@@ -9,7 +9,7 @@ from functools import lru_cache, reduce
 from itertools import pairwise
 from math import comb
 from operator import mul
-from typing import Any
+from typing import Any, Self
 
 from formulaic.errors import FormulaParsingError
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
@@ -18,6 +18,7 @@ from formulaic.parser.types import Operator, OrderedSet
 from gamlite.errors import FormulaError
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, label_of, names_in, quote
 from gamlite.formula.tokens import Token, tokenize
+from gamlite.state import Record, Saved, State, require
 
 MAX_INTERACTIONS = 20_000
 _BINARY = ("+", "-", "*", "/", ":", "^", "**", "%in%")
@@ -28,9 +29,10 @@ Product = tuple[Node, ...]
 
 
 @dataclass(frozen=True)
-class Formula:
+class Formula(Saved):
     """A formula's parts, with terms in R's order. `removed` has the variables that no term kept."""
 
+    kind = "formula"
     text: str
     response: Node
     intercept: bool
@@ -46,6 +48,23 @@ class Formula:
         terms = [":".join(node.text for node in term) for term in self.terms]
         offsets = [f"offset({node.text})" for node in self.offsets]
         return " + ".join([*([] if self.intercept else ["0"]), *terms, *offsets]) or "1"
+
+    def state(self) -> State:
+        return {
+            "text": self.text,
+            "response": self.response,
+            "intercept": self.intercept,
+            "terms": self.terms,
+            "offsets": self.offsets,
+            "removed": self.removed,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        terms = saved.many("terms", tuple)
+        require(all(isinstance(node, Node) for term in terms for node in term), "a term has the wrong type")
+        text, response, intercept = saved.take("text", str), saved.take("response", Node), saved.take("intercept", bool)
+        return cls(text, response, intercept, terms, saved.many("offsets", Node), saved.many("removed", Node))
 
 
 def term_label(term: Product) -> str:

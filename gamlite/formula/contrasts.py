@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from formulaic.transforms.contrasts import ContrastsRegistry
 
 from gamlite.arrays import Array
 from gamlite.errors import FormulaError, suggestion
+from gamlite.state import Record, Saved, State
 
 _SCHEMES = ("treatment", "sum", "helmert", "poly", "diff", "SAS")
 CONTRAST_NAMES = {name: scheme for scheme in _SCHEMES for name in (scheme.title(), f"contr.{scheme}")}
@@ -16,9 +18,10 @@ R_SHORT_NAMES = ("treatment", "sum", "helmert", "poly", "SAS")
 
 
 @dataclass(frozen=True)
-class Contrast:
+class Contrast(Saved):
     """A coding scheme. `reference` is the baseline level of treatment coding."""
 
+    kind = "contrast"
     scheme: str = "treatment"
     reference: Hashable = None
 
@@ -44,3 +47,10 @@ class Contrast:
             return int(self.reference) % len(levels)
         hint = suggestion(self.reference, levels)
         raise FormulaError(f"the reference {self.reference!r} is not a level of the fitted rows.{hint}")
+
+    def state(self) -> State:
+        return {"scheme": self.scheme, "reference": self.reference}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.take("scheme", str), saved.take("reference", Hashable, None))

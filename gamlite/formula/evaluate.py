@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.data.table import Column, Labels, Table
+from gamlite.data.table import Categorical, Column, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError, FormulaError, suggestion
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, as_column
@@ -75,7 +75,7 @@ def _text_or_numbers(node: Node, value: Any) -> Any:
 
 def _for_caller(node: Node, value: Any) -> Any:
     """Copies, as the caller's function may write to its arguments; and whole constants as ints."""
-    if isinstance(value, Labels):
+    if isinstance(value, Categorical):
         return value.objects()
     if isinstance(node, Constant) and isinstance(value, float) and node.text.isdigit():
         return int(value)
@@ -83,7 +83,7 @@ def _for_caller(node: Node, value: Any) -> Any:
 
 
 def as_numbers(node: Node, value: Any) -> Array:
-    if isinstance(value, Labels):
+    if isinstance(value, Categorical):
         present = [level for level, count in zip(value.levels, value.counts(), strict=True) if count]
         raise DataError(why_not_numbers(label_of(node), present))
     try:
@@ -101,10 +101,10 @@ def column(node: Node, table: Table) -> Column:
     values = evaluate(node, table.columns)
     if isinstance(node, Constant) and np.ndim(values) == 0:
         values = np.full(table.n, as_numbers(node, values))
-    shape = values.codes.shape if isinstance(values, Labels) else np.shape(values)
+    shape = values.codes.shape if isinstance(values, Categorical) else np.shape(values)
     if shape[:1] != (table.n,) or len(shape) > 2:
         raise FormulaError(f"{node.text} must give one value for each row.")
-    if not isinstance(values, Labels) and not np.isfinite(values).all():
+    if not isinstance(values, Categorical) and not np.isfinite(values).all():
         raise DataError(_why_not_finite(node, table, values))
     return values
 

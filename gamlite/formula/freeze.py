@@ -14,7 +14,7 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
 from gamlite.data.source import Source
-from gamlite.data.table import Column, Labels, Table, as_labels, joined
+from gamlite.data.table import Categorical, Column, Table, as_categorical, joined
 from gamlite.errors import FormulaError, suggestion
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
 from gamlite.formula.evaluate import PROFILE, call, evaluate
@@ -60,7 +60,7 @@ class Freezer:
         return call(node, function, [given(arg) for arg in args], {key: given(arg) for key, arg in keywords})
 
     def freeze(self, node: Node) -> Node:
-        if isinstance(node, Name) and node.name in self.scope and node.name not in self.source.census.types:
+        if isinstance(node, Name) and node.name in self.scope and node.name not in self.source.summary.types:
             return Constant(self.scope[node.name], node.text)
         if not isinstance(node, Call):
             return node
@@ -90,7 +90,7 @@ class Freezer:
     def _arguments(self, node: Call) -> tuple[tuple[Node, ...], tuple[tuple[str, Node], ...]]:
         args = [self.freeze(arg) for arg in node.args]
         keywords = [(key, self.freeze(arg)) for key, arg in node.keywords]
-        types = [self.source.census.types.get(arg.name) for arg in args if isinstance(arg, Name)]
+        types = [self.source.summary.types.get(arg.name) for arg in args if isinstance(arg, Name)]
         if zones := [type_.zone for type_ in types if type_ and type_.kind == "date"]:
             args = [_as_days(arg, zones[0]) for arg in args]
             keywords = [(key, _as_days(arg, zones[0])) for key, arg in keywords]
@@ -123,13 +123,13 @@ class Freezer:
     def _check_call(self, node: Call) -> None:
         """A function that looks across rows would treat new rows differently, without a word."""
         columns = [name for name in names_in(node) if name not in self.parameters]
-        if self.source.census.n < 2 or not columns or not set(columns) <= set(self.source.census.types):
+        if self.source.summary.n < 2 or not columns or not set(columns) <= set(self.source.summary.types):
             return
         table = self._varied_rows(columns)
         rows = np.arange(table.n)
         whole = evaluate(node, {**table.columns, **self.parameters})
         # One row alone has its own maximum, mean and rank. The rows with each column's extremes must differ.
-        codes = [as_labels(table.columns[name]).codes for name in columns]
+        codes = [as_categorical(table.columns[name]).codes for name in columns]
         alone = [np.full(2, row) for own in codes for row in (own.argmin(), own.argmax())]
         for chosen in (rows[::-2], rows[: max(table.n // 2, 2)], *alone):
             part = evaluate(node, {**table[chosen].columns, **self.parameters})
@@ -143,7 +143,7 @@ class Freezer:
         """A sample. It may miss the rare values of a column that is nearly constant, so those are added."""
         table = self.source.sample(_PROBE_ROWS)
         for name in columns:
-            if table.n < self.source.census.n and not np.ptp(as_labels(table.columns[name]).codes):
+            if table.n < self.source.summary.n and not np.ptp(as_categorical(table.columns[name]).codes):
                 usual = table[:1].columns[name]
                 table = joined([table, *self.source.map(partial(_first_unusual, name, usual))])
         return table
@@ -152,16 +152,18 @@ class Freezer:
 def _first_unusual(name: str, usual: Column, table: Table) -> Table:
     values = table.columns[name]
     is_unusual = (
-        values.codes != usual.codes if isinstance(values, Labels) and isinstance(usual, Labels) else values != usual
+        values.codes != usual.codes
+        if isinstance(values, Categorical) and isinstance(usual, Categorical)
+        else values != usual
     )
     return table[np.flatnonzero(is_unusual)[:1]]
 
 
 def _agrees(whole: Any, part: Any, rows: Array, n: int) -> bool:
     """Whether a function's values for some of the n rows are those that it gave them among all."""
-    if isinstance(whole, Labels):
-        return isinstance(part, Labels) and np.array_equal(whole[rows].objects(), part.objects())
-    if np.shape(whole)[:1] != (n,) or isinstance(part, Labels) or np.shape(part) != whole[rows].shape:
+    if isinstance(whole, Categorical):
+        return isinstance(part, Categorical) and np.array_equal(whole[rows].objects(), part.objects())
+    if np.shape(whole)[:1] != (n,) or isinstance(part, Categorical) or np.shape(part) != whole[rows].shape:
         return False
     size = np.abs(whole[np.isfinite(whole)]).max(initial=0)
     return np.allclose(whole[rows], part, rtol=1e-9, atol=1e-12 * size, equal_nan=True)

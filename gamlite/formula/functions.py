@@ -12,7 +12,7 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
-from gamlite.data.table import Column, ColumnType, Labels, as_labels
+from gamlite.data.table import Categorical, Column, ColumnType, as_categorical
 from gamlite.data.text import warn_of_near_misses
 from gamlite.errors import DataError, FormulaError, listing
 
@@ -43,25 +43,25 @@ def _known(x: Any) -> Any:
 
 
 def _truth(x: Any) -> Array:
-    if isinstance(x, Labels | str):
+    if isinstance(x, Categorical | str):
         raise FormulaError("its test must be true or false, as in g == 'a'.")
     return _known(x) != 0
 
 
 def _plain(x: Any) -> Any:
-    return x.objects() if isinstance(x, Labels) else x
+    return x.objects() if isinstance(x, Categorical) else x
 
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def compare(left: Any, right: Any) -> Any:
         sides = (left, right)
-        if not any(isinstance(side, Labels | str) for side in sides):
+        if not any(isinstance(side, Categorical | str) for side in sides):
             return test(_known(left), _known(right))
         if test not in (operator.eq, operator.ne):
             raise FormulaError("levels can be compared with ==, != and %in% only.")
         if _is_text(left) != _is_text(right):
             raise DataError("it compares text with a number. Convert the column, or quote the value.")
-        if isinstance(left, Labels) and np.isscalar(right):
+        if isinstance(left, Categorical) and np.isscalar(right):
             warn_of_near_misses(right, left.levels)
             return np.array([test(level, right) for level in left.levels], bool)[left.codes]
         return test(_plain(left), _plain(right))
@@ -70,7 +70,7 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def _is_text(x: Any) -> bool:
-    return any(isinstance(level, str) for level in (x.levels if isinstance(x, Labels) else [x]))
+    return any(isinstance(level, str) for level in (x.levels if isinstance(x, Categorical) else [x]))
 
 
 def _is_in(x: Any, values: Any) -> Any:
@@ -84,30 +84,30 @@ def _if_else(test: Any, yes: Any, no: Any) -> Any:
     return np.where(_truth(test), _plain(yes), _plain(no))
 
 
-def _factor(x: Column, levels: Any = None) -> Labels:
+def _factor(x: Column, levels: Any = None) -> Categorical:
     """The column as a factor. Values outside `levels` follow those in it, for the term to refuse."""
-    if not isinstance(x, Labels) and np.abs(x).max(initial=0) > 2**53:
+    if not isinstance(x, Categorical) and np.abs(x).max(initial=0) > 2**53:
         raise DataError("numbers this long cannot be told apart. Convert the column with .astype(str).")
-    labels = as_labels(x)
+    labels = as_categorical(x)
     if levels is None:
         return labels
     if levels == labels.levels:
-        return Labels(labels.codes, labels.levels, declared=True)
+        return Categorical(labels.codes, labels.levels, declared=True)
     spelling = {level: level for level in labels.levels}
     wanted = [spelling.get(level, level) for level in np.atleast_1d(np.array(levels, object))]
     order: dict[Hashable, int] = {level: i for i, level in enumerate(dict.fromkeys([*wanted, *spelling]))}
     recoded = np.array([order[level] for level in labels.levels], np.int32)
-    return Labels(recoded[labels.codes], tuple(order), declared=True)
+    return Categorical(recoded[labels.codes], tuple(order), declared=True)
 
 
-def _renamed(x: Labels, names: Iterable[Hashable]) -> Labels:
+def _renamed(x: Categorical, names: Iterable[Hashable]) -> Categorical:
     """A name for each level. Levels that get one name are merged."""
     order: dict[Hashable, int] = {}
     recoded = np.array([order.setdefault(name, len(order)) for name in names], np.int32)
-    return Labels(recoded[x.codes], tuple(order), declared=True)
+    return Categorical(recoded[x.codes], tuple(order), declared=True)
 
 
-def _labelled(x: Labels, names: tuple[str, ...]) -> Labels:
+def _labelled(x: Categorical, names: tuple[str, ...]) -> Categorical:
     """`x` comes from `_factor`, so that the levels that have names are its first."""
     if len(others := x.codes[x.codes >= len(names)]):
         raise DataError(f"the fit never met the value {x.levels[others[0]]!r}, so it has no label.")
@@ -121,13 +121,13 @@ def time_names(days: Iterable[Any], kind: Any, zone: str | None) -> list[str]:
 
 
 def _as_numeric(x: Any) -> Array:
-    if isinstance(x, Labels | str):
+    if isinstance(x, Categorical | str):
         # R would give each level's position, which is seldom what is meant.
         raise DataError("it is given text or levels. Convert the column with pd.to_numeric, or map it to numbers.")
     return np.asarray(x, float)
 
 
-def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, closed: bool) -> Labels:
+def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, closed: bool) -> Categorical:
     codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
     if closed:
         codes[x == breaks[0 if right else -1]] = 0 if right else len(names) - 1
@@ -136,7 +136,7 @@ def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, clo
             f"the value {x[outside][0]:g} lies in none of the intervals {listing(names)}. "
             "Widen the breaks (to -Inf or Inf if need be), or set include_lowest=True."
         )
-    return Labels(codes.astype(np.int32), names, declared=True)
+    return Categorical(codes.astype(np.int32), names, declared=True)
 
 
 # These are given float64 alone.
@@ -202,7 +202,7 @@ WITH_LISTS = ("%in%", "<factor>", "<labelled>", "<intervals>")
 
 def as_column(label: str, result: Any) -> Any:
     """What a function returned, as float64, booleans or labels."""
-    if isinstance(result, Labels | str) or result is None:
+    if isinstance(result, Categorical | str) or result is None:
         return result
     if isinstance(result, pd.Series | pd.Categorical) or np.asarray(result).dtype.kind not in "fiub":
         if np.ndim(result) == 0:

@@ -95,7 +95,7 @@ def _scale(x: Any, center: Any = True, scale: Any = True) -> Node:
     if not isinstance(scale, bool):
         return _rescaled(x, shift, number("scale", scale))
     # Without centring, R divides by the root mean square.
-    return _rescaled(x, shift, np.sqrt(x.squares(shift) / max(x.source.census.n - 1, 1)) if scale else 1.0)
+    return _rescaled(x, shift, np.sqrt(x.squares(shift) / max(x.source.summary.n - 1, 1)) if scale else 1.0)
 
 
 def _standardize(x: Any, center: Any = True, rescale: Any = True, ddof: Any = 0.0) -> Node:

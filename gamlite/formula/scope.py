@@ -14,7 +14,7 @@ import pandas as pd
 
 from gamlite.data.columns import read_column
 from gamlite.data.layout import no_such_column
-from gamlite.data.table import Labels
+from gamlite.data.table import Categorical
 from gamlite.errors import FormulaError
 from gamlite.formula.contrasts import CONTRAST_NAMES, R_SHORT_NAMES, Contrast
 from gamlite.formula.functions import CONSTANTS
@@ -96,4 +96,4 @@ def _copied(name: str, value: Any) -> Any:
     if np.ndim(np.array(value, object)) != 1 or pd.Series(value).dtype.kind == "f":
         return np.array(value, dtype=float)
     values = read_column(name, pd.Series(value)).values
-    return values.objects() if isinstance(values, Labels) else values
+    return values.objects() if isinstance(values, Categorical) else values

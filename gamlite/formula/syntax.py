@@ -6,30 +6,48 @@ Two spellings of one expression give equal trees. `text` is the label that users
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from gamlite.errors import FormulaError
 from gamlite.formula.tokens import Token, error_at, tokenize
+from gamlite.state import Record, Saved, State
 
 MAX_DEPTH = 200
 
 
 @dataclass(frozen=True)
-class Name:
+class Name(Saved):
+    kind = "name"
     name: str
     text: str = field(compare=False)
 
+    def state(self) -> State:
+        return {"name": self.name, "text": self.text}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.take("name", str), saved.take("text", str))
+
 
 @dataclass(frozen=True)
-class Constant:
+class Constant(Saved):
+    kind = "constant"
     value: Any
     text: str = field(compare=False)
 
+    def state(self) -> State:
+        return {"value": self.value, "text": self.text}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.take("value", object, None), saved.take("text", str))
+
 
 @dataclass(frozen=True)
-class Call:
+class Call(Saved):
     """A function or operator with its arguments. `function` is set where it is the caller's own."""
 
+    kind = "call"
     name: str
     args: tuple["Node", ...]
     keywords: tuple[tuple[str, "Node"], ...]
@@ -39,6 +57,16 @@ class Call:
     @property
     def children(self) -> tuple["Node", ...]:
         return self.args + tuple(node for _, node in self.keywords)
+
+    def state(self) -> State:
+        own = self.function is not None
+        return {"name": self.name, "args": self.args, "keywords": dict(self.keywords), "text": self.text, "is_own": own}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        name, keywords = saved.take("name", str), tuple(saved.mapping("keywords", Node).items())
+        function = saved.functions.own[name] if saved.take("is_own", bool) else None
+        return cls(name, saved.many("args", Node), keywords, saved.take("text", str), function)
 
 
 Node = Name | Constant | Call

@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.levels import LevelCounts, Levels
 from gamlite.data.sketch import PointSketch
 from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
-from gamlite.data.table import NUMBER, Column, ColumnType, Labels, Table, as_labels
+from gamlite.data.table import NUMBER, Categorical, Column, ColumnType, Table, as_categorical
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.syntax import Name, Node, label_of, names_in
@@ -31,7 +31,7 @@ class Variable:
 
     @property
     def type(self) -> ColumnType:
-        return self.source.census.types[self.node.name] if isinstance(self.node, Name) else NUMBER
+        return self.source.summary.types[self.node.name] if isinstance(self.node, Name) else NUMBER
 
     @property
     def rows(self) -> Source:
@@ -51,7 +51,7 @@ class Variable:
         if isinstance(self.node, Name):
             return self.type.kind in ("text", "boolean")
         values = self.example()
-        return isinstance(values, Labels) or (values.dtype == bool and values.ndim == 1)
+        return isinstance(values, Categorical) or (values.dtype == bool and values.ndim == 1)
 
     def total(self, function: Callable[[Array], Any]) -> Any:
         """The sum over chunks of a function of the values."""
@@ -66,13 +66,13 @@ class Variable:
         return self._recalled("range", find)
 
     def mean(self) -> float:
-        return float(self._recalled("sum", lambda: self.total(np.sum))) / self.source.census.n
+        return float(self._recalled("sum", lambda: self.total(np.sum))) / self.source.summary.n
 
     def squares(self, about: float) -> float:
         return float(self.total(lambda x: np.square(x - about).sum()))
 
     def sd(self, ddof: float = 1) -> float:
-        return float(np.sqrt(np.divide(self.squares(self.mean()), self.source.census.n - ddof)))
+        return float(np.sqrt(np.divide(self.squares(self.mean()), self.source.summary.n - ddof)))
 
     def quantiles(self, probabilities: Array) -> Array:
         return self.rows.quantiles(partial(numbers, self.node), probabilities)
@@ -87,13 +87,13 @@ class Variable:
             return LevelCounts.of(column(node, table), label, most)
 
         # Merging the counts of ids chunk by chunk would take quadratic time.
-        rows = self.source.census.n if self._is_like_ids() else CHUNK_ROWS
+        rows = self.source.summary.n if self._is_like_ids() else CHUNK_ROWS
         return self._recalled("levels", lambda: total(self.rows.map(count, rows)).levels())
 
     def _is_like_ids(self) -> bool:
-        if not isinstance(self.source, Snapshot) or self.source.census.n <= CHUNK_ROWS:
+        if not isinstance(self.source, Snapshot) or self.source.summary.n <= CHUNK_ROWS:
             return False
-        return len(as_labels(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
+        return len(as_categorical(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
 
 
 def constant_error(x: Variable) -> DataError:

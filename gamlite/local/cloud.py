@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gamlite.formula.syntax import Node
 from gamlite.formula.variable import Variable, constant_error, number, whole
 from gamlite.local import kernels
 from gamlite.runtime import ordered_map
+from gamlite.state import Record, Saved, State, require
 
 MOST_PREDICTORS = 4
 # Pairs of a target and a point in one call to a kernel: a few milliseconds' work.
@@ -24,9 +25,10 @@ _PAIRS_AT_A_TIME = 2**19
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class Window(Saved):
     """How a local regression sees rows: as the points (inputs - origin) / scale, with this span and degree."""
 
+    kind = "local.window"
     inputs: tuple[Node, ...]
     origin: Array
     scale: Array
@@ -69,6 +71,25 @@ class Window:
         terms = self.monomials
         return np.array([(0, 0), *((terms.index(term[:-1]), term[-1]) for term in terms[1:])], np.intp)
 
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "origin": self.origin,
+            "scale": self.scale,
+            "span": self.span,
+            "degree": self.degree,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        inputs, span, degree = saved.many("inputs", Node), saved.take("span", float), saved.take("degree", int)
+        origin, scale = saved.array("origin", len(inputs)), saved.array("scale", len(inputs))
+        require(1 <= len(inputs) <= MOST_PREDICTORS and 0 <= degree <= 2)
+        require(
+            np.isfinite([*origin, *scale, span]).all() and min(span, *scale) > 0, "a scale or the span is impossible"
+        )
+        return cls(inputs, origin, scale, span, degree)
+
 
 class Estimates(NamedTuple):
     """At each target: the fit; the weight that a row there has in it, per unit of its own prior weight;
@@ -81,9 +102,10 @@ class Estimates(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomials:
+class Polynomials(Saved):
     """The local polynomials of some targets, which say how any row bears on each one's fit."""
 
+    kind = "local.polynomials"
     window: Window
     targets: Array
     radii: Array
@@ -96,6 +118,22 @@ class Polynomials:
         given = self.targets, self.radii, self.centres, self.coefficients
         kernels.influences(self.window.points(table), self.window.recipe, *given, out)
         return out
+
+    def state(self) -> State:
+        return {
+            "window": self.window,
+            "targets": self.targets,
+            "radii": self.radii,
+            "centres": self.centres,
+            "coefficients": self.coefficients,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        window = saved.take("window", Window)
+        targets = saved.array("targets", None, len(window.inputs))
+        radii, centres = saved.array("radii", len(targets)), saved.array("centres", *targets.shape)
+        return cls(window, targets, radii, centres, saved.array("coefficients", len(targets), len(window.recipe)))
 
 
 @dataclass(frozen=True, eq=False)

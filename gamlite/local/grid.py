@@ -6,16 +6,17 @@ The grid starts from the span, and is refined wherever the interpolant misses th
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.design.blocks import Block, product
-from gamlite.design.bsplines import count_below
-from gamlite.design.rows import DesignRows
-from gamlite.local.cloud import Cloud
+from gamlite.linalg.blocks import Block, product
+from gamlite.linalg.bsplines import count_below
+from gamlite.linalg.rows import DesignRows
+from gamlite.local.cloud import Cloud, Window
 from gamlite.local.kernels import interpolation_weights
+from gamlite.state import checked_order, require
 
 # The first nodes across one neighbourhood, by the number of predictors.
 _NODES_ACROSS = (16, 10, 7, 5)
@@ -28,6 +29,11 @@ class Grid:
     """All combinations of the axes' values, the first axis running fastest."""
 
     axes: tuple[Array, ...]
+
+    @classmethod
+    def checked(cls, axes: tuple[Array, ...], window: Window) -> Self:
+        require(len(axes) == len(window.inputs))
+        return cls(tuple(checked_order(axis, 4) for axis in axes))
 
     @classmethod
     def over(cls, cloud: Cloud, most: int) -> "Grid":

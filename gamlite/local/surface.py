@@ -1,6 +1,7 @@
 """A fitted loess: the definition itself where that is affordable, and else its checked interpolant."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from gamlite.arrays import Array
 from gamlite.local.cloud import Cloud, Estimates, Window
 from gamlite.local.grid import Grid, refine
 from gamlite.runtime import warn
+from gamlite.state import Record, Saved, State, checked_order, require
 
 # The interpolant is held within this share of the fit's range, and this share of each variance.
 FIT_TOLERANCE, VARIANCE_TOLERANCE = 2e-4, 5e-3
@@ -19,9 +21,10 @@ _VALUES_AT_A_TIME = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class Surface(Saved):
     """`values` has the Estimates at the grid's nodes, all but the fit as logs; or, with no grid, at the points."""
 
+    kind = "local.surface"
     cloud: Cloud
     sums: Array
     grid: Grid | None
@@ -82,6 +85,24 @@ class Surface:
         distinct[:, codes] = both
         new = _logged(self.cloud.fit(self.sums, distinct[:, size:])[1])
         return np.concatenate([self.values, new], axis=1)[:, codes[size:]]
+
+    def state(self) -> State:
+        rows = {
+            "window": self.cloud.window,
+            "points": self.cloud.points,
+            "counts": self.cloud.counts,
+            "sums": self.sums,
+        }
+        return rows | {"axes": self.grid and self.grid.axes, "values": self.values}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        window = saved.take("window", Window)
+        points = saved.array("points", len(window.inputs), None)
+        cloud = Cloud(window, points, saved.array("counts", len(checked_order(points[0], 1)), kinds="i"))
+        require(np.isfinite(points).all() and cloud.counts.min() > 0, "a point is impossible")
+        grid = Grid.checked(saved.many("axes", np.ndarray), window) if "axes" in saved else None
+        return cls(cloud, saved.array("sums", 3, cloud.size), grid, saved.array("values", 4, (grid or cloud).size))
 
 
 def _logged(estimates: Estimates) -> Array:

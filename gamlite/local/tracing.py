@@ -6,6 +6,7 @@ interpolation between the places where that changes converges fast.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -14,6 +15,7 @@ from gamlite.arrays import Array
 from gamlite.errors import DataError
 from gamlite.local.cloud import Window
 from gamlite.settings import check_memory
+from gamlite.state import Record, Saved, State, checked_order, require
 
 ORDER = 10
 _NODES = chebyshev.chebpts1(ORDER)
@@ -26,9 +28,10 @@ REACH = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Tracing:
+class Tracing(Saved):
     """Some quantities at each of the `edges`, and their Chebyshev coefficients [degree, quantity, piece] between."""
 
+    kind = "local.curve"
     window: Window
     edges: Array
     at_edges: Array
@@ -74,3 +77,21 @@ class Tracing:
         between = chebyshev.chebval(t, self.coefficients[:, :, piece], tensor=False)
         # A neighbourhood of ties can make the curve jump at a row.
         return np.where(x == edges[piece], self.at_edges[:, piece], between)
+
+    def state(self) -> State:
+        return {
+            "window": self.window,
+            "edges": self.edges,
+            "at_edges": self.at_edges,
+            "coefficients": self.coefficients,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        window, edges = saved.take("window", Window), checked_order(saved.array("edges", None), 2)
+        require(len(window.inputs) == 1)
+        at_edges, coefficients = (
+            saved.array("at_edges", 2, len(edges)),
+            saved.array("coefficients", ORDER, 2, len(edges) - 1),
+        )
+        return cls(window, edges, at_edges, coefficients)

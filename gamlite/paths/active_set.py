@@ -10,7 +10,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array, dot, kernel
-from gamlite.linalg import cholesky, row_squares
+from gamlite.linalg.dense import cholesky, row_squares
 from gamlite.paths.kernels import add_multiple
 
 _MOST_ENTERING = 16

@@ -11,13 +11,14 @@ from gamlite.data.source import snapshot_of
 from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError, check_choice, without_idle
 from gamlite.families.base import Family
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
+from gamlite.fitting.refit import refitted
+from gamlite.fitting.request import read_request
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import quote
 from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_one_se
 from gamlite.progress import progress
 from gamlite.regression import gam
-from gamlite.request import read_request
 from gamlite.results.model import Model
 from gamlite.runtime import computation, muted, warn
 from gamlite.settings import check_memory
@@ -77,10 +78,10 @@ def cross_validate(
         models = [fit._model for fit in fits.values()]
         source, response = models[0].source, models[0].response
         folds = read_folds(cv, seed, data, weights, source, response)
-        check_memory(2 * source.census.n * len(source.census.types), "Cross-validation of these rows", "Use a sample")
+        check_memory(2 * source.summary.n * len(source.summary.types), "Cross-validation of these rows", "Use a sample")
         # Deviances compare only at one theta. The largest is that of the model that leaves least unexplained.
-        family = max((model.family for model in models), key=lambda family: getattr(family, "theta", 0))
-        table, deviances, totals = source.sample(source.census.n), np.zeros((folds.count, len(models))), []
+        family = max((model.family for model in models), key=lambda family: tuple(family.shape.values()))
+        table, deviances, totals = source.sample(source.summary.n), np.zeros((folds.count, len(models))), []
         for fold in progress(range(folds.count), "cross_validate", unit="fold"):
             training, test = (table[rows] for rows in folds.split(fold, folds.cells(0, table.n)))
             deviances[fold] = [_held_out(model, training, test, family) for model in models]
@@ -99,7 +100,7 @@ def _common_fits(texts: list[str], data: Any, weights: Any, scope: Scope, argume
     for text in texts:
         request = read_request(text, data, weights, scope)
         formulas.append(request.formula)
-        names += request.source.census.types
+        names += request.source.summary.types
         if texts.count(text) > 1:
             raise FormulaError(f"{text!r} is given twice. Give each formula once.")
         if request.formula.response != formulas[0].response:
@@ -120,11 +121,11 @@ def _held_out(model: Model, training: Table, test: Table, family: Family) -> flo
     observed, text = model.response.observe(training), model.recipe.formula.text
     weights = observed.full_weights()
     mean = float(weights @ observed.y / weights.sum())
-    if not family.is_linear and np.ptp(observed.y[weights > 0]) == 0:
+    if not family.is_least_squares and np.ptp(observed.y[weights > 0]) == 0:
         raise DataError(f"{ONE_OUTCOME}.")
     response = replace(model.response, n=int(np.count_nonzero(weights)), mean=mean, total_weight=float(weights.sum()))
-    within = replace(model, source=snapshot_of(training, model.source.census.types), response=response)
-    fitted = within.refitted(model.additive("cross_validate()").spec)
+    within = replace(model, source=snapshot_of(training, model.source.summary.types), response=response)
+    fitted = refitted(within, model.additive("cross_validate()").spec.terms)
     # A level that the training rows lack is predicted as its aliased coefficient of zero says.
     with muted():
         eta = fitted.predictor.eta(test)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.linalg import row_squares
+from gamlite.linalg.dense import row_squares
 from gamlite.paths.method import Method, Trace, after_zero
 from gamlite.paths.rows import Sample
 from gamlite.paths.shrinkage import principal_axes

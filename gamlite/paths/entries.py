@@ -11,6 +11,7 @@ from gamlite.arrays import Array
 from gamlite.errors import FormulaError, check_choice, listing, suggestion
 from gamlite.families import as_family
 from gamlite.families.base import Family
+from gamlite.fitting.request import read_request
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.paths.components import Components
 from gamlite.paths.folds import read_folds
@@ -20,7 +21,6 @@ from gamlite.paths.path import Path
 from gamlite.paths.shrinkage import Shrinkage
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Task
-from gamlite.request import read_request
 from gamlite.runtime import computation
 from gamlite.terms.spec import Spec
 
@@ -233,7 +233,7 @@ def _path(
         response, spec = request.response(family), request.learner().spec(request.formula)
         method, folds = make(spec), read_folds(cv, seed, data, weights, request.source, response)
         if isinstance(method, Subsets):
-            method.check_effort(response.n, family.is_linear, folds.count)
+            method.check_effort(response.n, family.is_least_squares, folds.count)
         task = Task(request.recipe(function, **arguments, cv=None), request.source, response, family, spec, method)
         return Path(task, task.run(folds), tuple(notes))
 

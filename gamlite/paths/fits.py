@@ -1,23 +1,28 @@
 """The Fit at one step of a path."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.engine.problem import Problem
-from gamlite.engine.solve import solve
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
+from gamlite.fits.inference import WithCoefficients, WithCriteria
+from gamlite.fits.regression import RegressionFit
+from gamlite.fits.terms import WithTerms
+from gamlite.fitting.basis_terms import solve_design
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.paths.predictor import ShrunkenPredictor
+from gamlite.paths.predictor import NO_ERRORS, ShrunkenPredictor
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
 from gamlite.regression import glm, lm
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.render import number
+from gamlite.results.rowless import restore_model
 from gamlite.runtime import total
+from gamlite.state import Record, State
 from gamlite.terms.base import Term
+from gamlite.terms.design import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +35,29 @@ class StepFit(Fit):
         """Run the method again on the new formula, and give the fit at the same lam, size or step."""
         scope = {**caller_scope(None), **self._model.recipe.env} if env is None else env
         path: Any = super().update(formula, data, weights=weights, env=scope)
-        return self._with_like_errors(path.at(self._index))
+        return self._like(path.at(self._index))
+
+    def state(self) -> State:
+        return super().state() | {"index": self._index}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(restore_model(saved), saved.take("index", float))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
+    """One step of a ridge, lasso, elastic net, LARS, PCR or PLS path. It claims no standard errors."""
+
+    kind = "fit.shrunken"
+    _explanation = NO_ERRORS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SubsetFit(StepFit, RegressionFit):
+    """An ordinary fit to chosen columns, which no formula names."""
+
+    kind = "fit.subset"
 
 
 def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier: tuple[str, ...]) -> Fit:
@@ -52,7 +79,7 @@ def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier:
     if not method.has_true_df:
         remarks.append("Each component is counted as one degree of freedom, which is too few: AIC flatters this fit.")
     deviance, converged = float(findings.columns["deviance"][step]), findings.trace.converged
-    return StepFit(
+    return ShrunkenFit(
         task.model(title, predictor, deviance, converged=converged, notes=(*earlier, *notes), remarks=tuple(remarks)),
         index,
     )
@@ -62,8 +89,8 @@ def _subset_fit(task: Task, title: str, is_chosen: Array, size: int) -> Fit:
     """An ordinary fit of the chosen columns. Where they are whole terms, it has their formula."""
     places = task.spec.layout.coefficients
     kept = [term for term in task.spec.terms if is_chosen[places[term]].any()]
-    spec = replace(task.spec, terms=tuple(_narrowed(term, is_chosen[places[term]]) for term in kept))
-    solution = solve(Problem.prepare(spec, task.response, task.family, task.source))
+    spec = task.spec.with_terms(_narrowed(term, is_chosen[places[term]]) for term in kept)
+    solution = solve_design(Design.prepare(spec, task.response, task.family, task.source))
     remarks = ("These terms were selected on the same data. The p-values and intervals ignore the search.",)
     model = task.model(
         title,
@@ -73,11 +100,13 @@ def _subset_fit(task: Task, title: str, is_chosen: Array, size: int) -> Fit:
         remarks=remarks,
     )
     if task.recipe.arguments["unit"] == "column" and not _reads_as_formula(kept, spec.terms):
-        return StepFit(model, size)
+        return SubsetFit(model, size)
     formula = replace(task.recipe.formula, terms=tuple(term.factors for term in kept))
     formula = replace(formula, text=f"{formula.response.text} ~ {formula.right_side()}")
-    function, arguments = (lm, {}) if task.family.is_linear else (glm, {"family": task.family})
-    return Fit(replace(model, recipe=replace(task.recipe, function=function, formula=formula, arguments=arguments)))
+    function, arguments = (lm, {}) if task.family.is_least_squares else (glm, {"family": task.family})
+    return RegressionFit(
+        replace(model, recipe=replace(task.recipe, function=function, formula=formula, arguments=arguments))
+    )
 
 
 def _reads_as_formula(whole: list[Term], narrowed: tuple[Term, ...]) -> bool:

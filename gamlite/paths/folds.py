@@ -62,7 +62,7 @@ def no_folds(n: int) -> Folds:
 
 def read_folds(cv: Any, seed: int, data: Any, weights: Any, source: Source, response: Response) -> Folds:
     """`data` and `weights` are the user's: labels may be given for the rows that were left out, too."""
-    n = source.census.n
+    n = source.summary.n
     is_count = isinstance(cv, Integral) and not isinstance(cv, bool)
     if not isinstance(seed, Integral) or isinstance(seed, bool) or int(seed) < 0:
         raise ValueError(f"seed={seed!r} must be a whole number, zero or more.")
@@ -100,22 +100,22 @@ def _drawn(count: int, seed: int, n: int) -> Folds:
 
 def _fitted_labels(cv: Any, data: Any, weights: Any, source: Source) -> Array:
     """A Series is matched by its index, and anything else by position."""
-    census, is_pandas = source.census, isinstance(data, pd.DataFrame)
+    summary, is_pandas = source.summary, isinstance(data, pd.DataFrame)
     if is_pandas and isinstance(cv, pd.Series) and not cv.index.equals(data.index):
         if not (cv.index.is_unique and data.index.is_unique):
             raise DataError("cv's index differs from the data's, and has repeats. Pass an array in the rows' order.")
         return cv.reindex(source.index()).to_numpy()
-    labels, given = pd.Series(cv).to_numpy(), census.n + census.incomplete + census.weightless
-    if len(labels) == census.n:
+    labels, given = pd.Series(cv).to_numpy(), summary.n + summary.incomplete + summary.weightless
+    if len(labels) == summary.n:
         return labels
     if len(labels) != given:
         raise DataError(f"cv has {len(labels):,} fold labels, but the data has {given:,} rows.")
     if not isinstance(source, Snapshot):
         raise DataError(
-            f"{given - census.n:,} rows were left out, and outside memory cv cannot be matched to the others. "
-            f"Give a label for each of the {census.n:,} complete rows, or a number of folds."
+            f"{given - summary.n:,} rows were left out, and outside memory cv cannot be matched to the others. "
+            f"Give a label for each of the {summary.n:,} complete rows, or a number of folds."
         )
-    return labels[read_rows(as_frame(data), list(census.types), weights).kept]
+    return labels[read_rows(as_frame(data), list(summary.types), weights).kept]
 
 
 def _from_splitter(splitter: Any, source: Source, response: Response) -> Folds:

@@ -11,7 +11,6 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.errors import DataError
-from gamlite.families.binomial import Binomial
 from gamlite.paths.folds import ONE_OUTCOME
 from gamlite.paths.rows import Sample
 
@@ -19,16 +18,16 @@ _BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class CanonicalLoss:
     """`x` starts with the intercept's column, which is zero if there is none. The weights sum to 1."""
 
     sample: Sample
     x: Array
 
     @classmethod
-    def of(cls, sample: Sample) -> "Likelihood":
+    def of(cls, sample: Sample) -> "CanonicalLoss":
         if not np.isfinite(sample.family.functions.link(sample.weights @ sample.y)) or (
-            isinstance(sample.family, Binomial) and not sample.weights @ (1 - sample.y)
+            sample.family.is_share and not sample.weights @ (1 - sample.y)
         ):
             raise DataError(f"{ONE_OUTCOME}, or None.")
         return cls(sample, np.vstack([np.full(len(sample.y), float(sample.intercept)), sample.x]))
@@ -41,7 +40,7 @@ class Likelihood:
         """Coefficients near those of the intercept alone."""
         sample, start = self.sample, np.zeros(len(self.x))
         if sample.intercept:
-            if isinstance(sample.family, Binomial):
+            if sample.family.is_share:
                 shift = sample.weights @ self.offset
             else:
                 top = self.offset.max()
@@ -51,7 +50,7 @@ class Likelihood:
 
     def cumulant(self, eta: Array) -> tuple[Array, Array]:
         """b(η) and the mean."""
-        if not isinstance(self.sample.family, Binomial):
+        if not self.sample.family.is_share:
             mean = np.exp(eta)
             return mean, mean
         cumulant = np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0)

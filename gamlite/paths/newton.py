@@ -13,7 +13,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.paths.active_set import ActiveSet
-from gamlite.paths.likelihood import Likelihood
+from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.rows import compressed
 from gamlite.paths.watch import Tick
 
@@ -47,10 +47,10 @@ class Iterate:
         return loss + self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2 / 2
 
 
-class Newton:
+class ProximalNewton:
     """Follows falling penalties. `last` is the latest solution, with its score for every column."""
 
-    def __init__(self, likelihood: Likelihood, tick: Tick) -> None:
+    def __init__(self, likelihood: CanonicalLoss, tick: Tick) -> None:
         self.likelihood, self.tick, self.converged = likelihood, tick, True
         x, start = likelihood.x, likelihood.start()
         (loss,), (score,), (residuals,) = likelihood.evaluate(x, start[None])

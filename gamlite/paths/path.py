@@ -10,7 +10,9 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.errors import DataError, check_choice, counted, listing
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
+from gamlite.inference.predictions import on_rows
+from gamlite.inference.summary import heading_lines
 from gamlite.paths.fits import fit_at
 from gamlite.paths.folds import no_folds, within_one_se
 from gamlite.paths.predictor import ShrunkenPredictor
@@ -18,9 +20,7 @@ from gamlite.paths.shrinkage import Shrinkage
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
 from gamlite.results.model import Model
-from gamlite.results.predictions import on_rows
 from gamlite.results.render import Report, Section, number
-from gamlite.results.summary import heading_lines
 from gamlite.runtime import computation
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Path:
             if not isinstance(task.method, Shrinkage):
                 raise ValueError(f"{name}={index!r} is not on this path, which runs from 0 to {steps[-1]}.")
             task = replace(task, method=replace(task.method, lams=np.array([float(index)])))
-            return fit_at(task, task.run(no_folds(task.source.census.n)), 0, notes, ())
+            return fit_at(task, task.run(no_folds(task.source.summary.n)), 0, notes, ())
 
     def best(self, by: str = "cv") -> Fit:
         """The fit at `best_index(by)`."""
@@ -113,7 +113,7 @@ class Path:
         task, columns, step = self._task, self._findings.columns, self._step(rule)
         if rule.startswith("cv") or task.spec.layout.size < _WIDE * task.response.n:
             return False
-        separates = not task.family.is_linear and columns["deviance"][step] < 1e-3 * columns["deviance"][0]
+        separates = not task.family.is_least_squares and columns["deviance"][step] < 1e-3 * columns["deviance"][0]
         return bool(separates or columns["df"][step] > task.response.n / 2)
 
     @property

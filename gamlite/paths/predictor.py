@@ -2,20 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.results.predictor import Combination, TermPredictor
+from gamlite.state import Record, State
 from gamlite.terms.spec import INTERCEPT, Spec
+
+NO_ERRORS = (
+    "A shrunken fit claims no standard errors, intervals, leverages or p-values: its estimates are biased "
+    "by design. Judge it by cross-validation, or fit the terms with lm() or glm()."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ShrunkenPredictor(TermPredictor):
     """`shares` has each coefficient's degrees of freedom."""
 
+    kind = "predictor.shrunken"
     has_variances = False
     terms: Spec
     estimates: Array
@@ -57,10 +64,17 @@ class ShrunkenPredictor(TermPredictor):
         return np.concatenate([[constant], *map(self.raw_coefficients, self.spec.layout.raw)])
 
     def covariance(self) -> NoReturn:
-        raise ValueError(
-            "A shrunken fit claims no standard errors, intervals, leverages or p-values: its estimates are biased "
-            "by design. Judge it by cross-validation, or fit the terms with lm() or glm()."
-        )
+        raise ValueError(NO_ERRORS)
 
     def eta_and_variance(self, table: Table) -> NoReturn:
         self.covariance()
+
+    def state(self) -> State:
+        means = self.column_means[self.spec.file_order]
+        return {"spec": self.spec, "coefficients": self.estimates, "df": self.shares, "raw_means": means}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        spec = saved.take("spec", Spec)
+        means = saved.array("raw_means", spec.layout.raw_size)[spec.file_order.argsort()]
+        return cls(spec, saved.array("coefficients", spec.layout.size), saved.array("df", spec.layout.size), means)

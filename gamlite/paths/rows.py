@@ -17,7 +17,7 @@ from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.errors import DataError
 from gamlite.families.base import Family
-from gamlite.linalg import cholesky, row_squares, triangular_inverse
+from gamlite.linalg.dense import cholesky, row_squares, triangular_inverse
 from gamlite.paths.folds import Folds
 from gamlite.paths.kernels import gather, standardise
 from gamlite.runtime import total
@@ -65,7 +65,7 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FoldedRows:
     """`matrix` has a row for the constant, each column, and the response, all less their `shifts`.
 
     For least squares it carries the roots of the weights, and the response is less its offset. `cells` has the
@@ -149,11 +149,11 @@ def _by_qr(matrix: Array) -> Array:
     return np.ascontiguousarray(qr(matrix.T, mode="raw", check_finite=False)[1].T)
 
 
-def read_matrix(spec: Spec, response: Response, family: Family, source: Source, folds: Folds) -> Rows:
+def read_matrix(spec: Spec, response: Response, family: Family, source: Source, folds: Folds) -> FoldedRows:
     reader = _Reader(spec, response, family, folds, _shifts(spec, response, family, source))
-    n, size = source.census.n, len(reader.shifts)
+    n, size = source.summary.n, len(reader.shifts)
     counts = folds.counts(n)
-    is_summed = family.is_linear and n > 2 * folds.cell_count * size
+    is_summed = family.is_least_squares and n > 2 * folds.cell_count * size
     # Each thread has a standardised copy and a working one.
     held = folds.cell_count * size if is_summed else n
     check_memory(
@@ -164,12 +164,12 @@ def read_matrix(spec: Spec, response: Response, family: Family, source: Source, 
     if is_summed:
         parts = reader.triangles(source, folds.cell_count)
         matrix, cells = np.hstack(parts), np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
-        rows = Rows(family, spec.intercept, matrix, reader.shifts, cells, counts)
+        rows = FoldedRows(family, spec.intercept, matrix, reader.shifts, cells, counts)
     else:
         table = source.sample(n)
-        weights = None if family.is_linear else response.observe(table).full_weights()
+        weights = None if family.is_least_squares else response.observe(table).full_weights()
         (matrix,) = reader.blocks(table, [np.arange(n)])
-        rows = Rows(
+        rows = FoldedRows(
             family, spec.intercept, matrix, reader.shifts, folds.cells(0, n), counts, weights, spec.offset(table)
         )
     _check_squarable(spec, response, np.isfinite(row_squares(rows.matrix)))
@@ -187,7 +187,7 @@ class _Reader:
     def blocks(self, table: Table, groups: list[Array]) -> list[Array]:
         """The matrix of each group of the table's rows."""
         x, y = _columns(self.spec, self.response, self.family, table)
-        is_weighted = self.family.is_linear and table.weights is not None
+        is_weighted = self.family.is_least_squares and table.weights is not None
         roots = np.sqrt(table.weights) if is_weighted else np.ones(table.n)  # type: ignore[arg-type]
         blocks = [np.empty((len(self.shifts), len(picks))) for picks in groups]
         for picks, block in zip(groups, blocks, strict=True):
@@ -218,13 +218,15 @@ class _Reader:
 
 def _columns(spec: Spec, response: Response, family: Family, table: Table) -> tuple[Array, Array]:
     y, offset = response.observe(table).y, spec.offset(table)
-    return spec.matrix(table).T[int(spec.intercept) :], y - offset if family.is_linear and offset is not None else y
+    return spec.matrix(table).T[
+        int(spec.intercept) :
+    ], y - offset if family.is_least_squares and offset is not None else y
 
 
 def _shifts(spec: Spec, response: Response, family: Family, source: Source) -> Array:
     """A typical value of each column. Less that, its cross-products do not cancel, wherever its origin is."""
     x, y = _columns(spec, response, family, source.sample(_SHIFT_ROWS))
-    values = np.sort(np.vstack([np.zeros(len(y)), x, y * family.is_linear]), axis=1)
+    values = np.sort(np.vstack([np.zeros(len(y)), x, y * family.is_least_squares]), axis=1)
     sizes = np.maximum(-values[:, 0], values[:, -1])
     _check_squarable(spec, response, (sizes == 0) | ((sizes > 1 / _SQUARABLE) & (sizes < _SQUARABLE)))
     return values[:, len(y) // 2] * spec.intercept

@@ -11,13 +11,12 @@ import numpy as np
 from scipy.linalg import lapack, svd
 
 from gamlite.arrays import Array
-from gamlite.families.binomial import Binomial
-from gamlite.linalg import row_squares, triangular_inverse
+from gamlite.linalg.dense import row_squares, triangular_inverse
 from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.kernels import ALIASED
-from gamlite.paths.likelihood import Likelihood
+from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.method import Method, Trace
-from gamlite.paths.newton import Newton
+from gamlite.paths.newton import ProximalNewton
 from gamlite.paths.rows import Sample, compressed
 from gamlite.paths.screen import Screen
 from gamlite.paths.triangle import Triangle
@@ -51,7 +50,7 @@ class Shrinkage(Method):
 
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
         factors = np.where(self.is_free, 0.0, 1.0 if self.standardize else 1 / sample.scales)
-        kind = _Likelihood if not sample.family.is_linear else _Squares if self.l1_ratio else _Ridge
+        kind = _Likelihood if not sample.family.is_least_squares else _Squares if self.l1_ratio else _Ridge
         solver = kind(sample, factors, self.l1_ratio, tick)
         given = self.lams if whole is None else whole.index
         lams = self._grid(sample, solver) if given is None else given
@@ -87,9 +86,9 @@ class Shrinkage(Method):
             return np.zeros(1)
         top = solver.pull / max(self.l1_ratio, _LEAST_L1_RATIO)
         fall, size = 1e-2 if sample.n < len(sample.x) else 1e-4, _GRID_SIZE
-        if sample.family.is_linear and not self.l1_ratio:
+        if sample.family.is_least_squares and not self.l1_ratio:
             top /= np.sqrt(solver.null_deviance)
-        elif sample.family.is_linear and self.l1_ratio < 1:
+        elif sample.family.is_least_squares and self.l1_ratio < 1:
             # Go on until the ridge part is as light as it would be for a response of unit variance.
             excess = max(np.sqrt(solver.null_deviance) * min(1, 100 * (1 - self.l1_ratio)), 1)
             size += int((_GRID_SIZE - 1) * np.log(excess) / -np.log(fall))
@@ -109,9 +108,9 @@ def _has_levelled_off(sample: Sample, explained: list[float]) -> bool:
     """glmnet's early stop, by the share of the deviance that each step explains."""
     if len(explained) < _LEAST_STEPS:
         return False
-    if sample.family.is_linear:
+    if sample.family.is_least_squares:
         is_level = explained[-1] - explained[-2] < 1e-5 * explained[-1]
-    elif isinstance(sample.family, Binomial):
+    elif sample.family.is_share:
         is_level = explained[-1] - explained[-2] < 1e-5
     else:
         is_level = explained[-1] - explained[-_LEAST_STEPS] < 1e-4 * explained[-1]
@@ -246,8 +245,8 @@ class _Likelihood(_Solver):
             sample = replace(sample, x=np.vstack([sample.x[is_free], values[:, None] * left]))
             is_free = np.arange(len(sample.x)) < is_free.sum()
             self._l1, self._l2 = np.zeros(1 + len(is_free)), np.append(0.0, ~is_free)
-        self._likelihood = Likelihood.of(sample)
-        self._newton = Newton(self._likelihood, lambda share: self.tick(0))
+        self._likelihood = CanonicalLoss.of(sample)
+        self._newton = ProximalNewton(self._likelihood, lambda share: self.tick(0))
         step = self._fit_only(np.zeros(len(is_free), bool))
         self.null_deviance = self.deviance()
         if is_free.any():

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.paths.likelihood import Likelihood
+from gamlite.engine.newton import Ending, Newton
+from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.rows import Sample, compressed
 from gamlite.paths.triangle import Triangle
 
-_MOST_ITERATIONS = 100
+# A decrement of this share of the deviance is rounding.
 _TOLERANCE = 1e-13
 
 
@@ -73,7 +75,7 @@ class LikelihoodFitter(Fitter):
     """
 
     def __init__(self, sample: Sample, edges: Array, pause: Callable[[], None]) -> None:
-        self.sample, self.pause, self.likelihood = sample, pause, Likelihood.of(sample)
+        self.sample, self.pause, self.likelihood = sample, pause, CanonicalLoss.of(sample)
         x = compressed(sample.x * np.sqrt(sample.weights))
         super().__init__(x, np.zeros(x.shape[1]), edges)
         self._known: dict[frozenset[int], Subset] = {}
@@ -118,7 +120,7 @@ class LikelihoodFitter(Fitter):
         if (known := self._known.get(frozenset(units))) is not None:
             return known
         self.pause()
-        sample, family, likelihood = self.sample, self.sample.family, self.likelihood
+        sample, likelihood = self.sample, self.likelihood
         pivots = self.triangle.choose(self.columns(units)).pivots
         places = np.append(0, 1 + pivots)[1 - sample.intercept :]
         x, model = likelihood.x[places], _Hessian(root[places])
@@ -128,38 +130,74 @@ class LikelihoodFitter(Fitter):
             starts = [model.solve(root[places] @ (near @ root)), likelihood.start()[places]]
             coefficients = min(starts, key=lambda start: np.nan_to_num(likelihood.half_deviance(x, start), nan=np.inf))
 
-        def evaluate(coefficients: Array) -> tuple[float, Array, Array]:
-            eta = coefficients @ x + likelihood.offset
-            rows = family.working(sample.y, eta, sample.weights)
-            return float(rows.deviance.sum()), rows.score, eta
+        newton = _SubsetNewton(likelihood, x, ceiling, weights, model)
+        outcome = newton.run(newton.evaluate(coefficients))
+        if outcome.ending is Ending.INTERRUPTED:
+            return None
+        self.converged &= outcome.converged
+        point, whole = outcome.step.point, np.zeros(len(near))
+        whole[places] = point.coefficients + outcome.converged * outcome.step.delta
+        return self._known.setdefault(frozenset(units), Subset(units, point.deviance, whole, pivots))
 
-        (deviance, residuals, eta), before = evaluate(coefficients), np.inf
-        for _ in range(_MOST_ITERATIONS):
-            step = model.solve(score := x @ residuals)
-            if (decrement := step @ score) <= _TOLERANCE * (deviance + 0.01):
-                coefficients = coefficients + step
-                break
-            if deviance - decrement > ceiling and model.rank == len(x):
-                means = sample.y + (weights * (step @ x) - residuals) / np.maximum(sample.weights, 1e-300)
-                if (
-                    family.allows(means).all()
-                    and deviance - family.working(means, eta, sample.weights).deviance.sum() > ceiling
-                ):
-                    return None
-            for _ in range(60):
-                if (trial := evaluate(coefficients + step))[0] <= deviance + likelihood.noise:
-                    coefficients, (deviance, residuals, eta) = coefficients + step, trial
-                    break
-                step, before = step / 2, 0
-            if decrement > 0.01 * before:
-                weights, own_root = self._curvature(coefficients, places)
-                model = _Hessian(own_root)
-            before = decrement
-        else:
-            self.converged = False
-        whole = np.zeros(len(near))
-        whole[places] = coefficients
-        return self._known.setdefault(frozenset(units), Subset(units, deviance, whole, pivots))
+
+class _Point(NamedTuple):
+    """It `is_stale` if the Hessian in use served badly on the way here."""
+
+    coefficients: Array
+    deviance: float
+    residuals: Array
+    eta: Array
+    is_stale: bool
+
+
+class _Step(NamedTuple):
+    point: _Point
+    delta: Array
+    decrement: float
+
+
+@dataclass
+class _SubsetNewton(Newton[_Point, _Step]):
+    """Keeps its Hessian while the steps shrink quickly, and gives up once the deviance must exceed `ceiling`."""
+
+    loss: CanonicalLoss
+    x: Array
+    ceiling: float
+    weights: Array
+    hessian: "_Hessian"
+
+    def evaluate(self, coefficients: Array, is_stale: bool = False) -> _Point:
+        sample, eta = self.loss.sample, coefficients @ self.x + self.loss.offset
+        rows = sample.family.working(sample.y, eta, sample.weights)
+        return _Point(coefficients, float(rows.deviance.sum()), rows.score, eta, is_stale)
+
+    def solve(self, point: _Point) -> _Step:
+        if point.is_stale:
+            self.weights = self.loss.working_weights(self.x, point.coefficients)
+            self.hessian = _Hessian(compressed(self.x * np.sqrt(self.weights)))
+        delta = self.hessian.solve(score := self.x @ point.residuals)
+        return _Step(point, delta, delta @ score)
+
+    def ending(self, step: _Step, previous: _Step | None) -> Ending | None:
+        point, sample = step.point, self.loss.sample
+        if step.decrement <= _TOLERANCE * (point.deviance + 0.01):
+            return Ending.CONVERGED
+        if point.deviance - step.decrement <= self.ceiling or self.hessian.rank < len(self.x):
+            return None
+        means = sample.y + (self.weights * (step.delta @ self.x) - point.residuals) / np.maximum(sample.weights, 1e-300)
+        if not sample.family.allows(means).all():
+            return None
+        dual_bound = point.deviance - sample.family.working(means, point.eta, sample.weights).deviance.sum()
+        return Ending.INTERRUPTED if dual_bound > self.ceiling else None
+
+    def along(self, step: _Step, previous: _Step | None) -> Callable[[float], _Point | None]:
+        is_slow = previous is not None and step.decrement > 0.01 * previous.decrement
+
+        def moved(share: float) -> _Point | None:
+            point = self.evaluate(step.point.coefficients + share * step.delta, is_stale=is_slow or share < 1)
+            return point if point.deviance <= step.point.deviance + self.loss.noise else None
+
+        return moved
 
 
 class _Hessian:

@@ -37,7 +37,7 @@ class Subsets(Method):
     def count(self) -> int:
         return len(self.edges) - 1
 
-    def check_effort(self, n: int, is_linear: bool, folds: int) -> None:
+    def check_effort(self, n: int, is_least_squares: bool, folds: int) -> None:
         """Refuse a search that would not end."""
         count, columns, most = self.count, int(self.edges[-1]), min(self.most, n)
         rows, searches = min(n, columns), folds + 1
@@ -63,7 +63,7 @@ class Subsets(Method):
             )
             return
         steps = count if self.direction == "backward" else most
-        step = columns * rows if is_linear else count * n * (200 + columns * steps / max(count, 1))
+        step = columns * rows if is_least_squares else count * n * (200 + columns * steps / max(count, 1))
         if searches * steps * (step + (self.direction != "forward") * min(steps, rows) ** 3 / 50) > _MOST_STEPWISE:
             raise DataError(
                 f"A stepwise search of {steps:,} steps among {count:,} candidates, on {n:,} rows, would take too long. "
@@ -95,7 +95,7 @@ class _Search:
     def __init__(self, method: Subsets, sample: Sample, tick: Tick, most: int) -> None:
         self.method, self.sample, self.tick, self.most, self.share = method, sample, tick, most, 0.0
         self.fitter: Fitter
-        if sample.family.is_linear:
+        if sample.family.is_least_squares:
             self.fitter = SquaresFitter(sample.x, sample.y, method.edges)
         else:
             self.fitter = LikelihoodFitter(sample, method.edges, lambda: tick(self.share))
@@ -136,7 +136,7 @@ class _Search:
         return subsets
 
     def _separates(self, subset: Subset) -> bool:
-        return not self.sample.family.is_linear and subset.deviance < 1e-9 * self.best[0].deviance
+        return not self.sample.family.is_least_squares and subset.deviance < 1e-9 * self.best[0].deviance
 
     def _step(self, subset: Subset, adding: bool) -> Subset:
         size = len(subset.units)

@@ -13,7 +13,7 @@ from gamlite.families.base import Family
 from gamlite.paths.folds import Folds, pooled_error
 from gamlite.paths.method import Method, Trace
 from gamlite.paths.predictor import ShrunkenPredictor
-from gamlite.paths.rows import Rows, Sample, Score, read_matrix
+from gamlite.paths.rows import FoldedRows, Sample, Score, read_matrix
 from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Watch
 from gamlite.progress import progress_bar
@@ -59,7 +59,7 @@ class Task:
             method = method.prolonged(findings.trace.index, findings.columns["cv_error"]) if folds.count else None
         return findings
 
-    def _run(self, method: Method, rows: Rows, folds: Folds, watch: Watch) -> Findings:
+    def _run(self, method: Method, rows: FoldedRows, folds: Folds, watch: Watch) -> Findings:
         everything = np.arange(len(rows.cells))
         sample = rows.sample(everything, method.by_sd)
         whole = method.trace(sample, partial(watch.tick, -1))
@@ -91,17 +91,17 @@ class Task:
         n, df = self.response.n, self.spec.intercept + trace.shares.sum(axis=1)
         df = np.where(np.abs(df - df.round()) < 1e-9, df.round(), df)
         columns = {"df": df, "deviance": deviance}
-        if not self.method.has_true_df or (self.family.estimates_dispersion and not self.family.is_linear):
+        if not self.method.has_true_df or (self.family.estimates_dispersion and not self.family.is_least_squares):
             return columns
-        weight, is_linear = self.response.total_weight, self.family.is_linear
-        if is_linear and len(sample.x) + self.spec.intercept < n:
+        weight, is_least_squares = self.response.total_weight, self.family.is_least_squares
+        if is_least_squares and len(sample.x) + self.spec.intercept < n:
             full = Triangle(sample.x, sample.y).add(np.arange(len(sample.x)))
             if full.rss > 1e-26 * (sample.y @ sample.y):
                 columns["cp"] = deviance / weight / full.rss * (n - self.spec.intercept - full.rank) - n + 2 * df
         misfit = self._misfit(deviance)
         for name, cost in (("aic", 2), ("bic", np.log(n))):
             columns[name] = misfit + cost * (df + self.family.extra_parameters)
-        if is_linear:
+        if is_least_squares:
             # Rounded, so that the intercept alone explains exactly nothing.
             left = deviance / weight / (sample.y @ sample.y)
             left[np.abs(left - 1) < 1e-13] = 1
@@ -111,7 +111,7 @@ class Task:
     def _misfit(self, deviance: Array) -> Array:
         """-2 times the log-likelihood. It differs from the deviance, or from n log RSS, by a constant."""
         n = self.response.n
-        if self.family.is_linear:
+        if self.family.is_least_squares:
             logs = total(self.source.map(_log_weights)) if self.recipe.weights else 0
             return n * (np.log(2 * np.pi * deviance / n) + 1) - logs
         level = np.array([self.family.functions.link(self.response.mean)])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import null_space, solve_triangular
 
 from gamlite.arrays import Array
-from gamlite.linalg import triangular_inverse
+from gamlite.linalg.dense import triangular_inverse
 from gamlite.paths.kernels import ALIASED, gain, gains, triangulate
 
 

@@ -7,17 +7,18 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.engine.adequacy import SIGNIFICANT
+from gamlite.fitting.adequacy import SIGNIFICANT
+from gamlite.inference.diagnostics import basis_checks
+from gamlite.inference.predictions import residuals_of
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
 from gamlite.results.model import Model
-from gamlite.results.predictions import residuals_of
 
 
 def plot_checks(model: Model) -> Figure:
     table = model.source.sample(MOST_POINTS)
     eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
-    name = "standardised residual" if model.family.name == "gaussian" else "quantile residual"
-    bases = model.basis_checks
+    name = "standardised residual" if model.family.is_normal else "quantile residual"
+    bases = basis_checks(model)
     figure, (normal, against_fit, response, last) = panels(4)
 
     _normal_quantiles(normal, residuals)
@@ -55,7 +56,8 @@ def plot_checks(model: Model) -> Figure:
 def _quantile_residuals(model: Model, table: Table) -> Array:
     """Standard normal if the model is right, even for counts (Dunn and Smyth 1996). Steps are filled at random."""
     family, observed = model.family, model.response.observe(table)
-    if family.name in ("gaussian", "quasibinomial"):
+    # A share with extra dispersion has no distribution that allows for its ends.
+    if family.is_normal or (family.is_share and family.estimates_dispersion):
         return residuals_of(model, table, "deviance") / np.sqrt(model.dispersion or 1)
     y, weights = observed.y, np.maximum(observed.full_weights(), 1e-300)
     given = family.mean(model.predictor.eta(table)), weights, np.full(table.n, model.dispersion)

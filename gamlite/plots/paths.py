@@ -97,7 +97,7 @@ def _errors(ax: Axes, x: Array, table: pd.DataFrame, chosen: Mapping[str, float]
     # A few wild fits at the end must not flatten the rest.
     if np.nanmax(error) > (top := 3 * max(error[0], error[best] + se[best])) > 0:
         ax.set_ylim(0, top)
-    ax.set_ylabel(f"cross-validated {'mean squared error' if family.name == 'gaussian' else 'mean deviance'}")
+    ax.set_ylabel(f"cross-validated {'mean squared error' if family.is_normal else 'mean deviance'}")
     _mark(ax, chosen)
 
 

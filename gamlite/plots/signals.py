@@ -15,9 +15,9 @@ from gamlite.errors import check_choice
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, label_of
 from gamlite.formula.variable import Variable
+from gamlite.inference.predictions import band, critical_value
 from gamlite.plots.style import GREY, colour, label_axes, legend, new_figure, panels, scatter
 from gamlite.results.model import Model
-from gamlite.results.predictions import band, critical_value
 from gamlite.runtime import muted
 
 _GRID_POINTS = 1000
@@ -111,7 +111,7 @@ def _panels(ax: Any) -> tuple[Figure, list[Axes]]:
 
 def plot_curve(model: Model, x: str | None, level: float, ax: Any) -> Figure:
     predictor, critical = model.predictor, critical_value(model, level)
-    numeric = [name for name in predictor.variables if model.source.census.types[name].kind not in ("text", "boolean")]
+    numeric = [name for name in predictor.variables if model.source.summary.types[name].kind not in ("text", "boolean")]
     if x is not None:
         check_choice("x", x, numeric)
     name = numeric[0] if x is None and len(numeric) == 1 else x

@@ -11,15 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.data.table import Table, as_labels
+from gamlite.data.table import Table, as_categorical
 from gamlite.errors import check_choice, listing
 from gamlite.formula.syntax import Call
-from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
-from gamlite.results.averages import is_entangled
-from gamlite.results.curves import Curve, partial
-from gamlite.results.model import Model
-from gamlite.results.predictions import SCALES, residuals_of
-from gamlite.results.selection import (
+from gamlite.inference.averages import is_entangled
+from gamlite.inference.curves import Curve, partial
+from gamlite.inference.predictions import SCALES, residuals_of
+from gamlite.inference.selection import (
     Selection,
     axes_of,
     by_level,
@@ -29,6 +27,8 @@ from gamlite.results.selection import (
     grouping_of,
     select,
 )
+from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
+from gamlite.results.model import Model
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
@@ -59,7 +59,7 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     selections = [part for selection in selections for part in _one_surface_each(model, selection)]
     if not 0 < len(selections) <= MOST_PANELS:
         raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {len(selections)}. Name them in terms=.")
-    if style.residuals and style.scale == "response" and model.family.link != "identity":
+    if style.residuals and style.scale == "response" and not model.family.functions.is_identity:
         raise ValueError("Partial residuals are on the link scale.")
     # A fit that was saved without its rows has no rug, and its source refuses residuals.
     sample = model.source.sample(MOST_POINTS) if model.source.has_rows or style.residuals else Table({}, 0)
@@ -149,7 +149,7 @@ class _Panel:
         is_smooth = any(term.smooths for term in terms)
         if self.style.scale == "response":
             event = response[2:-1] if response.startswith("I(") else response
-            name = f"P({event})" if "binomial" in self.model.family.name else response
+            name = f"P({event})" if self.model.family.is_share else response
         elif self._is_joint():
             return "effect of " + " and ".join(self.selection.variables)
         else:
@@ -171,7 +171,7 @@ class _Panel:
         return sum(self.model.predictor.edf[term.label] for term in terms)
 
     def _axis_label(self, name: str) -> str:
-        return f"{name} (days)" if self.model.source.census.types[name].kind == "duration" else name
+        return f"{name} (days)" if self.model.source.summary.types[name].kind == "duration" else name
 
     def _curve(self, axis: Any, band: Array, group: int, groups: int) -> Any:
         x, is_few = _drawable(axis), groups <= _MOST_BANDS
@@ -202,11 +202,11 @@ class _Panel:
         return ax.plot(places, heights, "o", color=colour(group), markersize=5 if is_few else 2, zorder=4)[0]
 
     def _values(self, name: str) -> Any:
-        return self.model.source.census.types[name].restore(np.asarray(self.sample.columns[name]))
+        return self.model.source.summary.types[name].restore(np.asarray(self.sample.columns[name]))
 
     def _places(self, name: str, levels: Any) -> Array:
         """Each sampled row's place among the levels."""
-        rows = as_labels(self.sample.columns[name]).objects() if isinstance(levels, list) else self._values(name)
+        rows = as_categorical(self.sample.columns[name]).objects() if isinstance(levels, list) else self._values(name)
         return pd.Index(levels).get_indexer(rows)
 
     def _rug(self, name: str) -> None:

@@ -1,1 +1,1 @@
-"""What a fit tells: frozen records and tables. Text and pictures only render them."""
+"""What a fit is: its solution, its predictor and its statistics."""

@@ -1,9 +1,9 @@
 """The frozen record behind a Fit, and the statistics that take a pass over its rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,17 @@ import pandas as pd
 from gamlite.arrays import EPSILON, Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.engine.adequacy import residual_patterns
-from gamlite.engine.problem import Problem
-from gamlite.engine.solution import Solution
-from gamlite.engine.solvers import solve_any
 from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula
-from gamlite.results.freedom import Freedom, freedom_of
+from gamlite.results.corrected_df import CorrectedDf, corrected_df
 from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
 from gamlite.results.satterthwaite import coefficient_df, random_penalties
-from gamlite.runtime import muted, total
+from gamlite.results.solution import Solution
+from gamlite.runtime import Result, total
+from gamlite.state import Record, State, require
+from gamlite.terms.design import Design
 from gamlite.terms.response import Observed, Response
 from gamlite.terms.spec import Spec
-
-Result = TypeVar("Result")
 
 
 @lru_cache(maxsize=8)
@@ -46,6 +43,18 @@ class Recipe:
     weights: str | bool
     arguments: Mapping[str, Any]
 
+    def state(self) -> State:
+        constants = {name: value for name, value in self.env.items() if not callable(value)}
+        call = {"method": self.function.__name__, "formula": self.formula, "constants": constants}
+        return call | {"weights": self.weights, "arguments": self.arguments}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        require((method := saved.take("method", str)) in saved.functions.methods, "the method is unknown")
+        formula, env = saved.take("formula", Formula), saved.mapping("constants", object) | dict(saved.functions.own)
+        weights, arguments = saved.take("weights", str | bool), saved.mapping("arguments", object)
+        return cls(saved.functions.methods[method], formula, env, weights, arguments)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -62,6 +71,12 @@ class Model:
     notes: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     own_dispersion: float | None = None
+    criterion: str = "REML"
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """Diagnostics that took a pass over the rows, by name."""
+        return {}
 
     @property
     def n(self) -> int:
@@ -115,16 +130,6 @@ class Model:
             self.source.map(lambda table: function(table, observe(table), eta(table)), self.predictor.chunk_rows)
         )
 
-    def refitted(self, spec: Spec) -> "Model":
-        """The fit of other frozen terms to the same rows, at the same theta. Its warnings are dropped."""
-        family = self.family
-        if hasattr(family, "theta_is_estimated"):
-            family = replace(family, theta_is_estimated=False)  # type: ignore[call-arg]
-        with muted():
-            problem = Problem.prepare(spec, self.response, family, self.source)
-            solution = solve_any(problem, self.recipe.arguments.get("criterion", "REML"))
-        return replace(self, predictor=SolvedPredictor(solution), deviance=solution.deviance)
-
     @cached_property
     def dispersion(self) -> float:
         """Pearson's estimate; where smoothness is estimated, with Fletcher's (2012) correction, as in mgcv."""
@@ -135,7 +140,7 @@ class Model:
             return self.own_dispersion
         if self.df_resid < 1e-8:
             return np.nan
-        if family.name == "gaussian":
+        if family.is_normal:
             return max(self.deviance / self.df_resid, self.rounding)
 
         def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float]:
@@ -158,7 +163,7 @@ class Model:
     @property
     def is_binary(self) -> bool:
         """Whether rows are mostly single trials, which say so little that large-sample results need care."""
-        return self.family.name == "binomial" and self.response.total_weight < 2 * self.n
+        return self.family.is_share and self.family.is_discrete and self.response.total_weight < 2 * self.n
 
     @property
     def has_smooths(self) -> bool:
@@ -175,7 +180,7 @@ class Model:
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
         null = Spec((), self.null_has_intercept, offsets)
         if offsets and null.intercept:
-            return self.refitted(null).deviance
+            return Design.prepare(null, self.response, self.family.with_extra_held(), self.source).deviance()
         family, observe = self.family, self.response.observe
         constant = family.functions.link(self.response.mean) if null.intercept else 0.0
 
@@ -205,31 +210,13 @@ class Model:
         return family.log_likelihood(at, self.deviance, self.n, response.total_weight)
 
     @cached_property
-    def freedom(self) -> Freedom:
+    def corrected_df(self) -> CorrectedDf:
         used = self.predictor.used_df
-        return Freedom(used, used) if self.solution is None else freedom_of(self.solution, self.dispersion, used)
-
-    @cached_property
-    def basis_checks(self) -> pd.DataFrame:
-        """For each smooth whose basis could be larger: its size, its edf, and the p-value of a residual pattern.
-
-        A basis that `grows` has been enlarged already if such a pattern looked like a finer curve.
-        """
-        solution, rows = self.solution, {}
-        if solution is not None:
-            terms = [t for t in solution.spec.terms if t.resolution and t.resolution.size < t.resolution.most]
-            # A given df or lam, or a shape, limits the fit on purpose.
-            terms = [t for t in terms if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
-            problem = Problem.prepare(solution.spec, self.response, self.family, self.source, keep=False)
-            for term, pattern in zip(terms, residual_patterns(problem, solution, terms), strict=True):
-                assert term.resolution is not None
-                edf = solution.term_edf[term] / len(term.smooths)
-                rows[term.label] = (term.resolution.size, edf, pattern.pvalue, term.resolution.grows)
-        return pd.DataFrame(list(rows.values()), list(rows), ["k", "edf", "pvalue", "grows"], dtype=float)
+        return CorrectedDf(used, used) if self.solution is None else corrected_df(self.solution, self.dispersion, used)
 
     def information(self, cost: float) -> float:
         """AIC where each degree of freedom costs 2, and BIC where it costs log n."""
-        return -2 * self.log_likelihood + cost * (self.freedom.aic + self.family.extra_parameters)
+        return -2 * self.log_likelihood + cost * (self.corrected_df.aic + self.family.extra_parameters)
 
     @property
     def rsquared(self) -> float:
@@ -239,7 +226,7 @@ class Model:
     def rsquared_adj(self) -> float:
         if self.df_resid < 1e-8:
             return np.nan
-        if self.family.is_linear and not self.has_smooths:
+        if self.family.is_least_squares and not self.has_smooths:
             return 1 - (1 - self.rsquared) * (self.n - self.null_has_intercept) / self.df_resid
         family, mean = self.family, self.response.mean
 
@@ -264,3 +251,42 @@ class Model:
             return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
 
         return float(self.total(loss) / self.response.total_weight)
+
+    def state(self) -> State:
+        return {
+            "title": self.title,
+            "call": self.recipe.state(),
+            "data": self.source,
+            "response": self.response.state(),
+            "family": self.family,
+            "predictor": self.predictor,
+            "deviance": self.deviance,
+            "converged": self.converged,
+            "notes": self.notes,
+            "remarks": self.remarks,
+            "dispersion": self.own_dispersion,
+            "criterion": self.criterion,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record, **more: Any) -> Self:
+        source, predictor = saved.take("data", Source), saved.take("predictor", Predictor)
+        response = Response.restore(saved.section("response"))
+        require(source.has_rows != bool(more), "the rows are missing")
+        require(source.summary.types.keys() >= set(predictor.variables), "a column is missing")
+        require(0 < response.n <= source.summary.n)
+        return cls(
+            title=saved.take("title", str),
+            recipe=Recipe.restore(saved.section("call")),
+            source=source,
+            response=response,
+            family=saved.take("family", Family),
+            predictor=predictor,
+            deviance=saved.take("deviance", float),
+            converged=saved.take("converged", bool),
+            notes=saved.many("notes", str),
+            remarks=saved.many("remarks", str),
+            own_dispersion=saved.take("dispersion", float, None),
+            criterion=saved.take("criterion", str),
+            **more,
+        )

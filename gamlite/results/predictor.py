@@ -1,20 +1,21 @@
 """The part of a fit that turns rows into predictions. Each kind of fit has its own."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
-from gamlite.design.bordered import Bordered, dense
-from gamlite.design.rows import DesignRows
-from gamlite.engine.covariance import Covariance
-from gamlite.engine.solution import Solution
+from gamlite.linalg.covariance import Covariance
+from gamlite.linalg.gram import DenseGram, Gram
+from gamlite.linalg.rows import DesignRows
+from gamlite.results.solution import Solution
 from gamlite.runtime import warn
+from gamlite.state import Record, Saved, State
 from gamlite.terms.base import Term
 from gamlite.terms.random import unseen_loadings
 from gamlite.terms.spec import INTERCEPT, Spec
@@ -35,7 +36,7 @@ class Combination(NamedTuple):
         return np.where(np.isfinite(self.estimate), variances, np.nan)
 
 
-class Predictor(ABC):
+class Predictor(Saved, ABC):
     """Variances are at unit dispersion. One that claims none raises ValueError where they are asked for."""
 
     has_variances: ClassVar[bool] = True
@@ -89,6 +90,15 @@ class Predictor(ABC):
     def variances(self) -> Array:
         return self.covariance().diagonal()
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The names in the formula that stand for coefficients, with their values."""
+        return {}
+
+    def without_rows(self) -> "Predictor":
+        """With only what new rows need."""
+        return self
+
     def unseen_variance(self, table: Table) -> Array | None:
         """That of the random effects of levels which the fit never met, if the rows have any."""
         return None
@@ -117,6 +127,10 @@ class TermPredictor(Predictor):
     def is_estimable(self, columns: Array, rows: Array) -> Array:
         """Whether each such row keeps the relations that held among the fitted columns."""
         return np.ones(len(rows), bool)
+
+    def pointwise(self, points: Table, centred: bool) -> tuple[Array, Array] | None:
+        """The curve and its variance, from a predictor that knows them without any coefficients."""
+        return None
 
     def finite_rows(self, table: Table) -> Array:
         """1 for each fitted row, or 0 where separation has made its linear predictor infinite."""
@@ -155,6 +169,7 @@ class TermPredictor(Predictor):
 class SolvedPredictor(TermPredictor):
     """The engine's fit. It predicts in working coordinates, where nothing cancels."""
 
+    kind = "predictor.solved"
     solution: Solution
 
     @property
@@ -199,9 +214,7 @@ class SolvedPredictor(TermPredictor):
         return covariance
 
     def variances(self) -> Array:
-        covariance, to_user = self.working_covariance, self.solution.coordinates.to_user
-        head = (to_user * (to_user @ covariance.head)).sum(axis=1)
-        variances = np.concatenate([head.clip(0), covariance.diagonal()[len(covariance.head) :]])
+        variances = self.working_covariance.variances(self.solution.coordinates.to_user).clip(0)
         return np.where(self.is_aliased | (self.limits != 0), np.nan, variances)
 
     @cached_property
@@ -209,12 +222,12 @@ class SolvedPredictor(TermPredictor):
         return self.solution.coordinates.raw(self.solution.coefficients)
 
     @cached_property
-    def _raw_covariance(self) -> Bordered:
-        return self.solution.coordinates.raw_matrix(self.working_covariance.bordered())
+    def _raw_covariance(self) -> Gram:
+        return self.solution.coordinates.raw_matrix(self.solution.gram.selected(self.working_covariance))
 
     def _rows_and_eta(self, table: Table) -> tuple[DesignRows, Array]:
         coordinates, rows = self.solution.coordinates, self.spec.rows(table)
-        if len(coordinates.aliases) and (np.abs(rows.head_times(coordinates.aliases)) > 1).any():
+        if len(coordinates.aliases) and (np.abs(rows.leading_times(coordinates.aliases)) > 1).any():
             warn(
                 "The fitted data do not determine some of these predictions: the rows break a relation among "
                 "columns that held in the fit, or fall in an empty cell. Aliased coefficients were taken as zero."
@@ -234,7 +247,7 @@ class SolvedPredictor(TermPredictor):
         local, coordinates = self.solution.local, self.solution.coordinates
         if local is None:
             return super().leverages(table, weights)
-        direct = coordinates.raw_matrix(Bordered.plain((local.direct + local.direct.T) / 2))
+        direct = coordinates.raw_matrix(DenseGram((local.direct + local.direct.T) / 2))
         by_node, parts = coordinates.raw(local.local).T, []
         for chunk in table.chunks(_LEVERAGE_ROWS):
             rows = coordinates.extend(self.spec.rows(chunk))
@@ -244,11 +257,10 @@ class SolvedPredictor(TermPredictor):
 
     def combine(self, columns: Array, rows: Array) -> Combination:
         solution, extra = self.solution, self.solution.coordinates.extra
-        to_raw = dense(solution.coordinates.to_raw[np.r_[: len(extra), len(extra) + columns]])
-        used = np.flatnonzero(to_raw.any(axis=0))
-        rows = np.hstack([rows @ extra[:, columns].T, rows]) @ to_raw[:, used]
+        used, to_raw = solution.coordinates.to_raw.rows(np.r_[: len(extra), len(extra) + columns])
+        rows = np.hstack([rows @ extra[:, columns].T, rows]) @ to_raw
         estimate = rows @ solution.coefficients[used] + solution.limits(used, rows)
-        return Combination(estimate, rows, self.working_covariance.head[np.ix_(used, used)])
+        return Combination(estimate, rows, self.working_covariance.block(used))
 
     def is_estimable(self, columns: Array, rows: Array) -> Array:
         return (np.abs(rows @ self.solution.coordinates.aliases[:, columns].T) <= 1).all(axis=1)
@@ -257,13 +269,13 @@ class SolvedPredictor(TermPredictor):
         divergence, coordinates = self.solution.divergence, self.solution.coordinates
         if divergence is None or not self.solution.converged:
             return np.ones(table.n)
-        return 1.0 - divergence.moves(coordinates, coordinates.extend(self.spec.rows(table)))
+        return 1.0 - divergence.diverging_rows(coordinates, coordinates.extend(self.spec.rows(table)))
 
     @cached_property
     def limits(self) -> Array:
-        limits, to_user = np.zeros(self.spec.layout.size), self.solution.coordinates.to_user
+        limits, leading = np.zeros(self.spec.layout.size), slice(0, self.spec.layout.size - self.spec.layout.eliminated)
         if self.solution.divergence is not None:
-            limits[: to_user.shape[0]] = self.solution.limits(np.arange(to_user.shape[1]), dense(to_user))
+            limits[leading] = self.solution.limits(*self.solution.coordinates.to_user.rows(leading))
         return limits
 
     def unseen_variance(self, table: Table) -> Array | None:
@@ -273,3 +285,13 @@ class SolvedPredictor(TermPredictor):
                 lam = solution.penalty[solution.coordinates.within(self.spec.layout.coefficients[term])]
                 variance += unseen_loadings(term, table) ** 2 / lam[term.block(table).entries()[1][0]]
         return variance if variance.any() else None
+
+    def without_rows(self) -> Self:
+        return replace(self, solution=self.solution.without_rows())
+
+    def state(self) -> State:
+        return {"solution": self.solution}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.take("solution", Solution))

@@ -1,23 +1,10 @@
-"""A model without its rows: whatever takes a pass over them is worked out beforehand."""
+"""A model without its rows, which keeps the statistics that would take a pass over them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-import pandas as pd
-
-from gamlite.arrays import Array
-from gamlite.data.outline import Outline
-from gamlite.data.table import Column, Labels, Table
-from gamlite.formula.syntax import Name
-from gamlite.formula.variable import Variable
-from gamlite.results.averages import means_to_keep
-from gamlite.results.diagnostics import basis_remarks
-from gamlite.results.loess import LoessPredictor
 from gamlite.results.model import Model
-from gamlite.results.predictor import TermPredictor
-from gamlite.results.selection import is_discrete
-from gamlite.runtime import total
+from gamlite.state import Record, State
 
 # The cached properties of a Model that take a pass.
 STATISTICS = ("dispersion", "null_deviance", "log_likelihood", "rsquared_adj", "loocv")
@@ -48,45 +35,17 @@ class RowlessModel(Model):
         self.predictor.covariance()
         return super().loocv
 
-
-def without_rows(model: Model) -> RowlessModel:
-    if isinstance(model, RowlessModel):
-        return model
-    kept = {field.name: getattr(model, field.name) for field in fields(model)}
-    kept |= {"source": _outline(model), "remarks": (*model.remarks, *basis_remarks(model))}
-    if isinstance(model.predictor, LoessPredictor):
-        kept["predictor"] = model.predictor.without_rows()
-    statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.predictor.has_variances}
-    return RowlessModel(**kept, statistics=statistics, fingerprint=fingerprint_of(model))
+    def state(self) -> State:
+        found = self.fingerprint
+        checksums = {"response": found.response, "weights": found.weights, "columns": found.columns}
+        return super().state() | {"statistics": self.statistics, "checksums": checksums}
 
 
-def _outline(model: Model) -> Outline:
-    source, predictor = model.source, model.predictor
-    variables = {name: Variable(Name(name, name), source) for name in predictor.variables}
-    terms = predictor.spec.terms if isinstance(predictor, TermPredictor) else ()
-    factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
-    ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
-    levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
-    return Outline(source.census, ranges, levels, means_to_keep(model))
-
-
-def fingerprint_of(model: Model) -> Fingerprint:
-    if isinstance(model, RowlessModel):
-        return model.fingerprint
-    names, observe = model.predictor.variables, model.response.observe
-
-    def checksums(table: Table) -> Array:
-        observed = observe(table)
-        columns = [observed.y, observed.full_weights(), *(table.columns[name] for name in names)]
-        # Each row has its own odd multiplier, so that its place counts and the size of the chunks does not.
-        places = pd.util.hash_array(np.arange(table.start, table.start + table.n)) | np.uint64(1)
-        return np.array([_hashes(column) @ places for column in columns])
-
-    response, weights, *columns = total(model.source.map(checksums)).tolist()
-    return Fingerprint(response, weights, dict(zip(names, columns, strict=True)))
-
-
-def _hashes(column: Column) -> Array:
-    if isinstance(column, Labels):
-        return pd.util.hash_array(np.array(list(map(ascii, column.levels)), object), categorize=False)[column.codes]
-    return pd.util.hash_array(column + 0.0)
+def restore_model(saved: Record) -> Model:
+    if "statistics" not in saved:
+        return Model.restore(saved)
+    checksums = saved.section("checksums")
+    fingerprint = Fingerprint(
+        checksums.take("response", int), checksums.take("weights", int), checksums.mapping("columns", int)
+    )
+    return RowlessModel.restore(saved, statistics=saved.mapping("statistics", float), fingerprint=fingerprint)

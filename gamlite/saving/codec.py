@@ -11,13 +11,9 @@ from scipy import sparse
 
 from gamlite.arrays import Array
 from gamlite.formula.syntax import Call
-from gamlite.results.model import Recipe
 from gamlite.saving.archive import NUMBER_KINDS, Packer, unpack
-from gamlite.saving.catalogue import METHODS, ONLY_WITH_ROWS, RECORDS, saved_fields
-from gamlite.saving.checks import check_record
 from gamlite.saving.row_labels import index_from, index_parts
-
-_KINDS = {record: kind for kind, record in RECORDS.items()}
+from gamlite.state import Functions, Saved, State, restored
 
 
 class Encoder:
@@ -32,9 +28,9 @@ class Encoder:
         self._places: dict[int, tuple[int, Any]] = {}
 
     def encode(self, value: Any) -> Any:
-        if type(value) in _KINDS:
-            return {"record": self._place(value)}
         match value:
+            case Saved():
+                return {"record": self._place(value)}
             case np.bool_() | np.integer() | np.floating():
                 return {"scalar": self.encode(float(value) if isinstance(value, np.floating) else value.item())}
             case None | str() | bool() | int():
@@ -45,10 +41,10 @@ class Encoder:
                 return list(map(self.encode, value))
             case list():
                 return {"list": self.encode(tuple(value))}
+            case Mapping() if all(type(key) is str for key in value):
+                return {"fields": {key: self.encode(item) for key, item in value.items()}}
             case Mapping():
                 return {"dict": self.encode((tuple(value), tuple(value.values())))}
-            case slice():
-                return {"slice": [int(value.start), int(value.stop)]}
             case np.ndarray() if value.dtype.kind in NUMBER_KINDS:
                 return {"array": self.packer.add(value)}
             case np.ndarray() if value.dtype.kind in "OU":
@@ -63,51 +59,29 @@ class Encoder:
         remedy = " If it labels the rows, fit to data.reset_index(drop=True)." * self._has_rows
         raise ValueError(f"This fit holds a {type(value).__name__}, which cannot be saved.{remedy}")
 
-    def _place(self, record: Any) -> int:
+    def _place(self, record: Saved) -> int:
         if id(record) not in self._places:
-            kind, values = _KINDS[type(record)], {}
-            for key, name in saved_fields(RECORDS[kind]).items():
-                values[key] = self._field(record, name)
+            # A subclass would come back as its parent, which computes something else.
+            state = record.state() if "kind" in vars(type(record)) else Saved.state(record)
+            values = {key: self.encode(value) for key, value in state.items() if value is not None}
             self._places[id(record)] = len(self.records), record
-            self.records.append([kind, values])
-        return self._places[id(record)][0]
-
-    def _field(self, record: Any, name: str) -> Any:
-        match record, name:
-            case Call(), "function" if record.function is not None:
+            self.records.append([record.kind, values])
+            if isinstance(record, Call) and record.function is not None:
                 self.calls.append(record)
-                return {"function": record.name}
-            case Recipe(), "function":
-                return {"method": record.function.__name__}
-            case Recipe(), "env":
-                return self.encode({key: value for key, value in record.env.items() if not callable(value)})
-        value = getattr(record, name)
-        return self.encode(value if self._has_rows else ONLY_WITH_ROWS.get((type(record), name), value))
+        return self._places[id(record)][0]
 
 
 class Decoder:
-    """Builds only what the catalogue lists, and checks each record before another can hold it."""
+    """Builds only the kinds of the format, and checks each record before another can hold it."""
 
-    def __init__(self, records: list[Any], pools: Mapping[str, Array], functions: Mapping[str, Any]) -> None:
-        self._pools, self._functions = pools, functions
+    def __init__(self, records: list[Any], pools: Mapping[str, Array], functions: Functions) -> None:
+        self.functions, self._pools = functions, pools
         self._built: list[Any] = []
         for kind, values in records:
-            self._built.append(self._record(kind, values))
+            self._built.append(self.build(kind, {key: self.decode(value) for key, value in values.items()}))
 
-    def _record(self, kind: str, values: dict[str, Any]) -> Any:
-        if kind not in RECORDS:
-            raise ValueError(f"{kind!r:.60} is no kind of record")
-        names = saved_fields(RECORDS[kind])
-        if values.keys() != names.keys():
-            raise ValueError(f"a {kind} record has the wrong fields")
-        given = {names[key]: self.decode(value) for key, value in values.items()}
-        if RECORDS[kind] is Recipe:
-            given["env"] = given["env"] | dict(self._functions)
-        try:
-            check_record(record := RECORDS[kind](**given))
-        except ValueError as error:
-            raise ValueError(f"in a {kind} record, {error}") from None
-        return record
+    def build(self, kind: str, values: State) -> Any:
+        return restored(kind, values, self.functions)
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -115,6 +89,8 @@ class Decoder:
         if not isinstance(value, dict):
             return value
         ((form, content),) = value.items()
+        if form == "fields":
+            return {key: self.decode(item) for key, item in content.items()}
         match form, self.decode(content):
             case "record", int(place) if 0 <= place < len(self._built):
                 return self._built[place]
@@ -126,8 +102,6 @@ class Decoder:
                 return list(items)
             case "dict", (keys, items):
                 return dict(zip(keys, items, strict=True))
-            case "slice", (int(start), int(stop)):
-                return slice(start, stop)
             case "array", _:
                 return unpack(self._pools, *content)
             case "objects", (items, shape, is_text):
@@ -143,8 +117,4 @@ class Decoder:
                 return index_from(*parts)
             case "date", text:
                 return datetime.date.fromisoformat(text)
-            case "method", name if name in METHODS:
-                return METHODS[name]
-            case "function", name if name in self._functions:
-                return self._functions[name]
         raise ValueError(f"{value!r:.60} is no known value")

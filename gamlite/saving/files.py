@@ -1,67 +1,57 @@
-"""`Fit.save` and `load`."""
+"""Writing a fit to a file, and reading what a file holds."""
 
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import gamlite
 from gamlite.arrays import Array
 from gamlite.data.outline import refuse_without_rows
 from gamlite.data.source import Snapshot, Source
-from gamlite.errors import DataError, check_choice
-from gamlite.fit import Fit
-from gamlite.formula.scope import Scope, caller_scope
-from gamlite.results.rowless import without_rows
-from gamlite.runtime import computation, muted
+from gamlite.errors import DataError
+from gamlite.results.model import Model
 from gamlite.saving.archive import read_document, read_pools, write_archive
 from gamlite.saving.codec import Decoder, Encoder
-from gamlite.saving.functions import Probe, check_probes, find_functions, probes_of
+from gamlite.saving.probes import Predictions, Probe, probes_of
+from gamlite.saving.version1 import Version1Decoder
+from gamlite.state import Functions, Saved, UnknownContentError, require
+from gamlite.version import __version__
 
 FORMAT = "gamlite fit"
+# A new kind of record, or a new optional key, needs no new version: an earlier release refuses it by name.
+VERSION = 2
+_DECODERS = {1: Version1Decoder, VERSION: Decoder}
 
 
-def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    added: dict[str, Any] = {
-        "data.type": {"is_ordered": False},
-        "data.outline": {"means": {"dict": [[], []]}},
-        "solution": {"divergence": None},
-    }
-    return document | {"records": [[kind, fields | added.get(kind, {})] for kind, fields in document["records"]]}
+class Contents(NamedTuple):
+    fit: Any
+    probes: tuple[Probe, ...]
+    predictions: Predictions | None
 
 
-# When a saved record changes, add a function here that turns a document of the last version into one of the next.
-MIGRATIONS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = (_from_version_1,)
-VERSION = 1 + len(MIGRATIONS)
-
-
-def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
-    check_choice("rows", rows, (False, True))
-    target, model = Path(path).expanduser(), fit._model
+def write_fit(fit: Saved, model: Model, path: str | os.PathLike[str], rows: bool) -> None:
     if rows:
         _check_rows_at_hand(model.source)
     encoder = Encoder(rows)
-    # Any warning here is one that the fit gave already.
-    with muted():
-        root = encoder.encode(fit if rows else replace(fit, _model=without_rows(model)))
-        probes = tuple(probe for call in encoder.calls for probe in probes_of(model, call))
-    functions = {call.name: call.function for call in encoder.calls}
+    root = encoder.encode(fit)
+    probes = tuple(probe for call in encoder.calls for probe in probes_of(model, call))
+    own = {call.name: call.function for call in encoder.calls if call.function}
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": gamlite.__version__,
-        "functions": list(functions),
+        "written_by": __version__,
+        "functions": list(own),
         "fit": root,
         "probes": encoder.encode(probes),
+        "predictions": encoder.encode(Predictions.of(model)),
         "records": encoder.records,
     }
-    pools = encoder.packer.pools()
+    pools, method = encoder.packer.pools(), model.recipe.function
     # A file that load would refuse is found out now, while the fit is still at hand.
-    _built(document, pools, functions)
-    write_archive(target, document, pools)
+    _contents(document, pools, Functions(own, {method.__name__: method}))
+    write_archive(Path(path).expanduser(), document, pools)
 
 
 def _check_rows_at_hand(source: Source) -> None:
@@ -71,38 +61,26 @@ def _check_rows_at_hand(source: Source) -> None:
         raise DataError("A fit to Parquet or Dask holds no rows to save. Leave out rows=True, and keep the data.")
 
 
-def load(path: str | os.PathLike[str], *, env: Scope | None = None) -> Fit:
-    """Read a fit that `Fit.save` wrote. No code comes from the file.
-
-    Args:
-        path: The file.
-        env: Your own functions that the formula calls, by name. By default they are looked for among
-            those that the calling module defines.
-
-    Raises:
-        ValueError: If the file is damaged, is no saved fit, or comes from a newer gamlite.
-        FormulaError: If one of your functions is missing, or gives other values than it did.
-    """
-    scope, name = caller_scope(env), repr(os.fspath(path))
-    with computation():
-        with Path(path).expanduser().open("rb") as file:
-            with _blaming(name):
-                document = read_document(archive := zipfile.ZipFile(file))
-                version = _version_of(document)
-            if version > VERSION:
-                raise ValueError(
-                    f"{name} was saved by a newer gamlite ({document.get('written_by')!s:.20}), in version {version} "
-                    f"of the format, and this one reads up to version {VERSION}. Upgrade gamlite."
-                )
-            with _blaming(name):
-                for migrate in MIGRATIONS[version - 1 :]:
-                    document = migrate(document)
-                pools, wanted = read_pools(archive), list(map(str, document["functions"]))
-        functions = find_functions(wanted, scope, env is not None, name)
+def read_fit(path: str | os.PathLike[str], functions_named: Callable[[list[str]], Functions]) -> Contents:
+    name = repr(os.fspath(path))
+    with Path(path).expanduser().open("rb") as file:
         with _blaming(name):
-            fit, probes = _built(document, pools, functions)
-        check_probes(probes, name)
-    return fit
+            document = read_document(archive := zipfile.ZipFile(file))
+            version = _version_of(document)
+        writer = f"{name} was saved by a newer gamlite ({document.get('written_by')!s:.20})"
+        if version > VERSION:
+            raise ValueError(
+                f"{writer}, in version {version} of the format, and this one reads up to version {VERSION}. "
+                "Upgrade gamlite."
+            )
+        with _blaming(name):
+            pools, wanted = read_pools(archive), list(map(str, document["functions"]))
+    functions = functions_named(wanted)
+    try:
+        with _blaming(name):
+            return _contents(document, pools, functions)
+    except UnknownContentError as error:
+        raise ValueError(f"{writer}, or is damaged: it has {error}, which this one lacks. Upgrade gamlite.") from None
 
 
 def _version_of(document: Any) -> int:
@@ -113,14 +91,14 @@ def _version_of(document: Any) -> int:
     raise ValueError("it does not state its format and version")
 
 
-def _built(
-    document: dict[str, Any], pools: Mapping[str, Array], functions: Mapping[str, Any]
-) -> tuple[Fit, tuple[Probe, ...]]:
-    decoder = Decoder(document["records"], pools, functions)
-    fit, probes = decoder.decode(document["fit"]), decoder.decode(document["probes"])
-    if not (isinstance(fit, Fit) and all(isinstance(probe, Probe) for probe in probes)):
-        raise ValueError("it holds no fit")
-    return fit, probes
+def _contents(document: dict[str, Any], pools: Mapping[str, Array], functions: Functions) -> Contents:
+    decoder = _DECODERS[document["version"]](document["records"], pools, functions)
+    found = Contents(*(decoder.decode(document.get(key)) for key in Contents._fields))
+    require(isinstance(found.fit, Saved) and found.fit.kind.startswith("fit."), "it holds no fit")
+    require(
+        all(isinstance(probe, Probe) for probe in found.probes) and isinstance(found.predictions, Predictions | None)
+    )
+    return found
 
 
 @contextmanager
@@ -128,6 +106,8 @@ def _blaming(name: str) -> Iterator[None]:
     """Bad bytes make zipfile, zlib, json, NumPy and pandas raise errors of nearly every class."""
     try:
         yield
+    except UnknownContentError:
+        raise
     except MemoryError as error:
         raise ValueError(f"{name} is too large for memory, or is damaged.") from error
     except Exception as error:

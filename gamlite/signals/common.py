@@ -10,7 +10,7 @@ from gamlite.arrays import Array
 from gamlite.data.source import Snapshot
 from gamlite.data.table import Table
 from gamlite.errors import DataError, counted
-from gamlite.request import Request
+from gamlite.fitting.request import Request
 from gamlite.results.predictor import Predictor
 
 

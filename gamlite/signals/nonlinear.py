@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,32 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
 from gamlite.data.table import Table
-from gamlite.engine.nonlinear import Bounds, Objective, Point, Precision, minimise, precision, upper_triangle
 from gamlite.errors import DataError, FormulaError, listing, suggestion
 from gamlite.families import as_family
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
+from gamlite.fits.inference import WithCriteria, WithErrors
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.algebra import Formula, read_response, updated
 from gamlite.formula.derivatives import Differentiator, value_or_nan
 from gamlite.formula.evaluate import evaluate, numbers
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, names_in, walk
-from gamlite.request import Request, read_request
+from gamlite.inference.summary import Summary
 from gamlite.results.model import Model
-from gamlite.results.summary import Summary
 from gamlite.runtime import computation
 from gamlite.settings import check_memory
 from gamlite.signals.common import CurvePredictor, check_enough_rows, root_weights, rows_in_memory
+from gamlite.signals.least_squares import (
+    Bounds,
+    CovarianceRoot,
+    Objective,
+    Point,
+    covariance_root,
+    minimise,
+    upper_triangle,
+)
 from gamlite.signals.summaries import summarise_curve
+from gamlite.state import Record, State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +49,7 @@ _EXACT_RANK, _DIFFERENCED_RANK = 1e-11, 1e-7
 class FormulaPredictor(CurvePredictor):
     """`root` is R with RR' the covariance. `steps` are those of any differences in the Jacobian."""
 
+    kind = "predictor.formula"
     curve: Node
     estimates: dict[str, float]
     root: Array
@@ -60,6 +71,10 @@ class FormulaPredictor(CurvePredictor):
     def edf(self) -> dict[str, float]:
         return dict.fromkeys(self.estimates, 1.0)
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        return self.estimates
+
     def covariance(self) -> Array:
         return self.root @ self.root.T
 
@@ -72,6 +87,19 @@ class FormulaPredictor(CurvePredictor):
 
     def spread(self, table: Table) -> Array:
         return (self.matrix(table) @ self.root).T
+
+    def state(self) -> State:
+        return {"curve": self.curve, "estimates": self.estimates, "root": self.root, "steps": self.steps}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        estimates = saved.mapping("estimates", float)
+        return cls(
+            saved.take("curve", Node),
+            estimates,
+            saved.array("root", len(estimates), None),
+            saved.mapping("steps", float),
+        )
 
 
 def _curve_values(curve: Node, parameters: Mapping[str, float], table: Table) -> Array:
@@ -115,8 +143,11 @@ class _Residuals(Objective):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NonlinearFit(Fit):
+class NonlinearFit(WithErrors, WithCriteria):
     """The result of `nls`. Its `model_matrix` is the Jacobian, and its intervals come from the delta method."""
+
+    kind = "fit.nonlinear"
+    _explanation = "Its curve is no sum of terms. For robust errors, use cov_params(kind=)."
 
     def update(
         self,
@@ -148,7 +179,7 @@ class NonlinearFit(Fit):
         return summarise_curve(self._model)
 
     @computation()
-    def plot(self, x: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":  # type: ignore[override]
+    def plot(self, x: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
         """The data, the curve with its confidence band, and the residuals below.
 
         Args:
@@ -228,12 +259,12 @@ def nls(
 def _solve(objective: _Residuals, starts: dict[str, float], bounds: Bounds) -> tuple[Point, Array]:
     """Steps are measured first by their effect on the fit; and if that fails, by the sizes of the starts."""
     start = np.array(list(starts.values()))
-    failures: list[tuple[Point, Precision]] = []
+    failures: list[tuple[Point, CovarianceRoot]] = []
     if objective.length(start) == np.inf:
         raise DataError(f"At the start, {_described(starts)}, the residuals overflow. Try other starting values.")
     for scales in (None, np.where(start == 0, 1, np.abs(start)) / 2):
         point = minimise(objective, start, bounds, scales)
-        found = precision(point.triangle[:, 1:], objective.rank_tolerance)
+        found = covariance_root(point.triangle[:, 1:], objective.rank_tolerance)
         is_beaten = any(other.length < point.length * (1 - 1e-6) - point.rounding for other, _ in failures)
         if point.converged and found.is_sound and not is_beaten:
             return point, found.root
@@ -291,7 +322,7 @@ def _read_request(text: str, data: Any, weights: Any, scope: Scope, starts: dict
         if str(error).startswith("The data has no column"):
             raise type(error)(f"{error} If it is a parameter, give it a value in start=.") from None
         raise
-    if both := [name for name in starts if name in request.source.census.types]:
+    if both := [name for name in starts if name in request.source.summary.types]:
         raise FormulaError(f"{both[0]!r} is both a parameter and a column of the data. Rename the parameter.")
     return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in starts})
 

@@ -1,25 +1,26 @@
 """Fitted peaks over a linear background: their curve, its variance, and the table of peaks."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.design.bordered import dense
-from gamlite.engine.solution import Solution
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import names_in
 from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.solution import Solution
 from gamlite.signals.common import CurvePredictor
-from gamlite.terms.peaks import Pattern
+from gamlite.signals.peak_set import Peaks, PeakSet
+from gamlite.state import Record, State, require
 
 
 def working_columns(solution: Solution, table: Table) -> Array:
     """A row for each working coefficient of the background. They are well conditioned, and none is aliased."""
     coordinates = solution.coordinates
-    return coordinates.extend(solution.spec.rows(table)).times(dense(coordinates.to_raw).T)
+    return coordinates.extend(solution.spec.rows(table)).times(coordinates.to_raw.dense().T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,9 @@ class PeakPredictor(CurvePredictor):
     """`labels` are the peaks() terms'. RR' for R = `root` is the covariance of the background's working
     coefficients, the areas and the pattern's free parameters. `means` has each unit profile's mean over the rows."""
 
+    kind = "predictor.peaks"
     background: SolvedPredictor
-    pattern: Pattern
+    pattern: PeakSet
     labels: tuple[str, ...]
     areas: Array
     means: Array
@@ -56,7 +58,7 @@ class PeakPredictor(CurvePredictor):
 
     def covariance(self) -> Array:
         coordinates = self.background.solution.coordinates
-        root = np.vstack([dense(coordinates.to_user) @ self.root[: coordinates.size], self.root[coordinates.size :]])
+        root = np.vstack([coordinates.to_user.dense() @ self.root[: coordinates.size], self.root[coordinates.size :]])
         root[np.isnan(self.coefficients)] = np.nan
         return root @ root.T
 
@@ -108,3 +110,22 @@ class PeakPredictor(CurvePredictor):
             frames.append(pd.DataFrame(values | errors, pd.RangeIndex(span.start, span.stop, name="peak")))
         names = dict.fromkeys(["center", "fwhm", "height", "area", *(n for g in pattern.groups for n in g.names)])
         return pd.concat(frames)[[*names, *(f"{name}_se" for name in names)]]
+
+    def state(self) -> State:
+        peaks = tuple(
+            {"label": label, **own.state()} for label, own in zip(self.labels, self.pattern.groups, strict=True)
+        )
+        background = self.background.solution
+        return {"background": background, "peaks": peaks, "areas": self.areas, "means": self.means, "root": self.root}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        background, sections = saved.take("background", Solution), saved.sections("peaks")
+        require(sections, "there are no peaks")
+        pattern, labels = (
+            PeakSet(tuple(map(Peaks.restore, sections))),
+            tuple(own.take("label", str) for own in sections),
+        )
+        areas, means = saved.array("areas", pattern.count), saved.array("means", pattern.count)
+        root = saved.array("root", background.coordinates.size + pattern.count + len(pattern.slots), None)
+        return cls(SolvedPredictor(background), pattern, labels, areas, means, root)

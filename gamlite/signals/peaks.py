@@ -9,32 +9,32 @@ from scipy.linalg import solve_triangular
 
 from gamlite.arrays import EPSILON, Array
 from gamlite.data.table import Table
-from gamlite.engine.nonlinear import precision, upper_triangle
-from gamlite.engine.peak_search import find_peaks, strays
-from gamlite.engine.problem import Problem
-from gamlite.engine.projection import Signal, project
-from gamlite.engine.solution import Solution
-from gamlite.engine.solve import solve
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families import as_family
-from gamlite.fit import Fit
+from gamlite.fits.inference import WithCriteria, WithErrors
+from gamlite.fitting.basis_terms import solve_design
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.algebra import term_label
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import Call
 from gamlite.formula.variable import Variable
+from gamlite.inference.predictions import on_rows
+from gamlite.inference.summary import Summary
 from gamlite.profiles import SHAPES
-from gamlite.request import Request, read_request
 from gamlite.results.model import Model
-from gamlite.results.predictions import on_rows
 from gamlite.results.predictor import SolvedPredictor
-from gamlite.results.summary import Summary
+from gamlite.results.solution import Solution
 from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
 from gamlite.signals.common import check_enough_rows, root_weights, rows_in_memory
+from gamlite.signals.least_squares import covariance_root, upper_triangle
 from gamlite.signals.peak_predictor import PeakPredictor, working_columns
+from gamlite.signals.peak_search import find_peaks, strays
+from gamlite.signals.peak_set import PeakSet, peaks
+from gamlite.signals.projection import Signal, project
 from gamlite.signals.summaries import summarise_peaks
-from gamlite.terms.peaks import Pattern, peaks
+from gamlite.terms.design import Design
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,8 +43,11 @@ _RANK_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PeakFit(Fit):
+class PeakFit(WithErrors, WithCriteria):
     """The result of `fit_peaks`. Peaks are numbered from 0, in the order of the centres given."""
+
+    kind = "fit.peaks"
+    _explanation = "See components() for each peak, and cov_params(kind=) for robust errors."
 
     @property
     def _predictor(self) -> PeakPredictor:
@@ -81,7 +84,7 @@ class PeakFit(Fit):
         return summarise_peaks(self._model, self.peaks, len(self._predictor.background.names))
 
     @computation()
-    def plot(self, *, ax: Any = None) -> "Figure":  # type: ignore[override]
+    def plot(self, *, ax: Any = None) -> "Figure":
         """The data, the fit, the background and each peak on it, and the difference below.
 
         Args:
@@ -118,7 +121,7 @@ def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None
         check_enough_rows(table.n, size)
         check_memory(4 * table.n * size, f"The Jacobian of {table.n:,} rows", "Fit part of the range at a time")
 
-        background = solve(Problem.prepare(spec, response, family, request.source))
+        background = solve_design(Design.prepare(spec, response, family, request.source))
         signal = _signal(given, background, table, response.observe(table).y)
         predictor, deviance = _fit(signal, given, background, tuple(call.text for call in calls))
         _warn_of_doubtful(predictor, signal, deviance)
@@ -129,7 +132,7 @@ def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None
         )
 
 
-def _read_peaks(request: Request) -> tuple[list[Call], Pattern]:
+def _read_peaks(request: Request) -> tuple[list[Call], PeakSet]:
     calls = []
     for term in request.formula.terms:
         own = [node for node in term if isinstance(node, Call) and node.name == "peaks"]
@@ -141,10 +144,10 @@ def _read_peaks(request: Request) -> tuple[list[Call], Pattern]:
     groups = tuple(request.learner().freezer.apply(call, peaks) for call in calls)
     if len(axes := {group.x.text: None for group in groups}) > 1:
         raise FormulaError(f"All peaks() terms must lie along one variable, but these have {listing(axes)}.")
-    return calls, Pattern(groups)
+    return calls, PeakSet(groups)
 
 
-def _signal(given: Pattern, background: Solution, table: Table, y: Array) -> Signal:
+def _signal(given: PeakSet, background: Solution, table: Table, y: Array) -> Signal:
     node, offset, roots = given.groups[0].x, background.spec.offset(table), root_weights(table)
     x = numbers(node, table)
     order = np.argsort(x, kind="stable")
@@ -157,12 +160,12 @@ def _signal(given: Pattern, background: Solution, table: Table, y: Array) -> Sig
     return signal
 
 
-def _fit(signal: Signal, given: Pattern, background: Solution, labels: tuple[str, ...]) -> tuple[PeakPredictor, float]:
+def _fit(signal: Signal, given: PeakSet, background: Solution, labels: tuple[str, ...]) -> tuple[PeakPredictor, float]:
     pattern, is_moving = find_peaks(signal, given)
     found = project(signal, pattern)
     slopes = pattern.slopes(signal.x, found.profiles, found.areas)
     jacobian = np.vstack([signal.background, found.profiles * signal.roots, slopes * signal.roots])
-    errors = precision(upper_triangle(jacobian), _RANK_TOLERANCE)
+    errors = covariance_root(upper_triangle(jacobian), _RANK_TOLERANCE)
     is_lost = (errors.is_idle | errors.is_tied)[len(signal.background) :]
     if not errors.is_sound:
         raise DataError(_failure("These parameters cannot be told apart", is_lost, pattern, given))
@@ -175,7 +178,7 @@ def _fit(signal: Signal, given: Pattern, background: Solution, labels: tuple[str
     return PeakPredictor(fitted, pattern, labels, found.areas, found.profiles.mean(axis=1), errors.root), found.squares
 
 
-def _failure(problem: str, is_named: Array, pattern: Pattern, given: Pattern) -> str:
+def _failure(problem: str, is_named: Array, pattern: PeakSet, given: PeakSet) -> str:
     owners = [*([peak] for peak in range(pattern.count)), *pattern.owners()]
     involved = sorted({peak for i in np.flatnonzero(is_named) for peak in owners[i]})
     moves = (
@@ -202,7 +205,7 @@ def _warn_of_doubtful(predictor: PeakPredictor, signal: Signal, deviance: float)
         )
 
 
-def _remarks(pattern: Pattern, given: Pattern) -> list[str]:
+def _remarks(pattern: PeakSet, given: PeakSet) -> list[str]:
     remarks = []
     for slot, kind, name, value in zip(
         pattern.slots, pattern.kinds(), pattern.names()[pattern.count :], pattern.free(), strict=True

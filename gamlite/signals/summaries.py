@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from gamlite.inference.summary import Summary, heading_lines, summarise
 from gamlite.results.model import Model
 from gamlite.results.render import Section, number
-from gamlite.results.summary import Summary, heading_lines, summarise
 
 _DAY = pd.Timedelta(days=1)
 

@@ -2,29 +2,30 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.engine.thresholding import padding, shrink
 from gamlite.errors import DataError, FormulaError, check_choice, counted
 from gamlite.families import as_family
-from gamlite.fit import Fit
+from gamlite.fits.base import Fit
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import Node, label_of, names_in
 from gamlite.formula.variable import Variable
-from gamlite.request import Request, read_request
+from gamlite.inference.summary import Summary
 from gamlite.results.model import Model
 from gamlite.results.predictor import Predictor
-from gamlite.results.summary import Summary
 from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
 from gamlite.signals.common import rows_in_memory
 from gamlite.signals.summaries import summarise_wavelets
+from gamlite.signals.thresholding import padding, shrink
+from gamlite.state import Record, State, checked_order
 from gamlite.terms.wavelets import named_wavelet
 
 if TYPE_CHECKING:
@@ -35,19 +36,18 @@ _MOST_DEFAULT_LEVEL = 9
 _LEAST_ROWS = 4
 # How far from an even grid a value may lie, in steps: enough for rounded values, and for calendar months.
 _MOST_UNEVEN, _MOST_UNEVEN_DATES = 0.05, 0.1
+_WHY_NOT = "It thresholds the data, and has no fixed coefficients. For intervals and tests, use gam() with s(x)."
 
 
 def _meaningless(what: str) -> NoReturn:
-    raise ValueError(
-        f"{what} no meaning for a fit by wavelet_smooth(), which thresholds the data and has no fixed coefficients. "
-        "For intervals and tests, use gam() with s(x)."
-    )
+    raise ValueError(f"{what} no meaning for a fit by wavelet_smooth(). {_WHY_NOT}")
 
 
 @dataclass(frozen=True, eq=False)
 class WaveletPredictor(Predictor):
     """The smooth `values` at the sorted `places`, joined by straight lines. The last three run by level."""
 
+    kind = "predictor.wavelet"
     has_variances: ClassVar[bool] = False
     x: Node
     places: Array
@@ -97,10 +97,31 @@ class WaveletPredictor(Predictor):
             )
         return np.interp(x, places, self.values)
 
+    def state(self) -> State:
+        return {
+            "x": self.x,
+            "places": self.places,
+            "values": self.values,
+            "noise": self.noise,
+            "thresholds": self.thresholds,
+            "counts": self.counts,
+            "kept": self.kept,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        places, counts = checked_order(saved.array("places", None), 2), saved.array("counts", None, kinds="fi")
+        thresholds, kept = (saved.array(key, len(counts), kinds="fi") for key in ("thresholds", "kept"))
+        x, values, noise = saved.take("x", Node), saved.array("values", len(places)), saved.take("noise", float)
+        return cls(x, places, values, noise, thresholds, counts, kept)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaveletFit(Fit):
     """The result of `wavelet_smooth`. It has fitted values and residuals, but no coefficients, intervals or tests."""
+
+    kind = "fit.wavelet"
+    _explanation = _WHY_NOT
 
     @property
     def _predictor(self) -> WaveletPredictor:
@@ -121,21 +142,13 @@ class WaveletFit(Fit):
         columns = {"scale": scales, "coefficients": own.counts, "threshold": own.thresholds, "kept": own.kept}
         return pd.DataFrame(columns, index)
 
-    @property
-    def aic(self) -> float:
-        raise self._model.meaningless("aic")
-
-    @property
-    def bic(self) -> float:
-        raise self._model.meaningless("bic")
-
     @computation()
     def summary(self) -> Summary:
         """The noise, and what each level kept."""
         return summarise_wavelets(self._model, self.levels, self.noise)
 
     @computation()
-    def plot(self, *, ax: Any = None) -> "Figure":  # type: ignore[override]
+    def plot(self, *, ax: Any = None) -> "Figure":
         """The data, the smooth, and the residuals below.
 
         Args:
@@ -243,7 +256,7 @@ def _axis(request: Request) -> Variable:
 
 def _on_grid(variable: Variable, x: Array, y: Array) -> tuple[Array, Array]:
     """Both in the order of x, which must be evenly spaced."""
-    n, census = len(x), variable.source.census
+    n, summary = len(x), variable.source.summary
     if n < _LEAST_ROWS:
         raise DataError(f"wavelet_smooth() needs at least {_LEAST_ROWS} rows, and has {n}.")
     if (x[1:] < x[:-1]).any():
@@ -254,7 +267,7 @@ def _on_grid(variable: Variable, x: Array, y: Array) -> tuple[Array, Array]:
     allowed = _MOST_UNEVEN_DATES if variable.type.kind == "date" else _MOST_UNEVEN
     if step > 0 and max(strays.max(), -strays.min()) <= step * allowed:
         return x, y
-    steps, dropped = np.diff(x), census.incomplete + census.weightless
+    steps, dropped = np.diff(x), summary.incomplete + summary.weightless
     cause = f"its steps run from {steps.min():.4g} to {steps.max():.4g}" if steps.min() else "some values are repeated"
     if dropped:
         cause += f", with {counted(dropped, 'row')} left out as missing"

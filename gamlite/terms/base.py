@@ -7,16 +7,17 @@ product of bases, with a small matrix that turns its raw columns into those of t
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import prod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, Storage, product, product_order
-from gamlite.design.rows import DesignRows
 from gamlite.formula.syntax import Node, names_in
+from gamlite.linalg.blocks import Block, Storage, product, product_order
+from gamlite.linalg.rows import DesignRows
 from gamlite.settings import check_memory
+from gamlite.state import Record, Saved, State, checked_order, require
 
 # About this many p × p matrices are alive at once during a fit.
 SQUARE_MATRICES = 8
@@ -26,7 +27,7 @@ Coding = tuple[Array | None, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
-class Basis(ABC):
+class Basis(Saved, ABC):
     """Frozen functions of the expressions in `inputs`."""
 
     storage: ClassVar[Storage] = Storage.DENSE
@@ -88,9 +89,38 @@ class Smooth:
     def is_estimated(self) -> bool:
         return self.lam is None and self.df is None and len(self.penalties) > 0
 
+    def state(self) -> State:
+        return {
+            "label": self.label,
+            "rotation": self.rotation,
+            "penalties": self.penalties,
+            "units": self.units,
+            "lam": self.lam,
+            "df": self.df,
+            "constraints": self.constraints,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record, start: int) -> Self:
+        penalties, units = saved.array("penalties", None, None), saved.array("units", None)
+        count, width = penalties.shape
+        lam = saved.array("lam", count, optional=True)
+        # A lo() term has no lam to report.
+        require(len(units) == count or (lam is not None and not len(units)))
+        return cls(
+            label=saved.take("label", str),
+            start=start,
+            rotation=saved.array("rotation", width, width, optional=True),
+            penalties=penalties,
+            units=units,
+            lam=lam,
+            df=saved.take("df", float, None),
+            constraints=saved.array("constraints", None, width, optional=True),
+        )
+
 
 @dataclass(frozen=True, eq=False)
-class Resolution:
+class BasisDimension:
     """How fine a smooth's basis is: it has `size` functions, and its data could carry `most`.
 
     If it `grows`, the fit enlarges it as needed. `edges` has, for each of its variables, the edges of
@@ -102,18 +132,29 @@ class Resolution:
     edges: tuple[tuple[Node, Array], ...]
     grows: bool = False
 
+    def state(self) -> State:
+        variables, edges = zip(*self.edges, strict=True)
+        return {"size": self.size, "most": self.most, "variables": variables, "edges": edges, "grows": self.grows}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        edges = zip(saved.many("variables", Node), saved.many("edges", np.ndarray), strict=True)
+        ordered = tuple((node, checked_order(values, 1)) for node, values in edges)
+        return cls(saved.take("size", int), saved.take("most", float), ordered, saved.take("grows", bool))
+
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class Term(Saved):
     """`factors` are its parts as the formula wrote them. `names` are its coefficients'."""
 
+    kind = "term"
     label: str
     factors: tuple[Node, ...]
     bases: tuple[Basis, ...]
     transform: Array | None
     names: tuple[str, ...]
     smooths: tuple[Smooth, ...] = ()
-    resolution: Resolution | None = None
+    dimension: BasisDimension | None = None
 
     @property
     def size(self) -> int:
@@ -152,6 +193,32 @@ class Term:
             return self.block(table).values.T
         transform = np.eye(self.size) if self.transform is None else self.transform
         return self.rows(table).times(transform.T).T
+
+    def state(self) -> State:
+        return {
+            "label": self.label,
+            "factors": self.factors,
+            "bases": self.bases,
+            "transform": self.transform,
+            "names": self.names,
+            "smooths": tuple(smooth.state() for smooth in self.smooths),
+            "dimension": self.dimension and self.dimension.state(),
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        bases, names = saved.many("bases", Basis), saved.many("names", str)
+        require(bases and all(basis.inputs and basis.size > 0 for basis in bases))
+        size = prod(basis.size for basis in bases)
+        transform = saved.array("transform", size, len(names), optional=size == len(names))
+        smooths: list[Smooth] = []
+        for section in saved.sections("smooths"):
+            smooths.append(Smooth.restore(section, start=smooths[-1].start + smooths[-1].width if smooths else 0))
+        require(not smooths or sum(smooth.width for smooth in smooths) == len(names))
+        dimension = BasisDimension.restore(saved.section("dimension")) if "dimension" in saved else None
+        return cls(
+            saved.take("label", str), saved.many("factors", Node), bases, transform, names, tuple(smooths), dimension
+        )
 
 
 def product_block(bases: tuple[Basis, ...], table: Table) -> Block:

@@ -10,10 +10,10 @@ import numpy as np
 
 from gamlite.arrays import Array, kernel
 from gamlite.data.source import sorted_quantiles
-from gamlite.design.bsplines import BSplines
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.variable import Variable, constants
-from gamlite.linalg import cholesky, solve
+from gamlite.linalg.bsplines import BSplines
+from gamlite.linalg.dense import cholesky, solve
 from gamlite.terms.penalised import Penalised, line_space
 from gamlite.terms.splines import Spline
 

@@ -1,21 +1,24 @@
 """`fourier`: sin(2πkx / period) and cos(2πkx / period), for each harmonic k in turn."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import EPSILON
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import FormulaError
 from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import Node
 from gamlite.formula.variable import number, variable, whole
+from gamlite.linalg.blocks import Block, dense_block
+from gamlite.state import Record, State, require
 from gamlite.terms.base import Basis, Coding, check_width
 
 
 @dataclass(frozen=True, eq=False)
 class Fourier(Basis):
+    kind = "basis.fourier"
     is_quick: ClassVar[bool] = False
     period: float
     harmonics: int
@@ -37,6 +40,14 @@ class Fourier(Basis):
 
     def coding(self, full: bool) -> Coding:
         return None, [f"[{wave}{k}]" for k in range(1, self.harmonics + 1) for wave in ("sin", "cos")]
+
+    def state(self) -> State:
+        return {"inputs": self.inputs, "period": self.period, "harmonics": self.harmonics}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        require((period := saved.take("period", float)) > 0, "the period is impossible")
+        return cls(saved.many("inputs", Node), period, saved.take("harmonics", int))
 
 
 def fourier(x: Any, period: Any, harmonics: Any = 1) -> Fourier:

@@ -83,7 +83,7 @@ class Learner:
             return plain(freezer.variable(node))
 
         # Sorting a long column for its knots is worth a thread.
-        is_long = isinstance(self.source, Snapshot) and self.source.census.n > CHUNK_ROWS
+        is_long = isinstance(self.source, Snapshot) and self.source.summary.n > CHUNK_ROWS
         calls: list[Node] = [node for node in nodes if isinstance(node, Call) and is_long]
         rest = [node for node in nodes if not (isinstance(node, Call) and is_long)]
         learned: dict[Node, Basis | Term] = {}

@@ -5,16 +5,17 @@ coefficients of its own, fitted with the parametric terms, and the smoother supp
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, Storage
 from gamlite.formula.variable import variable
+from gamlite.linalg.blocks import Block, Storage
 from gamlite.local.cloud import Cloud, Window
 from gamlite.local.grid import Grid, padded_axis, refine
+from gamlite.state import Record, State
 from gamlite.terms.base import Basis, Smooth, Term, check_width, numbered
 from gamlite.terms.penalised import raw_sums
 from gamlite.terms.smooths import SmoothBuilder
@@ -29,6 +30,7 @@ _TOLERANCE, _MOST_NODES = 3e-3, 700
 class Local(Basis):
     """Interpolation between the grid's nodes."""
 
+    kind = "basis.local"
     storage: ClassVar[Storage] = Storage.QUADS
     window: Window
     grid: Grid
@@ -44,15 +46,23 @@ class Local(Basis):
     def block(self, table: Table) -> Block:
         return self.grid.block(self.window.points(table))
 
+    def state(self) -> State:
+        return {"window": self.window, "axes": self.grid.axes}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        window = saved.take("window", Window)
+        return cls(window.inputs, window, Grid.checked(saved.many("axes", np.ndarray), window))
+
 
 def lo(builder: SmoothBuilder, *args: Any, span: Any = 0.5, degree: Any = 1) -> Term:
     window = Window.learn([variable("each unnamed argument", arg) for arg in args], span, degree)
-    cloud, _ = Cloud.of(window, builder.source.sample(builder.source.census.n))
+    cloud, _ = Cloud.of(window, builder.source.sample(builder.source.summary.n))
     basis = Local(window.inputs, window, _grid(cloud))
     label = builder.call.text
 
     # Each column is centred by a constant, which equal values at all nodes give.
-    means = raw_sums((basis,), builder.source) / builder.source.census.n
+    means = raw_sums((basis,), builder.source) / builder.source.summary.n
     nodes = basis.grid.nodes()
     nodes = nodes - (nodes @ means)[:, None]
     polynomials = np.array([nodes[list(axes)].prod(axis=0) for axes in window.monomials[1:]]).reshape(-1, basis.size)

@@ -14,10 +14,10 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.design.rows import DesignRows
 from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
-from gamlite.linalg import complement, right_singular
+from gamlite.linalg.dense import complement, right_singular
+from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import total
 from gamlite.terms.base import Basis, product_block, product_transform
 

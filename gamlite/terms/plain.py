@@ -3,21 +3,22 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gamlite.data.table import Labels, Table, as_labels
+from gamlite.data.table import Categorical, Table, as_categorical
 from gamlite.data.text import check_factor, respelling, warn_of_doubtful_levels
-from gamlite.design.blocks import Block, Storage, dense_block, indicator_block
 from gamlite.errors import DataError, FormulaError, listing, suggestion
 from gamlite.formula.contrasts import Contrast
 from gamlite.formula.evaluate import as_numbers, column
 from gamlite.formula.learned import as_factor
-from gamlite.formula.syntax import Call, Name, label_of
+from gamlite.formula.syntax import Call, Name, Node, label_of
 from gamlite.formula.variable import Variable, variable
+from gamlite.linalg.blocks import Block, Storage, dense_block, indicator_block
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
+from gamlite.state import Record, State
 from gamlite.terms.base import SQUARE_MATRICES, Basis, Coding, numbered
 
 
@@ -25,6 +26,7 @@ from gamlite.terms.base import SQUARE_MATRICES, Basis, Coding, numbered
 class Numeric(Basis):
     """A number for each row, or several where a caller's function returns a matrix."""
 
+    kind = "basis.numeric"
     width: int = 1
 
     @property
@@ -38,11 +40,19 @@ class Numeric(Basis):
     def coding(self, full: bool) -> Coding:
         return None, [""] if self.width == 1 else numbered(self.width, first=0)
 
+    def state(self) -> State:
+        return {"inputs": self.inputs, "width": self.width}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.many("inputs", Node), saved.take("width", int))
+
 
 @dataclass(frozen=True, eq=False)
 class Factor(Basis):
     """A dummy for each level. A level that the fit never met is an error, unless the factor is `random`."""
 
+    kind = "basis.factor"
     storage: ClassVar[Storage] = Storage.SINGLES
     sums_to_one: ClassVar[bool] = True
     levels: tuple[Hashable, ...]
@@ -62,7 +72,7 @@ class Factor(Basis):
         return {level: position for position, level in enumerate(self.levels)}
 
     def block(self, table: Table) -> Block:
-        labels = as_labels(column(self.inputs[0], table))
+        labels = as_categorical(column(self.inputs[0], table))
         if labels.levels == self.levels:
             return indicator_block(labels.codes, self.size)
         positions = np.array([self._positions.get(level, -1) for level in labels.levels], np.int32)
@@ -72,7 +82,7 @@ class Factor(Basis):
         self._report_unseen(labels[np.flatnonzero(codes < 0)])
         return indicator_block(codes.clip(0), self.size, (codes >= 0).astype(float))
 
-    def _report_unseen(self, labels: Labels) -> None:
+    def _report_unseen(self, labels: Categorical) -> None:
         label = label_of(self.inputs[0])
         unseen = [labels.levels[code] for code in np.unique(labels.codes)]
         remedy = respelling(unseen, self.levels)
@@ -99,6 +109,14 @@ class Factor(Basis):
                 "to estimate. Leave it out of the formula."
             )
         return self.contrast.coding(self.levels)
+
+    def state(self) -> State:
+        return {"inputs": self.inputs, "levels": self.levels, "contrast": self.contrast, "is_random": self.random}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        contrast = saved.take("contrast", Contrast)
+        return cls(saved.many("inputs", Node), saved.many("levels", Hashable), contrast, saved.take("is_random", bool))
 
 
 def plain(x: Variable) -> Basis:

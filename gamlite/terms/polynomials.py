@@ -7,19 +7,20 @@ Orthonormal polynomials follow Stieltjes's recurrence over the fitted rows, as R
 from dataclasses import dataclass, replace
 from functools import partial
 from math import comb
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.syntax import Call, Constant
+from gamlite.formula.syntax import Call, Constant, Node
 from gamlite.formula.variable import Variable, constants, flag, variable, whole
+from gamlite.linalg.blocks import Block, dense_block
 from gamlite.runtime import warn
+from gamlite.state import Record, State, require
 from gamlite.terms.base import Basis, Coding, check_width
 
 MAX_DEGREE = 100
@@ -48,10 +49,24 @@ class Recurrence:
             out[j + 1] = ((z - shift) * out[j] - (self.norms[j - 1] * out[j - 1] if j else 0)) / norm
         return out
 
+    def state(self) -> State:
+        return {
+            "centre": self.centre,
+            "spread": self.spread,
+            "constant": self.constant,
+            "shifts": self.shifts,
+            "norms": self.norms,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        centre, spread, constant = (saved.take(key, float) for key in ("centre", "spread", "constant"))
+        return cls(centre, spread, constant, saved.many("shifts", float), saved.many("norms", float))
+
 
 def _orthonormal(x: Variable, degree: int) -> Recurrence:
     low, high = x.range()
-    start = Recurrence((low + high) / 2, (high - low) / 2 or 1.0, x.source.census.n**-0.5, (), ())
+    start = Recurrence((low + high) / 2, (high - low) / 2 or 1.0, x.source.summary.n**-0.5, (), ())
     extend = partial(Recurrence, start.centre, start.spread, start.constant)
     found = start
     for _ in range(degree):
@@ -88,6 +103,7 @@ def _last_squares(recurrence: Recurrence, x: Array) -> float:
 class Polynomial(Basis):
     """A column for each row of `degrees`. With no recurrences, the powers are raw."""
 
+    kind = "basis.polynomial"
     degrees: Array
     recurrences: tuple[Recurrence, ...]
 
@@ -111,6 +127,20 @@ class Polynomial(Basis):
     def coding(self, full: bool) -> Coding:
         return None, [f"[{'.'.join(map(str, row))}]" for row in self.degrees.tolist()]
 
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "degrees": self.degrees,
+            "recurrences": tuple(each.state() for each in self.recurrences),
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        inputs, recurrences = saved.many("inputs", Node), tuple(map(Recurrence.restore, saved.sections("recurrences")))
+        degrees = saved.array("degrees", None, len(inputs), kinds="i")
+        require(len(recurrences) in (0, len(inputs)) and degrees.min() >= 0)
+        return cls(inputs, degrees, recurrences)
+
 
 def poly(*args: Any, degree: Any = None, raw: Any = False) -> Polynomial:
     """`poly(x, 3)` or `poly(x, z, degree=2)`."""
@@ -131,6 +161,7 @@ def poly(*args: Any, degree: Any = None, raw: Any = False) -> Polynomial:
 class Piecewise(Basis):
     """The truncated power basis."""
 
+    kind = "basis.piecewise"
     knots: Array
     degree: int
     continuity: int
@@ -147,6 +178,15 @@ class Piecewise(Basis):
             powers = range(self.continuity + 1, self.degree + 1)
             columns += [beyond**power if power else x >= knot for power in powers]
         return dense_block(np.array(columns, float))
+
+    def state(self) -> State:
+        return {"inputs": self.inputs, "knots": self.knots, "degree": self.degree, "continuity": self.continuity}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        degree, continuity = saved.take("degree", int), saved.take("continuity", int)
+        require(-1 <= continuity < degree, "the continuity is impossible")
+        return cls(saved.many("inputs", Node), saved.array("knots", None), degree, continuity)
 
 
 def piecewise(x: Any, knots: Any, degree: Any = 3, continuity: Any = None) -> Piecewise:

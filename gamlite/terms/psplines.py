@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.design.bsplines import BSplines
 from gamlite.errors import FormulaError
 from gamlite.formula.variable import Variable, whole
+from gamlite.linalg.bsplines import BSplines
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.splines import Spline
 

@@ -1,17 +1,19 @@
 """`rbf`: profiles of height 1 at fixed centres."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
+from gamlite.formula.syntax import Node
 from gamlite.formula.variable import constants, variable, whole
+from gamlite.linalg.blocks import Block, dense_block
 from gamlite.profiles import SHAPES, check_parameters, check_widths, shape_parameters
+from gamlite.state import Record, State, require
 from gamlite.terms.base import Basis, check_width
 
 
@@ -19,6 +21,7 @@ from gamlite.terms.base import Basis, check_width
 class Radial(Basis):
     """`values` has a column for each profile: its centre, its width, then the shape's parameters."""
 
+    kind = "basis.radial"
     is_quick: ClassVar[bool] = False
     shape: str
     values: Array
@@ -31,6 +34,15 @@ class Radial(Basis):
         center, fwhm, *own = self.values[:, :, None]
         density = SHAPES[self.shape].density
         return dense_block(density((numbers(self.inputs[0], table) - center) / fwhm, *own) / density(0.0, *own))
+
+    def state(self) -> State:
+        return {"inputs": self.inputs, "shape": self.shape, "values": self.values}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        require((shape := saved.take("shape", str)) in SHAPES, "the shape is unknown")
+        values = saved.array("values", 2 + len(SHAPES[shape].parameters), None)
+        return cls(saved.many("inputs", Node), shape, values)
 
 
 def profile_values(centers: Array, fwhm: Any, shape: str, given: dict[str, Any]) -> Array:

@@ -55,7 +55,7 @@ def unseen_loadings(term: Term, table: Table) -> Array:
 
 def check_replicated(term: Term, source: Source) -> None:
     """For Gaussian rows of equal weight, an effect for each row is the residual over again."""
-    n = source.census.n
+    n = source.summary.n
     is_intercept = all(isinstance(basis, Factor) for basis in term.bases)
     if not (
         is_intercept and term.smooths[0].is_estimated and term.size >= n and raw_sums(term.bases, source).max() < 2

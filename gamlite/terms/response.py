@@ -2,21 +2,21 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
-from gamlite.data.table import NUMBER, ColumnType, Table, as_labels
+from gamlite.data.table import NUMBER, ColumnType, Table, as_categorical
 from gamlite.data.text import check_factor, check_outcomes
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.base import Family
-from gamlite.families.binomial import Binomial
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.freeze import Freezer
 from gamlite.formula.syntax import Call, Name, Node, label_of
 from gamlite.runtime import total, warn
+from gamlite.state import Record, State, require
 
 _UNITS = {"date": ", in days since 1970-01-01", "duration": ", in days"}
 
@@ -47,7 +47,7 @@ class Response:
 
     def observe(self, table: Table) -> Observed:
         if self.levels is not None:
-            labels = as_labels(column(self.inputs[0], table))
+            labels = as_categorical(column(self.inputs[0], table))
             is_success = np.array([level == self.levels[1] for level in labels.levels], float)
             return Observed(is_success.take(labels.codes), table.weights)
         if len(self.inputs) == 1:
@@ -61,7 +61,7 @@ class Response:
 
     def outcome(self, family: Family, types: Mapping[str, ColumnType]) -> str:
         """What the model's mean is the mean of, in words. `types` are those of the data's columns."""
-        if not isinstance(family, Binomial):
+        if not family.is_share:
             type_ = types[node.name] if isinstance(node := self.inputs[0], Name) else NUMBER
             return f"the mean of {self.label}{_UNITS.get(type_.kind, '')}"
         if len(self.inputs) == 2:
@@ -69,9 +69,26 @@ class Response:
         failure, success = self.levels or (0, 1)
         return f"the probability that {self.label} is {success!r} (against {failure!r})"
 
+    def state(self) -> State:
+        return {
+            "label": self.label,
+            "inputs": self.inputs,
+            "levels": self.levels,
+            "n": self.n,
+            "mean": self.mean,
+            "total_weight": self.total_weight,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        inputs, levels = saved.many("inputs", Node), saved.take("levels", tuple, None)
+        require(len(inputs) in (1, 2) and (levels is None or len(levels) == 2))
+        sums = saved.take("n", int), saved.take("mean", float), saved.take("total_weight", float)
+        return cls(saved.take("label", str), inputs, levels, *sums)
+
 
 def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
-    label, is_binomial = label_of(node), isinstance(family, Binomial)
+    label, is_binomial = label_of(node), family.is_share
     if isinstance(node, Call) and node.name == "cbind":
         if not is_binomial or len(node.args) != 2 or node.keywords:
             raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")
@@ -95,11 +112,11 @@ def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
 
 
 def _checked(response: Response, source: Source, family: Family) -> Response:
-    is_binomial = isinstance(family, Binomial)
+    is_binomial = family.is_share
 
     def survey(table: Table) -> tuple[int, Any, Any, int]:
         y, weights = response.observe(table)
-        if not family.is_linear and not (allowed := family.allows(y)).all():
+        if not family.is_least_squares and not (allowed := family.allows(y)).all():
             raise DataError(
                 f"{response.label} holds {y[~allowed][0]:g}, but the {family.name} family needs a response that is "
                 f"{family.support}."
@@ -118,13 +135,13 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
     if not n:
         raise DataError(f"{response.label} has no trials in any row.")
     mean = weighted_sum / weight
-    if not np.isfinite(family.functions.link(mean)) or (mean == 0 and family.name != "gaussian"):
+    if not np.isfinite(family.functions.link(mean)) or (mean == 0 and not family.is_normal):
         raise DataError(
             f"{response.label} has the mean {mean:g} in the fitted rows, "
             f"which the {family.name} family with the {family.link} link cannot fit."
         )
     # Least squares needs the square of the mean, and other families up to its fourth power.
-    if mean and not (limit := 1e-130 if family.is_linear else 1e-60) < abs(mean) < 1 / limit:
+    if mean and not (limit := 1e-130 if family.is_least_squares else 1e-60) < abs(mean) < 1 / limit:
         raise DataError(
             f"The values of {response.label} are too {'small' if abs(mean) < 1 else 'large'} to square in "
             "floating point. Use other units."

@@ -14,7 +14,7 @@ from gamlite.formula.syntax import Call
 from gamlite.formula.variable import Variable, constant_error, constants, flag, number, variable, whole
 from gamlite.runtime import warn
 from gamlite.terms import cubic, penalised, thinplate
-from gamlite.terms.base import Basis, Resolution, Smooth, Term, check_width, numbered
+from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.psplines import p_spline
@@ -86,19 +86,19 @@ class SmoothBuilder:
                 raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
             size = thinplate.default_size(len(xs), m) if k is None else whole("k", k)
             margin = thinplate.thin_plate(xs, size, m)
-            resolution = _resolution(size, xs, [x.distinct() for x in xs])
+            dimension = _dimension(size, xs, [x.distinct() for x in xs])
         elif k is None and bs is None and not options:
-            margin, resolution = self._smoothing_spline(xs[0], df, lam)
+            margin, dimension = self._smoothing_spline(xs[0], df, lam)
         else:
             if k is not None and knots is not None and np.size(knots) > 2 and np.size(knots) != k:
                 raise FormulaError("k must be the number of knots. Give only one of them.")
             default_k = thinplate.default_size(1, m) if kind == "tp" else 10
-            (margin,), resolution = _curves(xs, k, kind, default_k, **options)
+            (margin,), dimension = _curves(xs, k, kind, default_k, **options)
         if df is not None and (df := number("df", df, least=1)) > len(margin.root) + 1:
             raise DataError(
                 f"so many df need {np.ceil(df) + 1:.0f} distinct values or knots, not {len(margin.root) + 2}."
             )
-        return self._term([margin], resolution, by, lam, df=df, constraint=constraint)
+        return self._term([margin], dimension, by, lam, df=df, constraint=constraint)
 
     def te(
         self,
@@ -110,8 +110,8 @@ class SmoothBuilder:
         fx: Any = False,
         period: Any = None,
     ) -> Term:
-        margins, resolution = _margins(_variables(args), k, bs, period)
-        return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)))
+        margins, dimension = _margins(_variables(args), k, bs, period)
+        return self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)))
 
     def ti(
         self,
@@ -123,10 +123,10 @@ class SmoothBuilder:
         fx: Any = False,
         period: Any = None,
     ) -> Term:
-        margins, resolution = _margins(_variables(args), k, bs, period, centre=True)
-        return self._term(margins, resolution, by, _fixed_lam(lam, fx, len(margins)), centre=False)
+        margins, dimension = _margins(_variables(args), k, bs, period, centre=True)
+        return self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)), centre=False)
 
-    def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, Resolution]:
+    def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, BasisDimension]:
         distinct = _distinct(x)
         if len(distinct) == 2:
             warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
@@ -143,12 +143,12 @@ class SmoothBuilder:
             size = len(distinct) if len(distinct) <= wanted + SPLINE_KNOTS else wanted
         check_width(f"The spline of {x.label!r}", size)
         knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
-        return cubic.natural_on(x, knots), _resolution(size, [x], [distinct], grows=df is None)
+        return cubic.natural_on(x, knots), _dimension(size, [x], [distinct], grows=df is None)
 
     def _term(
         self,
         margins: list[Penalised],
-        resolution: Resolution,
+        dimension: BasisDimension,
         by: Any,
         lam: Array | None,
         df: float | None = None,
@@ -189,7 +189,7 @@ class SmoothBuilder:
         )
         names = tuple(name + suffix for name in labels for suffix in numbered(width))
         bases += () if multiplier is None else (multiplier,)
-        return Term(label, (self.call,), bases, transform, names, smooths, resolution)
+        return Term(label, (self.call,), bases, transform, names, smooths, dimension)
 
 
 def _variables(args: tuple[Any, ...]) -> list[Variable]:
@@ -227,15 +227,17 @@ def _first_size(distinct: Array) -> int:
     return len(distinct) if gaps.max() < 3 * gaps.min() else SAFE_KNOTS
 
 
-def _resolution(size: int, xs: list[Variable], distincts: list[Array], grows: bool = False) -> Resolution:
+def _dimension(size: int, xs: list[Variable], distincts: list[Array], grows: bool = False) -> BasisDimension:
     edges = []
     for x, distinct in zip(xs, distincts, strict=True):
         bins = min(2 ** (_FINE_BINS.bit_length() // len(xs)), _FINE_BINS, len(distinct))
         edges.append((x.node, distinct[np.arange(bins) * len(distinct) // bins]))
-    return Resolution(size, prod(float(len(distinct)) for distinct in distincts), tuple(edges), grows)
+    return BasisDimension(size, prod(float(len(distinct)) for distinct in distincts), tuple(edges), grows)
 
 
-def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any) -> tuple[list[Penalised], Resolution]:
+def _curves(
+    xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any
+) -> tuple[list[Penalised], BasisDimension]:
     """A basis of one variable for each of `xs`. `k` and `bs` are each one value, or one for each."""
     for kind in (kinds := _each("bs", bs, xs)):
         check_choice("bs", kind, CURVES, FormulaError)
@@ -253,7 +255,7 @@ def _curves(xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any)
         curves.append(build(x, distinct, size, **own))
         # A cyclic spline's last knot repeats its first.
         whole_size *= curves[-1].transform.shape[1] + (kind == "cc")
-    return curves, _resolution(whole_size, xs, distincts)
+    return curves, _dimension(whole_size, xs, distincts)
 
 
 def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
@@ -266,17 +268,17 @@ def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
 
 def _margins(
     xs: list[Variable], k: Any, bs: Any, period: Any, centre: bool = False
-) -> tuple[list[Penalised], Resolution]:
+) -> tuple[list[Penalised], BasisDimension]:
     if period is not None and _each("bs", bs, xs).count("cc") != 1:
         raise FormulaError("period is that of the one cyclic margin, as in bs=c('cc', 'cr').")
-    curves, resolution = _curves(xs, k, bs, default_k=5, **({} if period is None else {"period": period}))
+    curves, dimension = _curves(xs, k, bs, default_k=5, **({} if period is None else {"period": period}))
     if centre:
         curves = [penalised.centred_margin(curve, x.source) for curve, x in zip(curves, xs, strict=True)]
     margins = [
         curve if kind in ("cr", "cc") else penalised.by_values(curve, x)
         for curve, x, kind in zip(curves, xs, _each("bs", bs, xs), strict=True)
     ]
-    return margins, resolution
+    return margins, dimension
 
 
 def _multiplier(by: Variable) -> Basis:

@@ -1,65 +1,75 @@
 """The frozen right side of a formula, and where each term's columns lie."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
-from gamlite.design.blocks import Storage, dense_block
-from gamlite.design.rows import DesignRows
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, names_in
+from gamlite.linalg.blocks import Storage, dense_block
+from gamlite.linalg.rows import DesignRows
+from gamlite.state import Record, Saved, State, require
 from gamlite.terms.base import Basis, Smooth, Term
 from gamlite.terms.plain import Numeric
 
 INTERCEPT = "Intercept"
 # A random effect with this many levels is cheaper to eliminate than to factorise.
-_LEAST_TAIL = 40
+_LEAST_ELIMINATED = 40
+# A chunk of this many floats stays in a second-level cache or near it.
 _CHUNK_FLOATS = 2**20
 
 
 class Layout(NamedTuple):
     """Each term's raw columns and coefficients. Raw column 0 is always the constant.
 
-    Coefficients run: intercept, parametric terms, smooths, and last the `tail` term's.
+    Coefficients run: intercept, parametric terms, smooths, and last the `eliminated` ones.
     """
 
     raw: dict[Term, slice]
     coefficients: dict[Term, slice]
     raw_size: int
     size: int
-    tail: int
+    eliminated: int
 
 
 @dataclass(frozen=True, eq=False)
-class Spec:
-    """`eliminate` lets the largest random effect be the diagonal tail of X'WX."""
+class Spec(Saved):
+    """The `eliminated` terms' block of X'WX is diagonal, and is never factorised as a dense one."""
 
+    kind = "spec"
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Node, ...] = ()
-    eliminate: bool = True
+    eliminated: tuple[Term, ...] = ()
 
-    @cached_property
-    def tail_term(self) -> Term | None:
-        candidates = [t for t in self.terms if t.is_random and t.size >= _LEAST_TAIL and t.smooths[0].lam != 0]
-        return max(candidates, key=lambda term: term.size) if candidates and self.eliminate else None
+    def with_terms(self, terms: Iterable[Term]) -> "Spec":
+        return Spec(tuple(terms), self.intercept, self.offsets)
+
+    def with_elimination(self) -> "Spec":
+        """Of the largest random effect, if that pays."""
+        large = [t for t in self.terms if t.is_random and t.size >= _LEAST_ELIMINATED and t.smooths[0].lam != 0]
+        return replace(self, eliminated=(max(large, key=lambda term: term.size),)) if large else self
+
+    def without_rows(self) -> "Spec":
+        """Without the bins of the data that serve checks of the residuals."""
+        terms = {term: replace(term, dimension=None) for term in self.terms}
+        return replace(self, terms=tuple(terms.values()), eliminated=tuple(terms[term] for term in self.eliminated))
 
     @cached_property
     def layout(self) -> Layout:
-        tail = self.tail_term
         raw, raw_size = {}, 1
-        for term in sorted(self.terms, key=lambda term: (term.storage != Storage.DENSE, term is tail)):
+        for term in sorted(self.terms, key=lambda term: (term.storage != Storage.DENSE, term in self.eliminated)):
             raw[term] = slice(raw_size, raw_size := raw_size + term.size)
         coefficients, size = {}, int(self.intercept)
-        for term in sorted(self.terms, key=lambda term: (bool(term.smooths), term is tail)):
+        for term in sorted(self.terms, key=lambda term: (bool(term.smooths), term in self.eliminated)):
             coefficients[term] = slice(size, size := size + len(term.names))
-        return Layout(raw, coefficients, raw_size, size, tail.size if tail else 0)
+        return Layout(raw, coefficients, raw_size, size, sum(term.size for term in self.eliminated))
 
     @property
     def names(self) -> list[str]:
@@ -94,18 +104,26 @@ class Spec:
                 yield term, smooth, slice(start, start + smooth.width)
 
     @cached_property
+    def penalty_rows(self) -> dict[Smooth, slice]:
+        """Where each smooth's smoothing parameters lie among all."""
+        rows, end = {}, 0
+        for _, smooth, _ in self.smooths():
+            rows[smooth] = slice(end, end := end + len(smooth.penalties))
+        return rows
+
+    @cached_property
     def floats_per_row(self) -> int:
         return 1 + sum(term.nonzeros for term in self.terms) * 9 // 8
 
     @property
     def chunk_rows(self) -> int:
         """Few enough to stay in cache, and enough that the chunk's X'WX is the smaller cost."""
-        cells = (self.layout.raw_size - self.layout.tail) * self.layout.raw_size
+        cells = (self.layout.raw_size - self.layout.eliminated) * self.layout.raw_size
         return max(min(CHUNK_ROWS, _CHUNK_FLOATS // self.floats_per_row), 4 * cells // self.floats_per_row, 1)
 
     def rows(self, table: Table) -> DesignRows:
         blocks = [dense_block(np.ones((1, table.n))), *(term.block(table) for term in self.layout.raw)]
-        return DesignRows.join(blocks, table.n, self.layout.tail)
+        return DesignRows.join(blocks, table.n, self.layout.eliminated)
 
     def offset(self, table: Table) -> Array | None:
         return np.sum([numbers(node, table) for node in self.offsets], axis=0) if self.offsets else None
@@ -132,3 +150,25 @@ class Spec:
             else:
                 out[:, columns] = term.matrix(table)
         return out
+
+    @cached_property
+    def file_order(self) -> Array:
+        """The raw columns as a file has them: the constant, then by the formula, with the eliminated terms last."""
+        terms = sorted(self.terms, key=lambda term: term in self.eliminated)
+        return np.concatenate([[0], *(np.r_[self.layout.raw[term]] for term in terms)])
+
+    def state(self) -> State:
+        return {
+            "terms": self.terms,
+            "intercept": self.intercept,
+            "offsets": self.offsets,
+            "eliminated": self.eliminated,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        terms, eliminated = saved.many("terms", Term), saved.many("eliminated", Term)
+        require(len(set(terms)) == len(terms), "a term is repeated")
+        require(len(eliminated) <= 1 and set(eliminated) <= set(terms), "the eliminated terms are impossible")
+        require(all(t.storage == Storage.SINGLES and t.nonzeros == 1 and t.size == len(t.names) for t in eliminated))
+        return cls(terms, saved.take("intercept", bool), saved.many("offsets", Node), eliminated)

@@ -1,20 +1,21 @@
 """`bs` and `ns`: regression splines with R's columns."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, Storage
-from gamlite.design.bsplines import BSplines
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.syntax import label_of
+from gamlite.formula.syntax import Node, label_of
 from gamlite.formula.variable import Variable, constant_error, constants, flag, variable, whole
-from gamlite.linalg import complement
+from gamlite.linalg.blocks import Block, Storage
+from gamlite.linalg.bsplines import BSplines
+from gamlite.linalg.dense import complement
 from gamlite.runtime import warn
+from gamlite.state import Record, State, checked_order, require
 from gamlite.terms.base import Basis, Coding, check_width, numbered
 
 MAX_DEGREE = 15
@@ -24,6 +25,7 @@ MAX_DEGREE = 15
 class Spline(Basis):
     """Combinations of B-splines, the columns of `transform`. A `cyclic` one wraps its variable round."""
 
+    kind = "basis.spline"
     storage: ClassVar[Storage] = Storage.QUADS
     sums_to_one: ClassVar[bool] = True
     bsplines: BSplines
@@ -55,6 +57,30 @@ class Spline(Basis):
 
     def coding(self, full: bool) -> Coding:
         return self.transform, numbered(self.transform.shape[1])
+
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "knots": self.bsplines.knots,
+            "degree": self.bsplines.degree,
+            "linear_outside": self.bsplines.linear_outside,
+            "transform": self.transform,
+            "cyclic": self.cyclic,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        degree = saved.take("degree", int)
+        require(0 <= degree <= MAX_DEGREE, "the degree is impossible")
+        knots = checked_order(saved.array("knots", None), 2 * degree + 2)
+        bsplines = BSplines(knots, degree, saved.take("linear_outside", bool))
+        require(bsplines.ends[0] < bsplines.ends[1], "the knots span nothing")
+        return cls(
+            saved.many("inputs", Node),
+            bsplines,
+            saved.array("transform", bsplines.size, None),
+            saved.take("cyclic", bool),
+        )
 
 
 def bs(

@@ -8,21 +8,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import comb, factorial, gamma, pi
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import blas, null_space
 
 from gamlite.arrays import Array, kernel
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, dense_block
-from gamlite.design.bsplines import count_below
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.syntax import names_in
+from gamlite.formula.syntax import Node, names_in
 from gamlite.formula.variable import Variable, constant_error, distinct_points, whole
-from gamlite.linalg import cholesky
+from gamlite.linalg.blocks import Block, dense_block
+from gamlite.linalg.bsplines import count_below
+from gamlite.linalg.dense import cholesky
 from gamlite.runtime import total
+from gamlite.state import Record, State
 from gamlite.terms.base import Basis
 from gamlite.terms.penalised import Penalised
 
@@ -35,6 +36,7 @@ _DISTANCES_AT_A_TIME = 2**17
 class ThinPlate(Basis):
     """Points are held as (x - origin) / spread. `weights` has each radial column's δ."""
 
+    kind = "basis.thin_plate"
     is_quick: ClassVar[bool] = False
     origin: Array
     spread: float
@@ -69,6 +71,26 @@ class ThinPlate(Basis):
         points = self.points(table)
         radial = sum(np.ones(len(values)) @ values for _, values in _radial(points, self.centres, self._order))
         return np.concatenate([radial @ self.weights, _monomials(points, self.powers).sum(axis=1)])
+
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "origin": self.origin,
+            "spread": self.spread,
+            "centres": self.centres,
+            "weights": self.weights,
+            "powers": self.powers,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        inputs = saved.many("inputs", Node)
+        origin, centres = saved.array("origin", len(inputs)), saved.array("centres", len(inputs), None)
+        weights, powers = (
+            saved.array("weights", centres.shape[1], None),
+            saved.array("powers", None, len(inputs), kinds="i"),
+        )
+        return cls(inputs, origin, saved.take("spread", float), centres, weights, powers)
 
 
 def _monomials(points: Array, powers: Array) -> Array:
@@ -182,7 +204,7 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     source = xs[0].source.narrowed(names_in(*basis.inputs))
     squares = total(source.map(lambda table: np.square(_monomials(basis.points(table), powers)).sum(axis=1)))
     radial = constant * (vectors * values) @ allowed
-    sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), squares / source.census.n]))
+    sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), squares / source.summary.n]))
     root = np.pad(root, [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
     sums = total(source.map(basis.sums)) if dimension > 1 else None

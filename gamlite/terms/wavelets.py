@@ -4,19 +4,20 @@ They are tabulated by PyWavelets' inverse transform, and interpolated (Wand and 
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Snapshot
 from gamlite.data.table import Table
-from gamlite.design.blocks import Block, dense_block
 from gamlite.errors import DataError, suggestion
 from gamlite.formula.evaluate import numbers
-from gamlite.formula.syntax import label_of
+from gamlite.formula.syntax import Node, label_of
 from gamlite.formula.variable import variable, whole
+from gamlite.linalg.blocks import Block, dense_block
 from gamlite.runtime import warn
+from gamlite.state import Record, State
 from gamlite.terms.base import Basis, Coding, check_width
 
 _MOST_DEFAULT_LEVEL = 7
@@ -40,6 +41,7 @@ class Wavelets(Basis):
     """`tables` has the first wavelet of each level, at the middles of equal cells that reach `margin` beyond
     the fitted range. Haar's wavelets are `stepped`, and so not interpolated."""
 
+    kind = "basis.wavelets"
     is_quick: ClassVar[bool] = False
     low: float
     high: float
@@ -68,6 +70,28 @@ class Wavelets(Basis):
 
     def coding(self, full: bool) -> Coding:
         return None, [f"[{level + 1}.{k + 1}]" for level in range(len(self.tables)) for k in range(2**level)]
+
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "low": self.low,
+            "high": self.high,
+            "margin": self.margin,
+            "tables": self.tables,
+            "stepped": self.stepped,
+        }
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        low, high, margin = (saved.take(key, float) for key in ("low", "high", "margin"))
+        return cls(
+            saved.many("inputs", Node),
+            low,
+            high,
+            margin,
+            saved.array("tables", None, None),
+            saved.take("stepped", bool),
+        )
 
 
 def wavelet(x: Any, name: Any = "sym8", level: Any = None) -> Wavelets:

@@ -1,18 +1,18 @@
 """Write a file of each kind of fit, with what it must give: `python tests/saved/make.py`.
 
-Files go to the folder of the present version of the format. Once a version is released, its folder never changes.
+Files go to the folder of the present version of the format. A file that is there already never changes.
 """
 
 import json
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gamlite as gl
-from gamlite.saving.catalogue import RECORDS, saved_fields
 from gamlite.saving.files import VERSION
 
 STATISTICS = (
@@ -136,13 +136,18 @@ def answers(fit, new, has_rows=False):
     for name, ask in asks.items():
         try:
             found[name] = np.asarray(ask(), float).ravel().tolist()
-        except ValueError:
+        except (ValueError, AttributeError):
             continue
     return found
 
 
-def record_fields():
-    return {kind: sorted(saved_fields(record)) for kind, record in RECORDS.items()}
+def record_keys(paths):
+    """The keys that each kind of record has in any of these files."""
+    found = {}
+    for path in paths:
+        for kind, values in json.loads(zipfile.ZipFile(path).read("fit.json"))["records"]:
+            found.setdefault(kind, set()).update(values)
+    return {kind: sorted(found[kind]) for kind in sorted(found)}
 
 
 def _write(path, entries):
@@ -154,16 +159,23 @@ def main():
     folder = Path(__file__).parent / f"v{VERSION}"
     folder.mkdir(exist_ok=True)
     # The tests read these rows back, so that they need no random numbers to stay the same.
-    new_rows().to_json(folder / "new.json", orient="table", double_precision=15)
-    new, expected = pd.read_json(folder / "new.json", orient="table"), {}
+    if not (folder / "new.json").exists():
+        new_rows().to_json(folder / "new.json", orient="table", double_precision=15)
+        _write(folder / "expected.json", {})
+    new, expected = (
+        pd.read_json(folder / "new.json", orient="table"),
+        json.loads((folder / "expected.json").read_text()),
+    )
     for name, make in FITS.items():
+        if name in expected:
+            continue
         fit = make(rows())
         for has_rows in (False, True) if name in WITH_ROWS else (False,):
             stem = f"{name}_with_rows" if has_rows else name
             fit.save(folder / f"{stem}.gamlite", rows=has_rows)
             expected[stem] = answers(fit, new, has_rows)
     _write(folder / "expected.json", expected)
-    _write(folder / "fields.json", record_fields())
+    _write(folder / "fields.json", record_keys(folder.glob("*.gamlite")))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""Compact model matrices, and the kernels on them."""

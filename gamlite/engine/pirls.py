@@ -1,0 +1,161 @@
+"""Penalised iteratively reweighted least squares: Newton's method on the penalised deviance.
+
+Each iteration is one pass over the rows, which gives a working model. Smoothness is chosen on that model, and
+the step goes to its minimum. Least squares is the case where the first step arrives and the second refines.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from gamlite.arrays import Array
+from gamlite.engine.constraints import Constraints
+from gamlite.engine.coordinates import Coordinates
+from gamlite.engine.criteria import REML
+from gamlite.engine.newton import Ending, Newton, Outcome
+from gamlite.engine.objective import Batch, InitialPass, Objective, WorkingModel
+from gamlite.engine.rank import SOUND_INFLATION
+from gamlite.engine.smoothing import SmoothingOptimizer
+from gamlite.engine.step import PenalisedStep
+from gamlite.errors import DataError
+
+# With more variance inflation than this, X'WX has fewer than seven digits left.
+_MOST_INFLATION = 1e9
+# A last step of this length in a log mean leaves an error of about its square.
+_SETTLED = 1e-4
+# A decrement below this share of a row's information cannot move that row's mean by a thousandth.
+_NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True)
+class PIRLS(Newton[WorkingModel, PenalisedStep]):
+    """Each step ends within the `constraints`, if there are any. A pilot fit raises `tolerance`.
+
+    If it `may_recondition`, it is interrupted where the weights have grown so uneven that it needs new coordinates.
+    """
+
+    objective: Objective
+    coordinates: Coordinates
+    optimizer: SmoothingOptimizer
+    initial: InitialPass
+    tolerance: float = 1.0
+    may_recondition: bool = False
+    constraints: Constraints | None = None
+
+    @property
+    def _wants_observed(self) -> bool:
+        """Newton's weights converge faster, and REML is defined by them. GCV is defined by Fisher's."""
+        return isinstance(self.optimizer.criterion, REML) and not self.objective.likelihood.is_canonical
+
+    @property
+    def _weights_move_lam(self) -> bool:
+        return self.optimizer.is_estimating and not self.objective.likelihood.is_least_squares
+
+    def expand_at(self, step: PenalisedStep) -> WorkingModel:
+        return self.objective.expand(self.coordinates, step.coefficients, step.model)
+
+    def start(self, guess: Array | None = None) -> WorkingModel:
+        """The working model at a guess, or else at the initial pass's first step, or else at a constant."""
+        first, constant_deviance = self.initial.model, self.initial.constant_deviance
+        guess = self.optimizer.choose(first).coefficients if guess is None else guess
+        model = self.objective.expand(self.coordinates, guess, first)
+        is_better = np.isfinite(model.deviance) and not model.deviance > constant_deviance * 1.001
+        if is_better or self.objective.likelihood.is_least_squares:
+            return model
+        if not np.isfinite(constant_deviance):
+            raise DataError(self.objective.likelihood.no_start_error)
+        return self.objective.expand(self.coordinates, first.at, first)
+
+    def run(self, point: WorkingModel) -> Outcome[PenalisedStep]:
+        outcome = super().run(point)
+        if outcome.ending is not Ending.FAILED:
+            return outcome
+        # The end of the last step may be worse than its start, or out of range.
+        model = outcome.step.model
+        return outcome._replace(step=outcome.step._replace(coefficients=model.at, deviance=model.deviance))
+
+    def solve(self, point: WorkingModel) -> PenalisedStep:
+        try:
+            step = self.optimizer.choose(point)
+        except LinAlgError:
+            if self._wants_observed:
+                # Far from the optimum, Newton's weights need not give a minimum.
+                point = self.objective.expand(self.coordinates, point.at, point)
+            # Weights that underflow leave some direction without information.
+            step = self.optimizer.choose(point._replace(gram=point.gram.with_ridge(1e-12)))
+        return self.constraints.project(step) if self.constraints else step
+
+    def ending(self, step: PenalisedStep, previous: PenalisedStep | None) -> Ending | None:
+        # The first model has Fisher's weights and no trace gradient, so where those matter it cannot be the last.
+        may_end = previous is not None or not self._weights_move_lam
+        if may_end and self._has_converged(step, previous) and not self._moves_small_means(step):
+            return Ending.CONVERGED
+        is_watched = self.may_recondition and self.initial.least_information < np.inf
+        if is_watched and step.variance_inflation > _MOST_INFLATION and self._moves_small_means(step):
+            return Ending.INTERRUPTED
+        return None
+
+    def along(self, step: PenalisedStep, previous: PenalisedStep | None) -> Callable[[float], WorkingModel | None]:
+        model, likelihood, criterion = step.model, self.objective.likelihood, self.optimizer.criterion
+        trace_matrix = criterion.trace_matrix(step) if self._weights_move_lam else None
+        is_profiled = self._weights_move_lam and likelihood.estimates_dispersion
+        dispersion = criterion.dispersion(step) if is_profiled and isinstance(criterion, REML) else None
+        present = model.deviance + step.penalty.roughness(model.at)
+        allowed = np.inf if likelihood.is_least_squares else present * (1 + 1e-10) + _rounding(model)
+
+        def expanded(share: float) -> WorkingModel | None:
+            at = model.at + share * step.delta
+            new = self.objective.expand(
+                self.coordinates,
+                at,
+                model,
+                observed=self._wants_observed,
+                trace_matrix=trace_matrix,
+                dispersion=dispersion,
+            )
+            return new if new.deviance + step.penalty.roughness(at) <= allowed else None
+
+        return expanded
+
+    def _has_converged(self, step: PenalisedStep, previous: PenalisedStep | None) -> bool:
+        model, likelihood, decrement = step.model, self.objective.likelihood, abs(step.decrement)
+        # As in R's glm, a constant keeps the tolerance above zero where the dispersion is known.
+        size = model.deviance + (0.0 if likelihood.estimates_dispersion else 0.1)
+        negligible = 1e-13 * size
+        if self._weights_move_lam:
+            # lam is known to a small share of its own uncertainty, and more digits of the fit would not be real.
+            negligible = max(negligible, 1e-7 * model.deviance / model.effective_rows)
+        if decrement <= self.tolerance * negligible:
+            return True
+        # Weights that have all but vanished along the step: to go on would cost X'WX its last digits.
+        is_near = not likelihood.is_least_squares and decrement <= (1e-4 if likelihood.has_heavy_tails else 1e-8) * size
+        if is_near and model.gram.diagonal() @ step.delta**2 > _MOST_INFLATION * decrement:
+            return True
+        # Newton's method that has stopped accelerating has met rounding, or a minimum at infinity.
+        is_tiny = decrement <= 1e-9 * size + _rounding(model)
+        return is_tiny and previous is not None and decrement > 0.1 * abs(previous.decrement)
+
+    def _moves_small_means(self, step: PenalisedStep) -> bool:
+        """Whether the step still moves means that are too small to count in the deviance.
+
+        They sink by a fixed factor in each step, as if separated. But a mean that is still as large as its
+        response will arrive.
+        """
+        likelihood, least = self.objective.likelihood, self.initial.least_information
+        if least == np.inf or (abs(step.decrement) < _NEGLIGIBLE * least and step.variance_inflation < SOUND_INFLATION):
+            return False
+        at, delta = self.coordinates.raw(step.model.at), self.coordinates.raw(step.delta)
+
+        def changes(batch: Batch) -> list[tuple[float, float]]:
+            return [likelihood.mean_changes(batch.y, batch.full_weights(), batch.eta(at), batch.rows.times(delta))]
+
+        held_up, anywhere = np.max(self.objective.total(self.coordinates, changes), axis=0)
+        # Rows that are really separated drag the others a little, and always will.
+        return bool(held_up > max(_SETTLED, 1e-2 * anywhere))
+
+
+def _rounding(model: WorkingModel) -> float:
+    """About how much of the deviance is rounding in the linear predictor."""
+    return 1e-26 * (model.gram.diagonal() @ model.at**2) + 1e-290

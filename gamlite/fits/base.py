@@ -1,0 +1,201 @@
+"""`Fit`: what the result of every fitting function has."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+
+import pandas as pd
+
+from gamlite.errors import DataError, check_choice, without_idle
+from gamlite.families.base import Family
+from gamlite.formula.algebra import tidied, updated
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.inference import predictions
+from gamlite.inference.rowless import without_rows
+from gamlite.inference.summary import Summary, summarise
+from gamlite.results.model import Model
+from gamlite.results.predictor import TermPredictor
+from gamlite.results.rowless import restore_model
+from gamlite.runtime import computation, muted
+from gamlite.saving.files import write_fit
+from gamlite.state import Record, Saved, State
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Saved):
+    """A fitted model: immutable and picklable.
+
+    Per-row results are indexed like the rows used. Predictions are indexed like `new`, with NaN where an
+    input is missing. The names are statsmodels', and the values are R's.
+    """
+
+    _model: Model
+    # Why this kind lacks what others have.
+    _explanation: ClassVar[str] = ""
+
+    def _lacking(self, name: str) -> NoReturn:
+        if name.startswith("_") or not any(name in vars(kind) for kind in _subclasses(Fit)):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+        raise AttributeError(f"{self._model.meaningless(name)} {self._explanation}".strip())
+
+    if not TYPE_CHECKING:
+        # Hidden from type checkers, which would else accept any name.
+        __getattr__ = _lacking
+
+    def __repr__(self) -> str:
+        model = self._model
+        return f"<Fit by {model.recipe.function.__name__}: {self.formula}; {model.family}, {model.n:,} rows>"
+
+    @property
+    def formula(self) -> str:
+        """The formula, as text."""
+        return self._model.recipe.formula.text
+
+    @property
+    def family(self) -> Family:
+        """Has `name` and `link`, and `theta` or `power` where they apply."""
+        return self._model.family
+
+    @property
+    def nobs(self) -> int:
+        """The rows used: complete, and of positive weight."""
+        return self._model.n
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom: the rows, less what the fit used."""
+        return self._model.df_resid
+
+    @property
+    def deviance(self) -> float:
+        """For a Gaussian fit, the weighted residual sum of squares."""
+        return self._model.deviance
+
+    @property
+    def converged(self) -> bool:
+        """Whether the iterations met their tolerance."""
+        return self._model.converged
+
+    @property
+    @computation()
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and offsets alone."""
+        return self._model.null_deviance
+
+    @property
+    @computation()
+    def dispersion(self) -> float:
+        """The residual variance of a Gaussian fit; 1 for binomial, Poisson and negative binomial ones."""
+        return self._model.dispersion
+
+    @property
+    @computation()
+    def llf(self) -> float:
+        """The log-likelihood; NaN for quasi families."""
+        return self._model.log_likelihood
+
+    @property
+    @computation()
+    def rsquared(self) -> float:
+        """The share of the null deviance that the fit explains."""
+        return self._model.rsquared
+
+    @property
+    @computation()
+    def rsquared_adj(self) -> float:
+        """As `lm`'s; with smooths or another family as mgcv's, from the response residuals."""
+        return self._model.rsquared_adj
+
+    @property
+    def edf(self) -> pd.Series:
+        """The effective degrees of freedom of each term, with the intercept."""
+        return pd.Series(self._model.predictor.edf, dtype=float)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The mean of each fitted row."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less its fitted mean."""
+        return self.residuals("response")
+
+    @computation()
+    def residuals(self, kind: str = "deviance") -> pd.Series:
+        """Residuals of the kind "deviance", "pearson", "response" or "working"."""
+        return predictions.residuals(self._model, kind)
+
+    @computation()
+    def predict(self, new: Any = None, *, scale: str = "response") -> pd.Series:
+        """The mean for each row of `new`; or with `scale="link"` the linear predictor."""
+        return predictions.predict(self._model, new, scale)
+
+    @computation()
+    def summary(self) -> Summary:
+        """Prints like R's, renders in notebooks, and holds the tables `coefficients` and `smooths`."""
+        return summarise(self._model)
+
+    def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> "Fit":
+        """Fit again, where a dot stands for that side of this formula: `fit.update(". ~ . + z", data)`.
+
+        Without `data` the fit's own rows are used, and these hold only the columns that it used.
+        """
+        recipe = self._model.recipe
+        if data is None and weights is not None:
+            raise DataError("New weights need the data too: pass both.")
+        if data is None:
+            data, weights = self._model.source, recipe.weights or None
+        elif weights is None and recipe.weights is True:
+            raise DataError("This fit's weights came as an array. Pass weights= for the new data too.")
+        elif weights is None and recipe.weights:
+            weights = recipe.weights
+        scope = {**caller_scope(env), **recipe.env} if env is None else {**recipe.env, **env}
+        text = updated(recipe.formula, formula)
+        if isinstance(self._model.predictor, TermPredictor):
+            text = tidied(text, recipe.formula)
+        fit = without_idle(recipe.function, text, data, weights=weights, env=scope, **recipe.arguments)
+        return self._like(fit)
+
+    def _like(self, other: Any) -> Any:
+        """The result of an update, with whatever was done to this fit after it was made."""
+        return other
+
+    @computation()
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """Write the fit as JSON and arrays, for `gl.load`. A failed save leaves an earlier file as it was.
+
+        Args:
+            path: The file, by convention ending in ".gamlite".
+            rows: Whether to include the fitted rows, which residuals, diagnostics and refits need.
+                A `loess` of several predictors cannot be saved without them.
+        """
+        check_choice("rows", rows, (False, True))
+        # Any warning here is one that the fit gave already.
+        with muted():
+            fit = self if rows else replace(self, _model=without_rows(self._model))
+            write_fit(fit, fit._model, path, rows)
+
+    @computation()
+    def check(self) -> "Figure":
+        """A QQ plot, the residuals and the response against the fit, and whether each basis is large enough."""
+        from gamlite.plots.check import plot_checks
+
+        return plot_checks(self._model)
+
+    def state(self) -> State:
+        return self._model.state()
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(restore_model(saved))
+
+
+def _subclasses(kind: type[Fit]) -> Iterator[type[Fit]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _subclasses(child)

@@ -1,0 +1,1 @@
+"""From a request to a solution: the options, the size of each basis, backfitting, and refits."""

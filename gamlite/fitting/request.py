@@ -1,0 +1,90 @@
+"""The first steps of every fitting function: read the formula, then the rows and constants that it names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gamlite.data.containers import as_frame, column_names
+from gamlite.data.layout import warn_of_stray_columns
+from gamlite.data.outside import in_use, open_store
+from gamlite.data.source import Source, take_snapshot
+from gamlite.data.streamed import stream
+from gamlite.errors import DataError, FormulaError
+from gamlite.families.base import Family
+from gamlite.formula.algebra import Formula, parse_formula
+from gamlite.formula.scope import Scope, resolve
+from gamlite.formula.syntax import Call, Name
+from gamlite.formula.tokens import tokenize
+from gamlite.results.model import Recipe
+from gamlite.terms.learn import Learner, is_smooth
+from gamlite.terms.response import Response, learn_response
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A formula with its rows. `env` has what it takes from the caller, and `weights` is as in a Recipe."""
+
+    formula: Formula
+    source: Source
+    env: dict[str, Any]
+    weights: str | bool
+
+    def learner(self, select: bool = False, knots: int | None = None) -> Learner:
+        return Learner(self.source, self.env, select, knots, self.formula.terms)
+
+    def response(self, family: Family) -> Response:
+        return learn_response(self.formula.response, self.learner().freezer, family)
+
+    def recipe(self, function: Callable[..., Any], **arguments: Any) -> Recipe:
+        return Recipe(function, self.formula, self.env, self.weights, arguments)
+
+    def refuse_smooths(self, function: Callable[..., Any]) -> None:
+        for node in self.formula.expressions():
+            if is_smooth(node):
+                raise FormulaError(
+                    f"{node.text} is a smooth term, which {function.__name__}() does not take. "
+                    "Use gam(), or a fixed basis such as ns(x, df=4)."
+                )
+
+
+def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
+    """`data` is the user's, or an earlier fit's Source."""
+    if isinstance(data, Source):
+        return _read_again(text, data, weights, scope)
+    source: Source
+    if (store := open_store(data)) is not None:
+        formula, used, env = _read_formula(text, store.names, scope)
+        source = stream(in_use(store, used, weights), used, weights, _smoothed(formula))
+    else:
+        formula, used, env = _read_formula(text, column_names(data), scope)
+        frame = as_frame(data, [*used, weights] if isinstance(weights, str) else used)
+        source = take_snapshot(frame, used, weights)
+    if "." in text:
+        written = {token.text.strip("`'\"") for token in tokenize(text)}
+        warn_of_stray_columns([name for name in used if name not in written], weights)
+    return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
+
+
+def _read_formula(text: str, names: tuple[str, ...], scope: Scope) -> tuple[Formula, list[str], dict[str, Any]]:
+    """The formula, the columns that it uses, and what it takes from the caller."""
+    formula = parse_formula(text, names)
+    # A misspelt name after a minus would leave the real column in the model.
+    resolve(formula.removed, names, scope)
+    return formula, *resolve(formula.expressions(), names, scope)
+
+
+def _smoothed(formula: Formula) -> set[str]:
+    """The columns whose distinct values will be asked for, to place knots."""
+    smooths = [node for node in formula.expressions() if isinstance(node, Call) and is_smooth(node)]
+    return {arg.name for smooth in smooths for arg in smooth.args if isinstance(arg, Name)}
+
+
+def _read_again(text: str, source: Source, weights: Any, scope: Scope) -> Request:
+    """The source has its weights already. `weights` only names the column that they came from."""
+    names = tuple(source.summary.types)
+    formula = parse_formula(text, names)
+    try:
+        _, env = resolve([*formula.expressions(), *formula.removed], names, scope)
+    except FormulaError as error:
+        raise DataError(f"{error} A fit keeps only the columns that it used: pass the data to update().") from None
+    return Request(formula, source, env, weights or source.sample(1).weights is not None)

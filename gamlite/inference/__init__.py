@@ -1,0 +1,1 @@
+"""What follows a fit: predictions, effects, tests and diagnostics."""

@@ -1,0 +1,61 @@
+"""A model without its rows: whatever takes a pass over them is worked out beforehand."""
+
+from dataclasses import fields
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.outline import Outline
+from gamlite.data.table import Categorical, Column, Table
+from gamlite.formula.syntax import Name
+from gamlite.formula.variable import Variable
+from gamlite.inference.averages import means_to_keep
+from gamlite.inference.diagnostics import basis_remarks
+from gamlite.inference.selection import is_discrete
+from gamlite.results.model import Model
+from gamlite.results.predictor import TermPredictor
+from gamlite.results.rowless import STATISTICS, Fingerprint, RowlessModel
+from gamlite.runtime import total
+
+
+def without_rows(model: Model) -> RowlessModel:
+    if isinstance(model, RowlessModel):
+        return model
+    kept = {field.name: getattr(model, field.name) for field in fields(model)}
+    kept |= {"source": _outline(model), "remarks": (*model.remarks, *basis_remarks(model))}
+    kept["predictor"] = model.predictor.without_rows()
+    statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.predictor.has_variances}
+    return RowlessModel(**kept, statistics=statistics, fingerprint=fingerprint_of(model))
+
+
+def _outline(model: Model) -> Outline:
+    source, predictor = model.source, model.predictor
+    variables = {name: Variable(Name(name, name), source) for name in predictor.variables}
+    terms = predictor.spec.terms if isinstance(predictor, TermPredictor) else ()
+    factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
+    ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
+    levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
+    return Outline(source.summary, ranges, levels, means_to_keep(model))
+
+
+def fingerprint_of(model: Model) -> Fingerprint:
+    if isinstance(model, RowlessModel):
+        return model.fingerprint
+    names, observe = model.predictor.variables, model.response.observe
+
+    def checksums(table: Table) -> Array:
+        observed = observe(table)
+        columns = [observed.y, observed.full_weights(), *(table.columns[name] for name in names)]
+        # Each row has its own odd multiplier, so that its place counts and the size of the chunks does not.
+        places = pd.util.hash_array(np.arange(table.start, table.start + table.n)) | np.uint64(1)
+        return np.array([_hashes(column) @ places for column in columns])
+
+    response, weights, *columns = total(model.source.map(checksums)).tolist()
+    return Fingerprint(response, weights, dict(zip(names, columns, strict=True)))
+
+
+def _hashes(column: Column) -> Array:
+    if isinstance(column, Categorical):
+        return pd.util.hash_array(np.array(list(map(ascii, column.levels)), object), categorize=False)[column.codes]
+    return pd.util.hash_array(column + 0.0)

@@ -1,0 +1,142 @@
+"""The inverse V of X'WX + S, behind an interface that never needs it whole.
+
+Where X'WX + S has the dense block A, the diagonal block D and the border C between them, V = U Σ U' + diag(0, 1/D),
+with the inverse Schur complement Σ = (A - C'D⁻¹C)⁻¹ and U = [I; -D⁻¹C]. Memory is then linear in the length of D.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.linalg.dense import square_root, symmetric_inverse
+from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.symmetric import Symmetric
+from gamlite.settings import check_memory
+from gamlite.state import Record, State
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(Symmetric):
+    """The coefficients' covariance at unit dispersion."""
+
+    head: Array
+
+    @abstractmethod
+    def squared_times(self, rows: Array) -> Array:
+        """`rows` times the element-wise square of V."""
+
+    @abstractmethod
+    def split(self, size: int) -> tuple[Array, Array, Array]:
+        """The leading block of this size, the border below it, and the rest of the diagonal."""
+
+    @abstractmethod
+    def whole(self) -> Array: ...
+
+    def variances(self, linear: LinearMap) -> Array:
+        """diag(MVM')."""
+        matrix = linear.matrix
+        size = matrix.shape[1]
+        return np.concatenate([(matrix * (matrix @ self.head[:size, :size])).sum(axis=1), self.diagonal()[size:]])
+
+    def given(self, columns: Array, directions: Array) -> Self:
+        """V if these combinations of some coefficients were known. They must be uncorrelated, with variance 1."""
+        explained = self.head[:, columns] @ directions
+        return replace(self, head=self.head - explained @ explained.T)
+
+    def wald(self, own: slice, values: Array) -> float:
+        """b'V⁻¹b for a run of the coefficients."""
+        return float(np.square(values @ square_root(symmetric_inverse(self.block(own)))).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class DenseCovariance(Covariance):
+    kind = "covariance.dense"
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.head.dot(vectors)
+
+    def diagonal(self) -> Array:
+        return self.head.diagonal()
+
+    def squared_times(self, rows: Array) -> Array:
+        return rows.dot(self.head * self.head)
+
+    def split(self, size: int) -> tuple[Array, Array, Array]:
+        return self.head[:size, :size], self.head[size:, :size], self.diagonal()[size:]
+
+    def whole(self) -> Array:
+        return self.head
+
+    def state(self) -> State:
+        return {"matrix": self.head}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        return cls(saved.square("matrix"))
+
+
+@dataclass(frozen=True, eq=False)
+class SchurCovariance(Covariance):
+    """`head` is Σ. Given the leading coefficients, the others have the `regression` -D⁻¹C on them, and the
+    `conditional` variances 1/D."""
+
+    kind = "covariance.schur"
+    regression: Array
+    conditional: Array
+
+    @cached_property
+    def _border(self) -> Array:
+        return self.regression @ self.head
+
+    @cached_property
+    def _explained(self) -> Array:
+        return np.einsum("ij,ij->i", self._border, self.regression)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        lower = vectors[len(self.head) :]
+        upper = self.head @ vectors[: len(self.head)] + self._border.T @ lower
+        return np.concatenate([upper, self.regression @ upper + (self.conditional * lower.T).T])
+
+    def diagonal(self) -> Array:
+        return np.concatenate([self.head.diagonal(), self._explained + self.conditional])
+
+    def squared_times(self, rows: Array) -> Array:
+        upper, lower = rows[:, : len(self.head)], rows[:, len(self.head) :]
+        squares = self._border**2
+        onto_tail = upper @ squares.T + lower * (self.conditional * (2 * self._explained + self.conditional))
+        for i in np.flatnonzero(lower.any(axis=1)):
+            middle = self._border.T @ (lower[i][:, None] * self._border)
+            onto_tail[i] += np.einsum("ij,ij->i", self.regression @ middle, self.regression)
+        return np.concatenate([upper @ self.head**2 + lower @ squares, onto_tail], axis=1)
+
+    def split(self, size: int) -> tuple[Array, Array, Array]:
+        return self.head, self._border, self._explained + self.conditional
+
+    def whole(self) -> Array:
+        size = self.sizes[0]
+        check_memory(3 * size**2, f"The covariance of all {size:,} coefficients", "Use bse or predict_interval")
+        tail = self._border @ self.regression.T + np.diag(self.conditional)
+        return np.block([[self.head, self._border.T], [self._border, tail]])
+
+    def wald(self, own: slice, values: Array) -> float:
+        """Among the eliminated coefficients, by Woodbury's identity."""
+        size = len(self.head)
+        if own.start < size:
+            return super().wald(own, values)
+        levels = slice(own.start - size, own.stop - size)
+        regression, precision = self.regression[levels], 1 / self.conditional[levels]
+        shared = regression.T @ (precision * values)
+        inner = np.eye(size) + self.head @ (regression.T * precision @ regression)
+        return float(precision @ values**2 - shared @ np.linalg.solve(inner, self.head @ shared))
+
+    def state(self) -> State:
+        return {"leading": self.head, "regression": self.regression, "conditional": self.conditional}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        head, conditional = saved.square("leading"), saved.array("conditional", None)
+        return cls(head, saved.array("regression", len(conditional), len(head)), conditional)

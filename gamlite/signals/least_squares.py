@@ -1,0 +1,227 @@
+"""Non-linear least squares: minimise |r(θ)|² within bounds, by SciPy's trust-region method.
+
+Near θ the problem is |r + Jd|², which depends only on the triangle R of [r J] = QR. SciPy is given that triangle,
+so its work does not grow with the rows. Convergence is judged here and not by SciPy's flags: by the relative
+offset of Bates and Watts (1981), the length in standard errors of the Gauss-Newton step that is left.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gamlite.arrays import EPSILON, Array
+from gamlite.linalg.dense import row_squares
+
+Bounds = tuple[Array, Array]
+
+# Relative offsets: the one aimed for, and the largest that counts as converged.
+_POLISHED = 1e-7
+_CONVERGED = 2e-3
+_MOST_POLISHES = 30
+_MOST_ROUNDS = 6
+
+
+class Objective(ABC):
+    """`df` is the residual degrees of freedom. Rounding errors in the residuals scale with `magnitude`."""
+
+    df: int
+    magnitude: float
+    most_evaluations: int
+
+    @abstractmethod
+    def residuals(self, theta: Array) -> Array:
+        """Weighted; not finite where θ is not allowed."""
+
+    @abstractmethod
+    def triangle(self, theta: Array) -> Array:
+        """R of [r J], with R[0, 0] = |r|."""
+
+    def length(self, theta: Array) -> float:
+        length = float(np.linalg.norm(self.residuals(theta)))
+        return length if np.isfinite(length) else np.inf
+
+
+class Point(NamedTuple):
+    """`step` is the Gauss-Newton step within the bounds, and `offset` its length in standard errors."""
+
+    theta: Array
+    triangle: Array
+    step: Array
+    offset: float
+    rounding: float
+
+    @property
+    def length(self) -> float:
+        return float(self.triangle[0, 0])
+
+    @property
+    def converged(self) -> bool:
+        return self.offset <= _CONVERGED
+
+    @property
+    def is_moving(self) -> Array:
+        """The parameters that the step left would change the most."""
+        moves = np.abs(self.step) * column_lengths(self.triangle[:, 1:])
+        return moves >= 0.1 * moves.max()
+
+
+def column_lengths(matrix: Array) -> Array:
+    """With 1 for a column of zeros, so that they can divide."""
+    lengths = np.hypot.reduce(matrix, axis=0)
+    return np.where(lengths > 1e-290, lengths, 1.0)
+
+
+def upper_triangle(rows: Array) -> Array:
+    """The square R of the QR factorisation of `rows.T`, with R[0, 0] positive. `rows` is overwritten."""
+    size = len(rows)
+    out = np.zeros((size, size))
+    factored = lapack.dgeqrt(min(16, *rows.shape), rows.T, overwrite_a=True)[0]
+    out[: len(factored)] = np.triu(factored[:size])
+    return -out if out[0, 0] < 0 else out
+
+
+def descend(objective: Objective, start: Array, bounds: Bounds, scales: Array | None, tolerance: float) -> Array:
+    """One run of SciPy's method, until a step gains less than this share of the sum of squares.
+
+    The first step is at most one of `scales`. Without them the Jacobian sets the scales, and the first step
+    changes the fit by at most the residuals' length. Either way, units and origins make no difference.
+    """
+    from scipy.optimize import least_squares
+
+    first = objective.triangle(start)
+    length, size = first[0, 0], len(start)
+    if not (length > 0 and first[0, 1:].any()):
+        return start
+    units = length / column_lengths(first[:, 1:]) if scales is None else scales
+    # SciPy's first radius is the length of its starting vector.
+    origin = np.full(size, size**-0.5)
+
+    def theta(z: Array) -> Array:
+        return np.clip(start + units * (z - origin), *bounds)
+
+    def jacobian(z: Array) -> Array:
+        return (first if np.array_equal(z, origin) else objective.triangle(theta(z)))[:, 1:] * (units / length)
+
+    found = least_squares(
+        lambda z: np.append(objective.length(theta(z)) / length, np.zeros(size)),
+        origin,
+        jacobian,
+        tuple(origin + (bound - start) / units for bound in bounds),
+        x_scale="jac" if scales is None else 1.0,
+        ftol=tolerance,
+        xtol=1e-14,
+        gtol=None,
+        max_nfev=objective.most_evaluations,
+    )
+    return theta(found.x)
+
+
+def inspect(objective: Objective, theta: Array, bounds: Bounds) -> Point:
+    from scipy.optimize import lsq_linear
+
+    triangle = objective.triangle(theta)
+    length, lengths = triangle[0, 0], column_lengths(triangle[:, 1:])
+    rounding = 8 * EPSILON * (objective.magnitude + np.abs(theta) @ np.hypot.reduce(triangle[:, 1:], axis=0))
+    # A parameter that has run away must not excuse a poor fit as rounding.
+    rounding = min(rounding, 0.01 * objective.magnitude)
+    if not length:
+        return Point(theta, triangle, np.zeros(len(theta)), 0.0, rounding)
+    units = length / lengths
+    room = tuple((bound - theta) / units for bound in bounds)
+    found = lsq_linear(triangle[:, 1:] / lengths, -triangle[:, 0] / length, room, method="bvls", tol=1e-14)
+    step = np.choose(found.active_mask.astype(int) + 1, [bounds[0] - theta, units * found.x, bounds[1] - theta])
+    # Where the data lie on the curve, the standard errors are themselves rounding errors.
+    error = max(length / np.sqrt(max(objective.df, 1)), rounding / _CONVERGED)
+    return Point(theta, triangle, step, float(np.linalg.norm(triangle[:, 1:] @ step) / error), rounding)
+
+
+def _polish(objective: Objective, theta: Array, bounds: Bounds) -> Point:
+    """Full steps, while each leaves a shorter one. They go on where the sum of squares is too flat to compare,
+    and land exactly on a bound, which SciPy only approaches."""
+    point = inspect(objective, theta, bounds)
+    for _ in range(_MOST_POLISHES):
+        theta = point.theta + point.step
+        for bound in bounds:
+            theta = np.where(point.step == bound - point.theta, bound, theta)
+        if not objective.length(theta := theta.clip(*bounds)) <= point.length * (1 + 1e-12) + point.rounding:
+            break
+        is_done = point.offset < _POLISHED
+        after = inspect(objective, theta, bounds)
+        if not after.offset <= max(point.offset, _POLISHED):
+            break
+        point = after
+        if is_done or (point.offset < _POLISHED and not np.isin(point.theta + point.step, bounds).any()):
+            break
+    return point
+
+
+def minimise(objective: Objective, start: Array, bounds: Bounds, scales: Array | None = None) -> Point:
+    """The best point reached, converged or not."""
+    point = _polish(objective, descend(objective, start, bounds, scales, 1e-12), bounds)
+    for _ in range(_MOST_ROUNDS):
+        if point.converged:
+            break
+        # A corner or an edge in one parameter stalls them all. Let the others move along it.
+        below, above = _obstacles(objective, point, bounds)
+        if not (below | above).any():
+            break
+        before = point
+        inner = np.where(below, point.theta, bounds[0]), np.where(above, point.theta, bounds[1])
+        if not (inner[0] < inner[1]).all():
+            break
+        along = _polish(objective, descend(objective, point.theta, inner, scales, 1e-12), inner)
+        sides = 1 * (above & (along.theta == inner[1])) - (below & (along.theta == inner[0]))
+        if along.converged and _is_cornered(objective, along, sides):
+            return along
+        point = _polish(objective, descend(objective, along.theta, bounds, scales, 1e-12), bounds)
+        if point.length >= before.length:
+            break
+    return point
+
+
+def _nudges(point: Point) -> Array:
+    """For each parameter, a change over which a smooth curve is straight."""
+    return np.maximum(1e-6 * point.length / column_lengths(point.triangle[:, 1:]), 64 * np.spacing(np.abs(point.theta)))
+
+
+def _obstacles(objective: Objective, point: Point, bounds: Bounds) -> tuple[Array, Array]:
+    """Which parameters have, just below and just above them, a corner or the edge of the model's domain."""
+    here, lengths = objective.residuals(point.theta), column_lengths(point.triangle[:, 1:])
+    found = np.zeros((2, len(lengths)), bool)
+    for j, nudge in enumerate(np.diag(_nudges(point))):
+        if not ((point.theta - nudge >= bounds[0]) & (point.theta + nudge <= bounds[1])).all():
+            continue
+        changes = np.array([objective.residuals(point.theta + side * nudge) - here for side in (-1, 1)])
+        # On the smooth side, the residuals change by just what the Jacobian says.
+        misses = np.nan_to_num(np.abs(np.sqrt(row_squares(changes)) / (nudge[j] * lengths[j]) - 1), nan=np.inf)
+        found[misses.argmax(), j] = misses.min() < 1e-4 and misses.max() > 10 * misses.min() + 1e-6
+    return found[0], found[1]
+
+
+def _is_cornered(objective: Objective, point: Point, sides: Array) -> bool:
+    """Whether the sum of squares rises on the given side (-1 or 1) of each held parameter: a true minimum."""
+    nudges = np.diag(sides * _nudges(point))[sides != 0]
+    return all(point.length < objective.length(point.theta + nudge) < np.inf for nudge in nudges)
+
+
+class CovarianceRoot(NamedTuple):
+    """(J'J)⁻¹ = `root` `root`', unless some parameters are `idle` (without effect) or `tied` to others."""
+
+    root: Array
+    is_idle: Array
+    is_tied: Array
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.is_idle | self.is_tied).any()
+
+
+def covariance_root(factor: Array, tolerance: float) -> CovarianceRoot:
+    """From any matrix with the same J'J. Rank is judged on columns of length 1, so that units do not matter."""
+    lengths = column_lengths(factor)
+    is_idle = np.abs(factor).max(axis=0) < 1e-145
+    _, values, vectors = np.linalg.svd(factor / lengths, full_matrices=False)
+    lost = np.abs(vectors[values <= tolerance * values[0]]).max(axis=0, initial=0)
+    return CovarianceRoot(vectors.T / values / lengths[:, None], is_idle, (lost > 1e-3) & ~is_idle)

@@ -1,0 +1,207 @@
+"""From rough centres to the least-squares peaks.
+
+The sum of squares has many local minima, so several starts are tried on a binned copy of the signal: one width
+for all peaks, and a width and place chosen for each in turn. Only the best is finished on all the rows.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.linalg.dense import row_squares
+from gamlite.profiles import SHAPES
+from gamlite.signals.least_squares import descend, minimise
+from gamlite.signals.peak_set import PeakSet
+from gamlite.signals.projection import Projection, Signal, project, solve_areas
+
+_LEAST_BINS = 1000
+_BINS_PER_PEAK = 50
+_SHIFTS = np.array([-1, -0.5, 0, 0.5, 1])
+_MOST_RESCANS = 3
+# Peaks whose own sizes are this many times their sum's are cancelling each other, and describe nothing.
+_MOST_CANCELLING = 3
+
+
+class Found(NamedTuple):
+    """`is_moving` marks the free parameters that had not settled."""
+
+    pattern: PeakSet
+    is_moving: Array
+
+
+class _Trial(NamedTuple):
+    is_cancelling: bool
+    squares: float
+    pattern: PeakSet
+
+
+def find_peaks(signal: Signal, given: PeakSet) -> Found:
+    if not given.slots:
+        return Found(given, np.zeros(0, bool))
+    coarse = _coarse(signal, given)
+    starts = _common_widths(coarse, given)
+    starts += [_rescanned(coarse, start, given) for start in starts[::2]]
+    best = min((_settled(coarse, start) for start in starts), key=_rank)
+    for _ in range(_MOST_RESCANS):
+        again = _rescanned(coarse, best.pattern, given)
+        to_beat = best.is_cancelling, 0.999 * best.squares
+        if again is best.pattern or _rank(trial := _settled(coarse, again)) >= to_beat:
+            break
+        best = trial
+    best = min([best, *(_settled(coarse, start) for start in _reshaped(best.pattern, given))], key=_rank)
+
+    objective = Projection(signal, _kept_near(coarse, best.pattern, given), 200)
+    point = minimise(objective, objective.start, objective.bounds, objective.scales)
+    pattern = objective.pattern(point.theta)
+    if not point.converged:
+        return Found(pattern, point.is_moving)
+    return Found(_in_given_order(pattern, given), np.zeros(len(given.slots), bool))
+
+
+def _rank(trial: _Trial) -> tuple[bool, float]:
+    return trial.is_cancelling, trial.squares
+
+
+def _coarse(signal: Signal, given: PeakSet) -> Signal:
+    """Bins are refined until they hide no line that stands above the noise."""
+    bins = max(_LEAST_BINS, _BINS_PER_PEAK * given.count + 4 * len(signal.background))
+    noise = np.mean(np.diff(signal.target, 2) ** 2) / 6
+    while (coarse := signal.binned(bins)) is not signal:
+        whole, kept = signal.target @ signal.target, coarse.target @ coarse.target
+        lost = whole - kept - noise * (len(signal.x) - len(coarse.x))
+        if lost < 0.05 * kept + 4 * noise * np.sqrt(len(signal.x)):
+            break
+        bins *= 4
+    return coarse
+
+
+def _widths(signal: Signal) -> Array:
+    """From two steps to half the range, in ratios of at most 2."""
+    steps, span = np.diff(signal.x), signal.x[-1] - signal.x[0]
+    least = min(2 * np.median(steps[steps > 0]), span / 4)
+    return np.geomspace(least, span / 2, int(np.ceil(np.log2(span / least))) + 1)
+
+
+def _common_widths(signal: Signal, given: PeakSet) -> list[PeakSet]:
+    """The peaks without a width get the one that fits best; and as further starts, the next two below it."""
+    if not np.isnan(given.row(1)).any():
+        return [given]
+    patterns = [
+        given.with_values([np.where(np.isnan(group.values), width, group.values) for group in given.groups])
+        for width in _widths(signal)
+    ]
+    best = min(range(len(patterns)), key=lambda i: _rank(_judged(signal, patterns[i])))
+    return [patterns[i] for i in dict.fromkeys(max(best - step, 0) for step in range(3))]
+
+
+def _judged(signal: Signal, pattern: PeakSet) -> _Trial:
+    found = project(signal, pattern)
+    sizes = found.areas**2 @ row_squares(found.profiles * signal.roots)
+    together = np.square(found.areas @ found.profiles * signal.roots).sum()
+    return _Trial(bool(sizes > _MOST_CANCELLING * together), found.squares, pattern)
+
+
+def _settled(signal: Signal, start: PeakSet) -> _Trial:
+    objective = Projection(signal, start, 60)
+    return _judged(
+        signal, objective.pattern(descend(objective, objective.start, objective.bounds, objective.scales, 1e-4))
+    )
+
+
+def _rescanned(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
+    """Each peak in turn takes the width and place near its given centre that add most to all the others.
+
+    The pattern itself is returned if none gains."""
+    found, widths, centres = project(signal, pattern), _widths(signal), given.row(0)
+    values, has_changed = [group.values.copy() for group in pattern.groups], False
+    for group, span, own in zip(given.groups, pattern.spans, values, strict=True):
+        held = {*group.fixed, *group.shared}
+        for i, peak in enumerate(range(span.start, span.stop)):
+            tried = own[1, i : i + 1] if "fwhm" in held else widths
+            gaps = centres - centres[peak]
+            reach = gaps[gaps < 0].max(initial=-np.inf) / 2, gaps[gaps > 0].min(initial=np.inf) / 2
+            candidates = np.repeat(own[:, i : i + 1], len(tried) * len(_SHIFTS), axis=1)
+            candidates[1] = np.repeat(tried, len(_SHIFTS))
+            if "center" not in held:
+                candidates[0] = centres[peak] + np.outer(tried, _SHIFTS).ravel().clip(*reach)
+            profiles = replace(group, values=candidates).columns(signal.x)
+
+            # The residuals without this peak, and the part of each candidate that the others cannot fit.
+            dual = found.inverse_gram[peak]
+            share = 1 / dual[peak] if dual[peak] > 0 else 0.0
+            residuals = found.residuals + found.areas[peak] * share * (dual @ found.columns)
+            columns = signal.beyond_background(profiles * signal.roots)
+            overlaps, lengths = columns @ found.columns.T, row_squares(columns)
+            left = (
+                lengths
+                - np.einsum("ij,ij->i", overlaps @ found.inverse_gram, overlaps)
+                + share * (overlaps @ dual) ** 2
+            )
+            gains = np.where(left > 1e-3 * lengths, (columns @ residuals) ** 2 / left, 0)
+            if gains.max() > 1.001 * found.areas[peak] ** 2 * share:
+                own[:, i], has_changed = candidates[:, gains.argmax()], True
+                found.profiles[peak] = profiles[gains.argmax()]
+                found = solve_areas(signal, found.profiles)
+    return pattern.with_values(values) if has_changed else pattern
+
+
+def _reshaped(pattern: PeakSet, given: PeakSet) -> list[PeakSet]:
+    """Where shapes can lean, a neighbour may have taken over a peak's flank. These starts keep the centres and
+    widths found, with the shapes as given, and then nearer to a Gaussian."""
+    if all(len(SHAPES[group.shape].parameters) < 2 for group in given.groups):
+        return []
+    is_shape = ~np.isin(given.kinds(), ("center", "fwhm"))
+    is_exponent = is_shape & (np.array(given.kinds()) != "skew")
+    start = np.where(is_shape, given.free(), pattern.free())
+    return [given.with_free(np.where(is_exponent, factor * start, start)) for factor in (1, 5)]
+
+
+def strays(pattern: PeakSet, given: PeakSet) -> Array:
+    """Which peaks lie more than two widths from their given centres."""
+    return np.abs(pattern.row(0) - given.row(0)) > 2 * pattern.row(1)
+
+
+def _kept_near(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
+    """A larger peak that the formula lacks must not draw one away from a real peak at its given centre."""
+    pattern = _in_given_order(pattern, given)
+    if not (is_astray := strays(pattern, given)).any():
+        return pattern
+    trials = []
+    for width in _widths(signal)[::2]:
+        values = [
+            np.where(is_astray[span], np.nan_to_num(start.values, nan=width), group.values)
+            for group, start, span in zip(pattern.groups, given.groups, pattern.spans, strict=True)
+        ]
+        trial = _settled(signal, pattern.with_values(values))
+        if not strays(trial.pattern, given).any() and _are_evident(signal, trial.pattern, is_astray):
+            trials.append(trial)
+    return min(trials, key=_rank).pattern if trials else pattern
+
+
+def _are_evident(signal: Signal, pattern: PeakSet, is_asked: Array) -> bool:
+    """Whether each of these peaks explains, in its own stretch, much of what a straight line leaves there."""
+    found = project(signal, pattern)
+    for peak in np.flatnonzero(is_asked):
+        offsets = (signal.x - pattern.row(0)[peak]) / pattern.row(1)[peak]
+        rows = np.abs(offsets) < 3
+        if rows.sum() < 8 or offsets[0] > -1 or offsets[-1] < 1:
+            return False
+        roots, own = signal.roots[rows], found.residuals + found.areas[peak] * found.columns[peak]
+        stretch = Signal(signal.x[rows], own[rows], roots, np.array([roots, roots * offsets[rows]]))
+        left = solve_areas(stretch, found.profiles[peak, rows][None]).squares
+        if stretch.target @ stretch.target - left < max(0.5, 50 / (rows.sum() - 3)) * left:
+            return False
+    return True
+
+
+def _in_given_order(pattern: PeakSet, given: PeakSet) -> PeakSet:
+    """Peaks that are alike may have changed places. Each takes the number of the centre of its own rank."""
+    values = []
+    for group, start in zip(pattern.groups, given.groups, strict=True):
+        is_alike = all(not np.ptp(start.values[start.names.index(name)]) for name in start.fixed)
+        is_ranked = is_alike and len(np.unique(start.values[0])) == start.count
+        order = np.argsort(group.values[0])[np.argsort(np.argsort(start.values[0]))]
+        values.append(group.values[:, order] if is_ranked else group.values)
+    return pattern.with_values(values)

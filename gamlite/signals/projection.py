@@ -1,0 +1,176 @@
+"""Variable projection (Golub and Pereyra 1973): minimise |y - Bb - Φ(θ)a|² over θ alone.
+
+For each θ, the background's coefficients b and the areas a come from linear least squares, so that r = (I - P)y.
+The Jacobian is Kaufman's (1975), -(I - P)(∂Φ/∂θ)a, which gives the exact gradient.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from gamlite.arrays import Array
+from gamlite.linalg.dense import square_root
+from gamlite.profiles import SHAPES
+from gamlite.runtime import ordered_map, total
+from gamlite.signals.least_squares import Bounds, Objective, upper_triangle
+from gamlite.signals.peak_set import PeakSet
+
+# Values in one piece of the peaks' columns, few enough that the shapes' temporaries stay in cache.
+_PIECE = 2**15
+# No peak may leave the data by more than this many ranges, or be wider than that.
+_FARTHEST = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """A signal in the order of x. `y` and the rows of `background` are multiplied by `roots`, the weights'."""
+
+    x: Array
+    y: Array
+    roots: Array
+    background: Array
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """Q and R of the background, with Q transposed."""
+        q, r = qr(self.background.T, mode="economic")
+        return np.ascontiguousarray(q.T), r
+
+    def beyond_background(self, rows: Array) -> Array:
+        basis = self.factors[0]
+        return rows - (rows @ basis.T) @ basis
+
+    @cached_property
+    def target(self) -> Array:
+        # Twice, as a large offset leaves rounding errors along the background.
+        return self.beyond_background(self.beyond_background(self.y))
+
+    def binned(self, most: int) -> "Signal":
+        """Weighted means over runs of rows."""
+        if len(self.x) <= most:
+            return self
+        starts = np.arange(0, len(self.x), -(-len(self.x) // most))
+        roots = np.sqrt(np.add.reduceat(self.roots**2, starts))
+        x, y, background = (
+            np.add.reduceat(values * self.roots, starts, axis=-1) / roots
+            for values in ((self.x - self.x[0]) * self.roots, self.target, self.factors[0])
+        )
+        return Signal(self.x[0] + x / roots, y, roots, background)
+
+
+class Projected(NamedTuple):
+    """`profiles` are the peaks' own; `columns` are weighted, and lack what the background can fit."""
+
+    profiles: Array
+    columns: Array
+    inverse_gram: Array
+    areas: Array
+    residuals: Array
+
+    @property
+    def squares(self) -> float:
+        return float(self.residuals @ self.residuals)
+
+
+def _pieces(signal: Signal, pattern: PeakSet) -> list[slice]:
+    # A shape whose width is solved for has a cost for each call, which more pieces would multiply.
+    is_solved = any(SHAPES[group.shape].is_solved for group in pattern.groups)
+    size = max(_PIECE * (16 if is_solved else 1) // pattern.count, 512)
+    return [slice(start, start + size) for start in range(0, len(signal.x), size)]
+
+
+def project(signal: Signal, pattern: PeakSet) -> Projected:
+    profiles = np.concatenate([pattern.columns(signal.x[rows]) for rows in _pieces(signal, pattern)], axis=1)
+    return solve_areas(signal, profiles)
+
+
+def solve_areas(signal: Signal, profiles: Array) -> Projected:
+    """By the normal equations with a step of refinement. Directions that they cannot resolve are left out."""
+    columns = signal.beyond_background(profiles * signal.roots)
+    gram = columns @ columns.T
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    scales = np.outer(lengths, lengths)
+    inverse = np.linalg.pinv(gram / scales, rcond=1e-13, hermitian=True) / scales
+    areas = inverse @ (columns @ signal.target)
+    areas += inverse @ (columns @ (signal.target - areas @ columns))
+    return Projected(profiles, columns, inverse, areas, signal.target - areas @ columns)
+
+
+class Projection(Objective):
+    """θ has the centres, the logs of the widths, and 1 / (1 + p) for a shape's parameter that may be infinite:
+    a Gaussian is then a finite step from a Pearson curve."""
+
+    def __init__(self, signal: Signal, pattern: PeakSet, most_evaluations: int) -> None:
+        self.signal, self._pattern, self.most_evaluations = signal, pattern, most_evaluations
+        self.df = len(signal.x) - len(signal.background) - pattern.count - len(pattern.slots)
+        self.magnitude = float(np.linalg.norm(signal.y))
+        kinds = np.array(pattern.kinds())
+        own = [
+            SHAPES[pattern.groups[slot.group].shape].parameters.get(k)
+            for slot, k in zip(pattern.slots, kinds, strict=True)
+        ]
+        self._is_width, self._is_centre = kinds == "fwhm", kinds == "center"
+        self._is_inverted = np.array([p is not None and p.low > -np.inf and p.high == np.inf for p in own])
+        self._limits = np.array([(-np.inf, np.inf) if p is None else p.searched for p in own]).T
+        self._last: tuple[Array, Projected] | None = None
+
+    def _warped(self, free: Array) -> Array:
+        return np.select([self._is_width, self._is_inverted], [np.log(free.clip(0)), 1 / (1 + free)], free)
+
+    @property
+    def bounds(self) -> Bounds:
+        low, high = np.sort(self._warped(self._limits), axis=0)
+        return low, high
+
+    @property
+    def start(self) -> Array:
+        return self._warped(self._pattern.free().clip(*self._limits))
+
+    @property
+    def scales(self) -> Array:
+        """A centre moves by half its peak's width as readily as a width changes by half."""
+        widths = self._pattern.row(1)
+        return np.where(self._is_centre, [widths[peaks].min() for peaks in self._pattern.owners()], 1.0) / 2
+
+    def pattern(self, theta: Array) -> PeakSet:
+        free = np.select([self._is_width, self._is_inverted], [np.exp(theta), 1 / theta - 1], theta)
+        for limit in self._limits:
+            free = np.where(theta == self._warped(limit), limit, free)
+        return self._pattern.with_free(free)
+
+    def _projected(self, theta: Array) -> Projected:
+        if self._last is None or not np.array_equal(self._last[0], theta):
+            self._last = theta.copy(), project(self.signal, self.pattern(theta))
+        return self._last[1]
+
+    def residuals(self, theta: Array) -> Array:
+        x = self.signal.x
+        span = x[-1] - x[0]
+        widths, places = np.exp(theta[self._is_width]) / span, np.abs(theta[self._is_centre] - x[0]) / span
+        if not (np.isfinite(theta).all() and (widths > 1e-14).all() and (np.append(widths, places) < _FARTHEST).all()):
+            return np.full(len(x), np.inf)
+        return self._projected(theta).residuals
+
+    def triangle(self, theta: Array) -> Array:
+        """From J'J, which costs the steps some accuracy, and the optimum none: the gradient is exact."""
+        signal, pattern, found = self.signal, self.pattern(theta), self._projected(theta)
+
+        def sums(rows: slice) -> tuple[Array, ...]:
+            slopes = pattern.slopes(signal.x[rows], found.profiles[:, rows], found.areas)
+            slopes *= signal.roots[rows]
+            others = (slopes, signal.factors[0][:, rows], found.columns[:, rows], found.residuals[rows])
+            return tuple(other @ slopes.T for other in others)
+
+        gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _pieces(signal, pattern)))
+        whole = np.empty((len(theta) + 1, len(theta) + 1))
+        whole[1:, 1:] = gram - with_background.T @ with_background - with_peaks.T @ found.inverse_gram @ with_peaks
+        # What the subtraction leaves is uncertain by this much. Adding it keeps the matrix positive definite.
+        whole[1:, 1:] += np.diag(1e-14 * gram.diagonal())
+        whole[0, 0], whole[0, 1:], whole[1:, 0] = found.squares, -with_residuals, -with_residuals
+        out = upper_triangle(square_root(whole))
+        out[0] = whole[0] / (np.sqrt(found.squares) or 1)
+        out[:, 1:] *= np.select([self._is_width, self._is_inverted], [np.exp(theta), -(theta**-2)], 1.0)
+        return out

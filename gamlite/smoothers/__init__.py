@@ -1,0 +1,1 @@
+"""Scatterplot smoothers: `smooth_spline` and `loess`."""

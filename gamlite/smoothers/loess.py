@@ -1,0 +1,112 @@
+"""`loess`: local regression."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.errors import check_choice
+from gamlite.families.continuous import Gaussian
+from gamlite.fits.inference import WithCriteria, WithIntervals
+from gamlite.fits.terms import WithTerms
+from gamlite.fitting.request import read_request
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.local.cloud import Cloud, Window, span_error
+from gamlite.local.surface import Surface
+from gamlite.results.model import Model
+from gamlite.results.rowless import restore_model
+from gamlite.runtime import computation
+from gamlite.smoothers.loess_predictor import LoessPredictor
+from gamlite.smoothers.predictors import plain_predictors
+from gamlite.state import Record, require
+
+# As in R's loess: the plain fit, and three with robustness weights.
+_ROBUST_FITS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoessFit(WithIntervals, WithTerms, WithCriteria):
+    """The result of `loess`. It has a curve with pointwise bands, but no coefficients."""
+
+    kind = "fit.loess"
+    _explanation = "It has a curve and no coefficients. For those, use gam() with a lo() term."
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        model = restore_model(saved)
+        assert isinstance(model.predictor, LoessPredictor)
+        surfaces = [each for each in (model.predictor.surface, model.predictor.linear) if isinstance(each, Surface)]
+        require(all(surface.cloud.counts.sum() == model.source.summary.n for surface in surfaces))
+        return cls(model)
+
+
+def loess(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    span: float = 0.75,
+    degree: int = 2,
+    robust: bool = False,
+) -> LoessFit:
+    """Fit a local regression on one to four predictors, `"y ~ x + z"`. The first four arguments are those of `lm`.
+
+    Args:
+        span: The share of the rows in each neighbourhood.
+        degree: Of the local polynomial: 0, 1 or 2.
+        robust: Whether to refit with bisquare weights, so that outliers count little (R's "symmetric").
+    """
+    scope, family = caller_scope(env), Gaussian()
+    check_choice("robust", robust, (False, True))
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        nodes = plain_predictors(request.formula, loess, most=4)
+        window = Window.learn([request.learner().freezer.variable(node) for node in nodes], span, degree)
+        response, table = request.response(family), request.source.sample(request.source.summary.n)
+        cloud, codes = Cloud.of(window, table)
+        y, prior = response.observe(table)
+        y = y - response.mean
+
+        surface = linear = Surface.fit(cloud, sums := cloud.sums(codes, prior, y))
+        fitted, self_weights, _, squares = linear.at_points()
+        trace, squares = float(self_weights @ sums[0]), float(squares @ cloud.counts)
+        if (df_resid := table.n - 2 * trace + squares) < 1e-6 * table.n:
+            raise span_error(window, table.n, "the fit passes through every row")
+        prior, dispersion = np.ones(table.n) if prior is None else prior, None
+        if robust:
+            surface, fitted, pseudo_residuals = _robustly(cloud, codes, y, prior, fitted)
+            dispersion = float(prior @ pseudo_residuals**2 / df_resid)
+
+        label = f"lo({', '.join(node.text for node in nodes)})"
+        mean = float(fitted @ cloud.counts / table.n)
+        predictor = LoessPredictor(
+            label, nodes, response.mean, mean, surface, linear if robust else None, trace, squares
+        )
+        title = f"{'Robust local' if robust else 'Local'} regression, span {window.span:g}, degree {window.degree}"
+        recipe = request.recipe(loess, span=span, degree=degree, robust=robust)
+        deviance = float(prior @ np.square(y - fitted[codes]))
+        remarks = (f"The smoother has {trace:.2f} effective degrees of freedom (its trace).",)
+        model = Model(title, recipe, request.source, response, family, predictor, deviance, True, tuple(notes), remarks)
+        return LoessFit(replace(model, own_dispersion=dispersion))
+
+
+def _robustly(cloud: Cloud, codes: Array, y: Array, prior: Array, fitted: Array) -> tuple[Surface, Array, Array]:
+    """Bisquare refits. The residuals of their pseudo-values give a dispersion that outliers do not inflate."""
+    for _ in range(_ROBUST_FITS - 1):
+        residuals = y - fitted[codes]
+        reach = max(6 * np.median(np.abs(residuals)), 1e-12 * np.abs(y).max(), 1e-300)
+        robustness = np.maximum(1 - (residuals / reach) ** 2, 0) ** 2
+        # Never quite zero, so that a neighbourhood of outliers still has a fit.
+        weights = prior * np.maximum(robustness, 1e-16)
+        sums = cloud.sums(codes, weights, y)
+        # This makes the surface's sums of squares its variances, as a row's variance is 1 / prior.
+        sums[2] = np.bincount(codes, weights**2 / prior)
+        surface = Surface.fit(cloud, sums)
+        fitted = surface.at_points(1)[0]
+    residuals = y - fitted[codes]
+    scaled = np.abs(residuals) * np.sqrt(prior)
+    slopes = np.sqrt(robustness) * (1 - 5 * (scaled / max(6 * np.median(scaled), 1e-12 * reach)) ** 2)
+    pseudo = fitted[codes] + robustness * residuals / slopes.mean()
+    return surface, fitted, pseudo - Surface.fit(cloud, cloud.sums(codes, prior, pseudo)).at_points(1)[0][codes]

@@ -1,0 +1,50 @@
+"""`smooth_spline`."""
+
+from dataclasses import replace
+from typing import Any
+
+from gamlite.families.continuous import Gaussian
+from gamlite.fits.regression import AdditiveFit
+from gamlite.fitting.options import FitOptions
+from gamlite.fitting.request import read_request
+from gamlite.formula.scope import Scope, caller_scope
+from gamlite.formula.syntax import Call, Constant
+from gamlite.formula.variable import number
+from gamlite.regression import fit_terms
+from gamlite.runtime import computation
+from gamlite.smoothers.predictors import plain_predictors
+
+# More than R's smooth.spline has for up to a thousand rows, as some of these go to the tails.
+_FIRST_KNOTS = 150
+
+
+def smooth_spline(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    df: float | None = None,
+    lam: float | None = None,
+    criterion: str = "LOOCV",
+) -> AdditiveFit:
+    """Fit a natural cubic smoothing spline, `"y ~ x"`. The first four arguments are those of `lm`.
+
+    Args:
+        df: The trace of the smoother, as in R: 2 is a straight line.
+        lam: The penalty in `RSS + lam * ∫f''²`, in the units of `x`. Zero interpolates.
+        criterion: How to choose the smoothness if neither is given: "LOOCV", "GCV" or "REML".
+    """
+    scope = caller_scope(env)
+    options = FitOptions(criterion=criterion, knots=_FIRST_KNOTS)
+    if (df is not None) + (lam is not None) + (criterion != "LOOCV") > 1:
+        raise ValueError("df, lam and criterion each set the smoothness. Give only one of them.")
+    with computation() as notes:
+        request = read_request(formula, data, weights, scope)
+        recipe = request.recipe(smooth_spline, df=df, lam=lam, criterion=criterion)
+        (x,) = plain_predictors(request.formula, smooth_spline, most=1)
+        given = {"lam": lam} if df is None else {"df": number("df", df, least=2) - 1}
+        keywords = tuple((key, Constant(value, "")) for key, value in given.items() if value is not None)
+        smooth = replace(request.formula, terms=((Call("s", (x,), keywords, f"s({x.text})"),),))
+        request = replace(request, formula=smooth)
+        return AdditiveFit(fit_terms("Smoothing spline", request, recipe, Gaussian(), notes, options))

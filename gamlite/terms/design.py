@@ -1,0 +1,118 @@
+"""A Spec and its rows, in the engine's terms: an objective, coordinates and penalties."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gamlite.data.source import Source, snapshot_of
+from gamlite.data.table import Table
+from gamlite.engine.coordinates import Coordinates
+from gamlite.engine.criteria import REML, Criterion
+from gamlite.engine.objective import Batch, Objective
+from gamlite.engine.penalties import HEAVIEST, FixedDf, Penalties
+from gamlite.engine.problem import Problem
+from gamlite.engine.rank import identify
+from gamlite.engine.solve import solve
+from gamlite.families.base import Family
+from gamlite.linalg.maps import LinearMap, Placed
+from gamlite.runtime import muted
+from gamlite.settings import check_memory, settings
+from gamlite.terms.base import SQUARE_MATRICES
+from gamlite.terms.response import Response
+from gamlite.terms.spec import Spec
+
+# Up to this many floats, a design is kept even for the two passes of least squares.
+_CHEAP_TO_KEEP = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    spec: Spec
+    response: Response
+    source: Source
+    objective: Objective
+
+    @classmethod
+    def prepare(cls, spec: Spec, response: Response, family: Family, source: Source, keep: bool = True) -> "Design":
+        """`keep` says that there will be several passes, so that the model matrix is worth keeping if it fits."""
+        layout = spec.layout
+        cells = SQUARE_MATRICES * layout.raw_size * (layout.raw_size - layout.eliminated)
+        check_memory(cells, f"A model with {layout.size:,} coefficients")
+        floats = spec.floats_per_row * source.summary.n
+        if family.is_least_squares and floats > _CHEAP_TO_KEEP:
+            # Fresh memory costs more than the one further evaluation of B-splines that least squares needs.
+            keep = keep and not all(basis.is_quick for term in spec.terms for basis in term.bases)
+        keep = keep and 8 * (cells + floats) <= settings().max_bytes
+
+        def sample(rows: int) -> Objective:
+            sampled = snapshot_of(source.sample(rows), source.summary.types)
+            return cls.prepare(spec, replace(response, n=rows), family, sampled).objective
+
+        passes = source.passes(partial(batch_of, spec, response), spec.chunk_rows, keep)
+        objective = Objective(family.started(), passes, response.n, response.mean, spec.intercept, sample)
+        return cls(spec, response, source, objective)
+
+    def problem(self, criterion: type[Criterion] = REML, backfits: bool = False) -> Problem:
+        shaped = [(own, smooth.constraints) for _, smooth, own in self.spec.smooths() if smooth.constraints is not None]
+        return Problem(
+            objective=self.objective,
+            coordinates=_first_coordinates(self.spec),
+            penalties=penalties_of(self.spec),
+            constraints=tuple(shaped),
+            criterion=criterion,
+            backfits=backfits,
+        )
+
+    def deviance(self) -> float:
+        """That of the fit, for terms that need no checks and no warnings."""
+        problem = self.problem()
+        with muted():
+            return solve(problem, identify(problem, self.objective.initial_pass(problem.coordinates)))[0].deviance
+
+
+def batch_of(spec: Spec, response: Response, table: Table) -> Batch:
+    return Batch(table, spec.rows(table), *response.observe(table), spec.offset(table))
+
+
+def _first_coordinates(spec: Spec) -> Coordinates:
+    """The user's coefficients, with each smooth's turned to the eigenvectors of its penalties."""
+    layout = spec.layout
+    to_raw: list[Placed] = [(slice(0, 1), slice(0, 1), None)] * spec.intercept
+    to_user = to_raw.copy()
+    for term, columns in layout.coefficients.items():
+        if term in spec.eliminated:
+            continue
+        if term.transform is None or not term.smooths or term.is_random:
+            to_raw.append((layout.raw[term], columns, term.transform))
+            to_user.append((columns, columns, None))
+            continue
+        for smooth in term.smooths:
+            own = slice(columns.start + smooth.start, columns.start + smooth.start + smooth.width)
+            transform = term.transform[:, smooth.start : smooth.start + smooth.width]
+            to_raw.append((layout.raw[term], own, transform @ smooth.rotation))
+            to_user.append((own, own, smooth.rotation))
+    raw_size, size = layout.raw_size - layout.eliminated, layout.size - layout.eliminated
+    return Coordinates(
+        extra=np.empty((0, raw_size)),
+        to_raw=LinearMap.assemble((raw_size, size), to_raw),
+        to_user=LinearMap.assemble((size, size), to_user),
+        kept=np.arange(layout.size),
+        aliases=np.empty((0, raw_size)),
+    )
+
+
+def penalties_of(spec: Spec) -> Penalties:
+    count = sum(len(smooth.penalties) for smooth in spec.penalty_rows)
+    eigenvalues, is_estimated, given = np.zeros((count, spec.layout.size)), np.zeros(count, bool), np.ones(count)
+    fixed_df = []
+    for term, smooth, columns in spec.smooths():
+        rows = spec.penalty_rows[smooth]
+        eigenvalues[rows, columns], is_estimated[rows] = smooth.penalties, smooth.is_estimated
+        if smooth.lam is not None:
+            given[rows] = np.minimum(smooth.lam, HEAVIEST)
+        elif smooth.df is not None and len(smooth.penalties) and term.transform is not None:
+            # B-splines sum to one, which restores the constant that centring took.
+            functions = np.column_stack([np.ones(term.size), term.transform @ smooth.rotation])
+            fixed_df.append(FixedDf(rows.start, smooth.df, spec.layout.raw[term], functions, smooth.penalties[0, 1:]))
+    return Penalties(eigenvalues, is_estimated, given, tuple(fixed_df))
