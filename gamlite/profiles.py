@@ -15,6 +15,7 @@ from gamlite.arrays import Array
 from gamlite.errors import check_choice, listing, suggestion
 
 _LOG2 = float(np.log(2))
+# Bisection to 2⁻²⁸, after which linear interpolation errs by its square: less than rounding.
 _HALVINGS = 28
 
 
@@ -142,14 +143,30 @@ def check_widths(fwhm: Array) -> None:
 def profile(x: Any, center: Any, fwhm: Any, shape: str = "gaussian", **parameters: Any) -> Array:
     """A peak of unit area, with its maximum at `center`. The arguments broadcast against each other.
 
-    Args:
-        x: Where to evaluate it.
-        center: The place of the maximum.
-        fwhm: The full width at half maximum.
-        shape: "gaussian", "lorentzian", "pseudo_voigt", "voigt", "pearson4", "pearson7" or "beta".
-        parameters: The shape's own. `eta=0.5` is a pseudo-Voigt's Lorentzian share of the area, and `ratio=1`
-            a Voigt's Lorentzian width over its Gaussian one. Pearson's shapes have the exponent `m=2`, and
-            type IV `skew=0`, which when positive lengthens the left tail. A beta shape has `a=3` and `b=3`.
+    Parameters
+    ----------
+    x : array_like
+        Where to evaluate it.
+    center : array_like
+        The place of the maximum.
+    fwhm : array_like
+        The full width at half maximum.
+    shape : str, default "gaussian"
+        Or "lorentzian", "pseudo_voigt", "voigt", "pearson4", "pearson7" or "beta".
+    **parameters : array_like
+        The shape's own. `eta=0.5` is a pseudo-Voigt's Lorentzian share of the area, and `ratio=1` a Voigt's
+        Lorentzian width over its Gaussian one. Pearson's shapes have the exponent `m=2`, and type IV `skew=0`,
+        which when positive lengthens the left tail. A beta shape has `a=3` and `b=3`.
+
+    Returns
+    -------
+    ndarray
+        The height at each `x`.
+
+    Examples
+    --------
+    >>> gl.profile([4, 5, 6], center=5, fwhm=2, shape="lorentzian").round(3).tolist()
+    [0.159, 0.318, 0.159]
     """
     values = shape_parameters(shape, parameters)
     if any(np.asarray(value).dtype.kind in "mM" for value in (x, center, fwhm)):

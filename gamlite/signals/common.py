@@ -18,11 +18,11 @@ class CurvePredictor(Predictor):
     """A curve that is non-linear in its coefficients. Its variances come from the delta method."""
 
     @abstractmethod
-    def spread(self, table: Table) -> Array:
+    def prediction_root(self, table: Table) -> Array:
         """S, with a column for each row, such that S'S is the covariance of the fitted values."""
 
     def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
-        return self.eta(table), np.square(self.spread(table)).sum(axis=0)
+        return self.eta(table), np.square(self.prediction_root(table)).sum(axis=0)
 
 
 def rows_in_memory(request: Request, function: Callable[..., Any], alternative: str) -> Table:

@@ -16,15 +16,20 @@ from gamlite.linalg.dense import row_squares
 
 Bounds = tuple[Array, Array]
 
-# Relative offsets: the one aimed for, and the largest that counts as converged.
-_POLISHED = 1e-7
-_CONVERGED = 2e-3
-_MOST_POLISHES = 30
+# Relative offsets. The target gives estimates to 1e-7 standard errors; Bates and Watts accept about 1e-3.
+_TARGET_OFFSET = 1e-7
+_CONVERGED_OFFSET = 2e-3
+# Gauss-Newton converges linearly: 30 steps cover the range between those offsets at a rate of 0.7.
+_MOST_FULL_STEPS = 30
+# Each round moves along one set of kinks. A fit that needs more is reported as not converged.
 _MOST_ROUNDS = 6
 
 
-class Objective(ABC):
-    """`df` is the residual degrees of freedom. Rounding errors in the residuals scale with `magnitude`."""
+class LeastSquares(ABC):
+    """A sum of squares to minimise. `df` is the residual degrees of freedom.
+
+    Rounding errors in the residuals scale with `magnitude`.
+    """
 
     df: int
     magnitude: float
@@ -38,12 +43,12 @@ class Objective(ABC):
     def triangle(self, theta: Array) -> Array:
         """R of [r J], with R[0, 0] = |r|."""
 
-    def length(self, theta: Array) -> float:
+    def norm(self, theta: Array) -> float:
         length = float(np.linalg.norm(self.residuals(theta)))
         return length if np.isfinite(length) else np.inf
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """`step` is the Gauss-Newton step within the bounds, and `offset` its length in standard errors."""
 
     theta: Array
@@ -53,21 +58,21 @@ class Point(NamedTuple):
     rounding: float
 
     @property
-    def length(self) -> float:
+    def norm(self) -> float:
         return float(self.triangle[0, 0])
 
     @property
     def converged(self) -> bool:
-        return self.offset <= _CONVERGED
+        return self.offset <= _CONVERGED_OFFSET
 
     @property
     def is_moving(self) -> Array:
         """The parameters that the step left would change the most."""
-        moves = np.abs(self.step) * column_lengths(self.triangle[:, 1:])
+        moves = np.abs(self.step) * column_norms(self.triangle[:, 1:])
         return moves >= 0.1 * moves.max()
 
 
-def column_lengths(matrix: Array) -> Array:
+def column_norms(matrix: Array) -> Array:
     """With 1 for a column of zeros, so that they can divide."""
     lengths = np.hypot.reduce(matrix, axis=0)
     return np.where(lengths > 1e-290, lengths, 1.0)
@@ -82,7 +87,7 @@ def upper_triangle(rows: Array) -> Array:
     return -out if out[0, 0] < 0 else out
 
 
-def descend(objective: Objective, start: Array, bounds: Bounds, scales: Array | None, tolerance: float) -> Array:
+def descend(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array | None, tolerance: float) -> Array:
     """One run of SciPy's method, until a step gains less than this share of the sum of squares.
 
     The first step is at most one of `scales`. Without them the Jacobian sets the scales, and the first step
@@ -90,11 +95,11 @@ def descend(objective: Objective, start: Array, bounds: Bounds, scales: Array | 
     """
     from scipy.optimize import least_squares
 
-    first = objective.triangle(start)
+    first = problem.triangle(start)
     length, size = first[0, 0], len(start)
     if not (length > 0 and first[0, 1:].any()):
         return start
-    units = length / column_lengths(first[:, 1:]) if scales is None else scales
+    units = length / column_norms(first[:, 1:]) if scales is None else scales
     # SciPy's first radius is the length of its starting vector.
     origin = np.full(size, size**-0.5)
 
@@ -102,10 +107,10 @@ def descend(objective: Objective, start: Array, bounds: Bounds, scales: Array | 
         return np.clip(start + units * (z - origin), *bounds)
 
     def jacobian(z: Array) -> Array:
-        return (first if np.array_equal(z, origin) else objective.triangle(theta(z)))[:, 1:] * (units / length)
+        return (first if np.array_equal(z, origin) else problem.triangle(theta(z)))[:, 1:] * (units / length)
 
     found = least_squares(
-        lambda z: np.append(objective.length(theta(z)) / length, np.zeros(size)),
+        lambda z: np.append(problem.norm(theta(z)) / length, np.zeros(size)),
         origin,
         jacobian,
         tuple(origin + (bound - start) / units for bound in bounds),
@@ -113,115 +118,120 @@ def descend(objective: Objective, start: Array, bounds: Bounds, scales: Array | 
         ftol=tolerance,
         xtol=1e-14,
         gtol=None,
-        max_nfev=objective.most_evaluations,
+        max_nfev=problem.most_evaluations,
     )
     return theta(found.x)
 
 
-def inspect(objective: Objective, theta: Array, bounds: Bounds) -> Point:
+def inspect(problem: LeastSquares, theta: Array, bounds: Bounds) -> Iterate:
+    """The Gauss-Newton step from θ, by bounded linear least squares, and its relative offset."""
     from scipy.optimize import lsq_linear
 
-    triangle = objective.triangle(theta)
-    length, lengths = triangle[0, 0], column_lengths(triangle[:, 1:])
-    rounding = 8 * EPSILON * (objective.magnitude + np.abs(theta) @ np.hypot.reduce(triangle[:, 1:], axis=0))
+    triangle = problem.triangle(theta)
+    length, lengths = triangle[0, 0], column_norms(triangle[:, 1:])
+    rounding = 8 * EPSILON * (problem.magnitude + np.abs(theta) @ np.hypot.reduce(triangle[:, 1:], axis=0))
     # A parameter that has run away must not excuse a poor fit as rounding.
-    rounding = min(rounding, 0.01 * objective.magnitude)
+    rounding = min(rounding, 0.01 * problem.magnitude)
     if not length:
-        return Point(theta, triangle, np.zeros(len(theta)), 0.0, rounding)
+        return Iterate(theta, triangle, np.zeros(len(theta)), 0.0, rounding)
     units = length / lengths
     room = tuple((bound - theta) / units for bound in bounds)
     found = lsq_linear(triangle[:, 1:] / lengths, -triangle[:, 0] / length, room, method="bvls", tol=1e-14)
     step = np.choose(found.active_mask.astype(int) + 1, [bounds[0] - theta, units * found.x, bounds[1] - theta])
     # Where the data lie on the curve, the standard errors are themselves rounding errors.
-    error = max(length / np.sqrt(max(objective.df, 1)), rounding / _CONVERGED)
-    return Point(theta, triangle, step, float(np.linalg.norm(triangle[:, 1:] @ step) / error), rounding)
+    error = max(length / np.sqrt(max(problem.df, 1)), rounding / _CONVERGED_OFFSET)
+    return Iterate(theta, triangle, step, float(np.linalg.norm(triangle[:, 1:] @ step) / error), rounding)
 
 
-def _polish(objective: Objective, theta: Array, bounds: Bounds) -> Point:
+def _gauss_newton(problem: LeastSquares, theta: Array, bounds: Bounds) -> Iterate:
     """Full steps, while each leaves a shorter one. They go on where the sum of squares is too flat to compare,
     and land exactly on a bound, which SciPy only approaches."""
-    point = inspect(objective, theta, bounds)
-    for _ in range(_MOST_POLISHES):
+    point = inspect(problem, theta, bounds)
+    for _ in range(_MOST_FULL_STEPS):
         theta = point.theta + point.step
         for bound in bounds:
             theta = np.where(point.step == bound - point.theta, bound, theta)
-        if not objective.length(theta := theta.clip(*bounds)) <= point.length * (1 + 1e-12) + point.rounding:
+        theta = theta.clip(*bounds)
+        if not problem.norm(theta) <= point.norm * (1 + 1e-12) + point.rounding:
             break
-        is_done = point.offset < _POLISHED
-        after = inspect(objective, theta, bounds)
-        if not after.offset <= max(point.offset, _POLISHED):
+        is_done = point.offset < _TARGET_OFFSET
+        after = inspect(problem, theta, bounds)
+        if not after.offset <= max(point.offset, _TARGET_OFFSET):
             break
         point = after
-        if is_done or (point.offset < _POLISHED and not np.isin(point.theta + point.step, bounds).any()):
+        reaches_bound = np.isin(point.theta + point.step, bounds).any()
+        if is_done or (point.offset < _TARGET_OFFSET and not reaches_bound):
             break
     return point
 
 
-def minimise(objective: Objective, start: Array, bounds: Bounds, scales: Array | None = None) -> Point:
+def minimise(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array | None = None) -> Iterate:
     """The best point reached, converged or not."""
-    point = _polish(objective, descend(objective, start, bounds, scales, 1e-12), bounds)
+    point = _gauss_newton(problem, descend(problem, start, bounds, scales, 1e-12), bounds)
     for _ in range(_MOST_ROUNDS):
         if point.converged:
             break
         # A corner or an edge in one parameter stalls them all. Let the others move along it.
-        below, above = _obstacles(objective, point, bounds)
+        below, above = _kinks(problem, point, bounds)
         if not (below | above).any():
             break
         before = point
         inner = np.where(below, point.theta, bounds[0]), np.where(above, point.theta, bounds[1])
         if not (inner[0] < inner[1]).all():
             break
-        along = _polish(objective, descend(objective, point.theta, inner, scales, 1e-12), inner)
+        along = _gauss_newton(problem, descend(problem, point.theta, inner, scales, 1e-12), inner)
         sides = 1 * (above & (along.theta == inner[1])) - (below & (along.theta == inner[0]))
-        if along.converged and _is_cornered(objective, along, sides):
+        if along.converged and _is_minimum_at_kink(problem, along, sides):
             return along
-        point = _polish(objective, descend(objective, along.theta, bounds, scales, 1e-12), bounds)
-        if point.length >= before.length:
+        point = _gauss_newton(problem, descend(problem, along.theta, bounds, scales, 1e-12), bounds)
+        if point.norm >= before.norm:
             break
     return point
 
 
-def _nudges(point: Point) -> Array:
+def _small_steps(point: Iterate) -> Array:
     """For each parameter, a change over which a smooth curve is straight."""
-    return np.maximum(1e-6 * point.length / column_lengths(point.triangle[:, 1:]), 64 * np.spacing(np.abs(point.theta)))
+    return np.maximum(1e-6 * point.norm / column_norms(point.triangle[:, 1:]), 64 * np.spacing(np.abs(point.theta)))
 
 
-def _obstacles(objective: Objective, point: Point, bounds: Bounds) -> tuple[Array, Array]:
+def _kinks(problem: LeastSquares, point: Iterate, bounds: Bounds) -> tuple[Array, Array]:
     """Which parameters have, just below and just above them, a corner or the edge of the model's domain."""
-    here, lengths = objective.residuals(point.theta), column_lengths(point.triangle[:, 1:])
+    here, lengths = problem.residuals(point.theta), column_norms(point.triangle[:, 1:])
     found = np.zeros((2, len(lengths)), bool)
-    for j, nudge in enumerate(np.diag(_nudges(point))):
+    for j, nudge in enumerate(np.diag(_small_steps(point))):
         if not ((point.theta - nudge >= bounds[0]) & (point.theta + nudge <= bounds[1])).all():
             continue
-        changes = np.array([objective.residuals(point.theta + side * nudge) - here for side in (-1, 1)])
+        changes = np.array([problem.residuals(point.theta + side * nudge) - here for side in (-1, 1)])
         # On the smooth side, the residuals change by just what the Jacobian says.
-        misses = np.nan_to_num(np.abs(np.sqrt(row_squares(changes)) / (nudge[j] * lengths[j]) - 1), nan=np.inf)
+        ratios = np.sqrt(row_squares(changes)) / (nudge[j] * lengths[j])
+        misses = np.nan_to_num(np.abs(ratios - 1), nan=np.inf)
         found[misses.argmax(), j] = misses.min() < 1e-4 and misses.max() > 10 * misses.min() + 1e-6
     return found[0], found[1]
 
 
-def _is_cornered(objective: Objective, point: Point, sides: Array) -> bool:
+def _is_minimum_at_kink(problem: LeastSquares, point: Iterate, sides: Array) -> bool:
     """Whether the sum of squares rises on the given side (-1 or 1) of each held parameter: a true minimum."""
-    nudges = np.diag(sides * _nudges(point))[sides != 0]
-    return all(point.length < objective.length(point.theta + nudge) < np.inf for nudge in nudges)
+    nudges = np.diag(sides * _small_steps(point))[sides != 0]
+    return all(point.norm < problem.norm(point.theta + nudge) < np.inf for nudge in nudges)
 
 
 class CovarianceRoot(NamedTuple):
-    """(J'J)⁻¹ = `root` `root`', unless some parameters are `idle` (without effect) or `tied` to others."""
+    """(J'J)⁻¹ = `root` `root`', unless some parameters have no effect or are collinear with others."""
 
     root: Array
-    is_idle: Array
-    is_tied: Array
+    has_no_effect: Array
+    is_collinear: Array
 
     @property
-    def is_sound(self) -> bool:
-        return not (self.is_idle | self.is_tied).any()
+    def has_full_rank(self) -> bool:
+        return not (self.has_no_effect | self.is_collinear).any()
 
 
 def covariance_root(factor: Array, tolerance: float) -> CovarianceRoot:
     """From any matrix with the same J'J. Rank is judged on columns of length 1, so that units do not matter."""
-    lengths = column_lengths(factor)
-    is_idle = np.abs(factor).max(axis=0) < 1e-145
+    lengths = column_norms(factor)
+    # Below this, squares underflow.
+    has_no_effect = np.abs(factor).max(axis=0) < 1e-145
     _, values, vectors = np.linalg.svd(factor / lengths, full_matrices=False)
     lost = np.abs(vectors[values <= tolerance * values[0]]).max(axis=0, initial=0)
-    return CovarianceRoot(vectors.T / values / lengths[:, None], is_idle, (lost > 1e-3) & ~is_idle)
+    return CovarianceRoot(vectors.T / values / lengths[:, None], has_no_effect, (lost > 1e-3) & ~has_no_effect)

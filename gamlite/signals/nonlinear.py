@@ -29,8 +29,8 @@ from gamlite.signals.common import CurvePredictor, check_enough_rows, root_weigh
 from gamlite.signals.least_squares import (
     Bounds,
     CovarianceRoot,
-    Objective,
-    Point,
+    Iterate,
+    LeastSquares,
     covariance_root,
     minimise,
     upper_triangle,
@@ -85,7 +85,7 @@ class FormulaPredictor(CurvePredictor):
     def eta(self, table: Table) -> Array:
         return _curve_values(self.curve, self.estimates, table)
 
-    def spread(self, table: Table) -> Array:
+    def prediction_root(self, table: Table) -> Array:
         return (self.matrix(table) @ self.root).T
 
     def state(self) -> State:
@@ -116,7 +116,7 @@ def _curve_values(curve: Node, parameters: Mapping[str, float], table: Table) ->
     return numbers(node if names_in(node) else Constant(value_or_nan(node, {}), node.text), table)
 
 
-class _Residuals(Objective):
+class _Residuals(LeastSquares):
     most_evaluations = 2000
 
     def __init__(self, curve: Node, names: list[str], table: Table, y: Array) -> None:
@@ -144,7 +144,15 @@ class _Residuals(Objective):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NonlinearFit(WithErrors, WithCriteria):
-    """The result of `nls`. Its `model_matrix` is the Jacobian, and its intervals come from the delta method."""
+    """The result of `nls`. Its `model_matrix` is the Jacobian, and its bands come from the delta method.
+
+    Examples
+    --------
+    >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+    >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+    >>> fit.bse.round(2).to_dict()
+    {'a': 0.06, 'tau': 0.03}
+    """
 
     kind = "fit.nonlinear"
     _explanation = "Its curve is no sum of terms. For robust errors, use cov_params(kind=)."
@@ -159,9 +167,31 @@ class NonlinearFit(WithErrors, WithCriteria):
         start: Mapping[str, Any] | None = None,
         bounds: Mapping[str, Any] | None = None,
     ) -> Fit:
-        """As `Fit.update`, with `start` and `bounds` for new parameters: `fit.update(". ~ . + c", start={"c": 0})`.
+        """Fit again with a changed formula or other rows. The parameters that remain keep their starts and bounds.
 
-        The parameters that remain keep their first starts and bounds, unless given others.
+        Parameters
+        ----------
+        formula : str
+            A dot stands for that side of this fit's formula.
+        data : DataFrame or dict of columns, optional
+            By default the fit's own rows, which hold only the columns that it used.
+        weights : str or array, optional
+            Weights for new `data`.
+        env : dict, optional
+            Further constants and functions.
+        start, bounds : dict, optional
+            As in `nls`, for new parameters or to replace earlier values.
+
+        Returns
+        -------
+        NonlinearFit
+
+        Examples
+        --------
+        >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+        >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+        >>> fit.update(". ~ . + floor", start={"floor": 0}).params.index.tolist()
+        ['a', 'tau', 'floor']
         """
         recipe = self._model.recipe
         used = names_in(_parse(updated(recipe.formula, formula)).terms[0][0])
@@ -175,18 +205,45 @@ class NonlinearFit(WithErrors, WithCriteria):
 
     @computation()
     def summary(self) -> Summary:
-        """As any fit's summary, with each estimate to the precision of its error."""
+        """The parameters, each to the precision of its standard error, and the fit's statistics.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+        >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+        >>> print(fit.summary())
+        Non-linear least squares...Parameters:...tau...
+        """
         return summarise_curve(self._model)
 
     @computation()
     def plot(self, x: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
-        """The data, the curve with its confidence band, and the residuals below.
+        """Draw the data, the curve with its confidence band, and the residuals below.
 
-        Args:
-            x: The column along the axis. A formula of several columns is shown at the fitted rows, and by
-                default against its fitted values.
-            level: The band's coverage.
-            ax: Matplotlib axes to draw on: one, or a second for the residuals.
+        Parameters
+        ----------
+        x : str, optional
+            The column along the axis. A formula of several numeric columns is shown at the fitted rows, and by
+            default against its fitted values.
+        level : float, default 0.95
+            The band's coverage.
+        ax : Axes or pair of Axes, optional
+            Where to draw: one, or a second for the residuals.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+        >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+        >>> fit.plot().axes[1].get_xlabel()
+        't'
         """
         from gamlite.plots.signals import plot_curve
 
@@ -202,16 +259,39 @@ def nls(
     env: Scope | None = None,
     bounds: Mapping[str, Any] | None = None,
 ) -> NonlinearFit:
-    """Fit a curve by non-linear least squares. `data`, `weights` and `env` are as in `lm`.
+    """Fit a curve by non-linear least squares.
 
-    Args:
-        formula: Its right side is plain arithmetic on columns and parameters, such as `"y ~ a * exp(-x / tau)"`.
-            It may call `profile` and your own functions.
-        start: Each parameter's starting value, in the order of the results.
-        bounds: `{name: (lower, upper)}` for any of them, with None for no bound.
+    Parameters
+    ----------
+    formula : str
+        Its right side is plain arithmetic on columns and parameters, such as `"y ~ a * exp(-x / tau)"`.
+        It may call `profile` and your own functions.
+    data : DataFrame or dict of columns
+        The rows, which must fit in memory.
+    start : dict
+        Each parameter's starting value, in the order of the results.
+    weights : str or array, optional
+        A column's name, or a weight for each row: 1 / variance, up to a constant.
+    env : dict, optional
+        The constants and functions that the formula names. By default, the caller's variables.
+    bounds : dict, optional
+        `{name: (lower, upper)}` for any of the parameters, with None for no bound.
 
-    Raises:
-        DataError: If the fit does not converge, or its parameters cannot be told apart. It names them.
+    Returns
+    -------
+    NonlinearFit
+
+    Raises
+    ------
+    DataError
+        If the fit does not converge, or its parameters cannot be told apart. It names them.
+
+    Examples
+    --------
+    >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+    >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+    >>> fit.params.round(2).to_dict()
+    {'a': 8.08, 'tau': 1.98}
     """
     scope, starts = caller_scope(env), _read_start(start)
     limits = _read_bounds({} if bounds is None else bounds, starts)
@@ -230,9 +310,9 @@ def nls(
         except DataError as error:
             raise DataError(f"At the start, {_described(starts)}: {error} Other starting values may help.") from None
 
-        objective = _Residuals(curve, names, table, response.observe(table).y)
+        problem = _Residuals(curve, names, table, response.observe(table).y)
         low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
-        point, root = _solve(objective, starts, (low, high))
+        point, root = _solve(problem, starts, (low, high))
         estimates = dict(zip(names, point.theta.tolist(), strict=True))
         # A start of zero may have hidden that one of the caller's functions looks across rows.
         freezer = replace(freezer, parameters=dict(zip(names, point.theta, strict=True)))
@@ -248,38 +328,38 @@ def nls(
             request.source,
             response,
             family,
-            FormulaPredictor(curve, estimates, root, objective.steps),
-            float(np.square(objective.residuals(point.theta)).sum()),
+            FormulaPredictor(curve, estimates, root, problem.steps),
+            float(np.square(problem.residuals(point.theta)).sum()),
             notes=tuple(notes),
             remarks=remarks,
         )
         return NonlinearFit(model)
 
 
-def _solve(objective: _Residuals, starts: dict[str, float], bounds: Bounds) -> tuple[Point, Array]:
+def _solve(problem: _Residuals, starts: dict[str, float], bounds: Bounds) -> tuple[Iterate, Array]:
     """Steps are measured first by their effect on the fit; and if that fails, by the sizes of the starts."""
     start = np.array(list(starts.values()))
-    failures: list[tuple[Point, CovarianceRoot]] = []
-    if objective.length(start) == np.inf:
+    failures: list[tuple[Iterate, CovarianceRoot]] = []
+    if problem.norm(start) == np.inf:
         raise DataError(f"At the start, {_described(starts)}, the residuals overflow. Try other starting values.")
     for scales in (None, np.where(start == 0, 1, np.abs(start)) / 2):
-        point = minimise(objective, start, bounds, scales)
-        found = covariance_root(point.triangle[:, 1:], objective.rank_tolerance)
-        is_beaten = any(other.length < point.length * (1 - 1e-6) - point.rounding for other, _ in failures)
-        if point.converged and found.is_sound and not is_beaten:
+        point = minimise(problem, start, bounds, scales)
+        found = covariance_root(point.triangle[:, 1:], problem.rank_tolerance)
+        is_beaten = any(other.norm < point.norm * (1 - 1e-6) - point.rounding for other, _ in failures)
+        if point.converged and found.has_full_rank and not is_beaten:
             return point, found.root
         failures.append((point, found))
 
-    point, found = min(failures, key=lambda failure: failure[0].length)
+    point, found = min(failures, key=lambda failure: failure[0].norm)
     names, reached = np.array(list(starts)), _described(dict(zip(starts, point.theta, strict=True)))
-    if found.is_idle.any():
+    if found.has_no_effect.any():
         raise DataError(
-            f"The curve does not change with {listing(names[found.is_idle], 20)} at {reached}, so nls cannot "
+            f"The curve does not change with {listing(names[found.has_no_effect], 20)} at {reached}, so nls cannot "
             "estimate that. Start nearer the data, or take it out of the formula."
         )
-    if found.is_tied.any():
+    if found.is_collinear.any():
         raise DataError(
-            f"The parameters {listing(names[found.is_tied], 20)} cannot be told apart at {reached}: a change in one "
+            f"The parameters {listing(names[found.is_collinear], 20)} cannot be told apart at {reached}: a change in one "
             "can be undone by the others. Replace one with a constant, or try other starting values."
         )
     raise DataError(

@@ -26,11 +26,11 @@ def working_columns(solution: Solution, table: Table) -> Array:
 @dataclass(frozen=True, eq=False)
 class PeakPredictor(CurvePredictor):
     """`labels` are the peaks() terms'. RR' for R = `root` is the covariance of the background's working
-    coefficients, the areas and the pattern's free parameters. `means` has each unit profile's mean over the rows."""
+    coefficients, the areas and the peaks' free parameters. `means` has each unit profile's mean over the rows."""
 
     kind = "predictor.peaks"
     background: SolvedPredictor
-    pattern: PeakSet
+    peak_set: PeakSet
     labels: tuple[str, ...]
     areas: Array
     means: Array
@@ -38,22 +38,22 @@ class PeakPredictor(CurvePredictor):
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*names_in(self.pattern.groups[0].x), *self.background.variables]))
+        return tuple(dict.fromkeys([*names_in(self.peak_set.groups[0].x), *self.background.variables]))
 
     @property
     def names(self) -> list[str]:
-        return [*self.background.names, *self.pattern.names()]
+        return [*self.background.names, *self.peak_set.names()]
 
     @property
     def coefficients(self) -> Array:
-        return np.concatenate([self.background.coefficients, self.areas, self.pattern.free()])
+        return np.concatenate([self.background.coefficients, self.areas, self.peak_set.free()])
 
     @property
     def edf(self) -> dict[str, float]:
-        pattern = self.pattern
+        peak_set = self.peak_set
         return self.background.edf | {
-            label: float(group.count + sum(slot.group == g for slot in pattern.slots))
-            for g, (label, group) in enumerate(zip(self.labels, pattern.groups, strict=True))
+            label: float(group.count + sum(slot.group == g for slot in peak_set.slots))
+            for g, (label, group) in enumerate(zip(self.labels, peak_set.groups, strict=True))
         }
 
     def covariance(self) -> Array:
@@ -63,40 +63,40 @@ class PeakPredictor(CurvePredictor):
         return root @ root.T
 
     def x(self, table: Table) -> Array:
-        return numbers(self.pattern.groups[0].x, table)
+        return numbers(self.peak_set.groups[0].x, table)
 
     def _slopes(self, table: Table) -> Array:
-        columns = self.pattern.columns(x := self.x(table))
-        return np.vstack([columns, self.pattern.slopes(x, columns, self.areas)])
+        columns = self.peak_set.columns(x := self.x(table))
+        return np.vstack([columns, self.peak_set.slopes(x, columns, self.areas)])
 
     def matrix(self, table: Table) -> Array:
         return np.hstack([self.background.matrix(table), self._slopes(table).T])
 
-    def spread(self, table: Table) -> Array:
+    def prediction_root(self, table: Table) -> Array:
         return self.root.T @ np.vstack([working_columns(self.background.solution, table), self._slopes(table)])
 
     def eta(self, table: Table) -> Array:
-        return self.background.eta(table) + self.areas @ self.pattern.columns(self.x(table))
+        return self.background.eta(table) + self.areas @ self.peak_set.columns(self.x(table))
 
     def components(self, table: Table) -> Array:
         """The background, then each peak."""
-        return np.vstack([self.background.eta(table), self.areas[:, None] * self.pattern.columns(self.x(table))])
+        return np.vstack([self.background.eta(table), self.areas[:, None] * self.peak_set.columns(self.x(table))])
 
     def contributions(self, table: Table) -> Array:
         """The sum of each peaks() term, then each term of the background. With an intercept, all are centred."""
         background = self.background
-        columns = self.pattern.columns(self.x(table)) - self.means[:, None] * background.spec.intercept
-        sums = [self.areas[span] @ columns[span] for span in self.pattern.spans]
+        columns = self.peak_set.columns(self.x(table)) - self.means[:, None] * background.spec.intercept
+        sums = [self.areas[span] @ columns[span] for span in self.peak_set.spans]
         return np.array([*sums, *(background.contribution(term, table) for term in background.spec.terms)])
 
     def table(self, dispersion: float) -> pd.DataFrame:
         """A row for each peak. A fixed parameter has no standard error."""
-        pattern, first = self.pattern, self.background.solution.coordinates.size
-        area_roots, roots = np.split(self.root[first:] * np.sqrt(dispersion), [pattern.count])
+        peak_set, first = self.peak_set, self.background.solution.coordinates.size
+        area_roots, roots = np.split(self.root[first:] * np.sqrt(dispersion), [peak_set.count])
         frames = []
-        for g, (group, span) in enumerate(zip(pattern.groups, pattern.spans, strict=True)):
+        for g, (group, span) in enumerate(zip(peak_set.groups, peak_set.spans, strict=True)):
             own = np.zeros((*group.values.shape, roots.shape[1]))
-            for slot, root in zip(pattern.slots, roots, strict=True):
+            for slot, root in zip(peak_set.slots, roots, strict=True):
                 if slot.group == g:
                     own[slot.row, slot.members] = root
             # A height is the area times the profile at its centre, and has its error by the delta method.
@@ -108,12 +108,12 @@ class PeakPredictor(CurvePredictor):
             spreads = dict(zip(group.names, own, strict=True)) | {"height": height_roots, "area": area_roots[span]}
             errors = {f"{k}_se": np.nan if k in group.fixed else np.hypot.reduce(v, axis=1) for k, v in spreads.items()}
             frames.append(pd.DataFrame(values | errors, pd.RangeIndex(span.start, span.stop, name="peak")))
-        names = dict.fromkeys(["center", "fwhm", "height", "area", *(n for g in pattern.groups for n in g.names)])
+        names = dict.fromkeys(["center", "fwhm", "height", "area", *(n for g in peak_set.groups for n in g.names)])
         return pd.concat(frames)[[*names, *(f"{name}_se" for name in names)]]
 
     def state(self) -> State:
         peaks = tuple(
-            {"label": label, **own.state()} for label, own in zip(self.labels, self.pattern.groups, strict=True)
+            {"label": label, **own.state()} for label, own in zip(self.labels, self.peak_set.groups, strict=True)
         )
         background = self.background.solution
         return {"background": background, "peaks": peaks, "areas": self.areas, "means": self.means, "root": self.root}
@@ -122,10 +122,10 @@ class PeakPredictor(CurvePredictor):
     def restore(cls, saved: Record) -> Self:
         background, sections = saved.take("background", Solution), saved.sections("peaks")
         require(sections, "there are no peaks")
-        pattern, labels = (
+        peak_set, labels = (
             PeakSet(tuple(map(Peaks.restore, sections))),
             tuple(own.take("label", str) for own in sections),
         )
-        areas, means = saved.array("areas", pattern.count), saved.array("means", pattern.count)
-        root = saved.array("root", background.coordinates.size + pattern.count + len(pattern.slots), None)
-        return cls(SolvedPredictor(background), pattern, labels, areas, means, root)
+        areas, means = saved.array("areas", peak_set.count), saved.array("means", peak_set.count)
+        root = saved.array("root", background.coordinates.size + peak_set.count + len(peak_set.slots), None)
+        return cls(SolvedPredictor(background), peak_set, labels, areas, means, root)

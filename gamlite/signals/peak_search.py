@@ -16,48 +16,51 @@ from gamlite.signals.least_squares import descend, minimise
 from gamlite.signals.peak_set import PeakSet
 from gamlite.signals.projection import Projection, Signal, project, solve_areas
 
+# The search costs in step with the bins. These leave several bins across the narrowest peak that it tries.
 _LEAST_BINS = 1000
 _BINS_PER_PEAK = 50
+# The places tried for a peak, in widths from its given centre. A descent covers the half width between two.
 _SHIFTS = np.array([-1, -0.5, 0, 0.5, 1])
+# A rescan that gains nothing ends the search sooner.
 _MOST_RESCANS = 3
 # Peaks whose own sizes are this many times their sum's are cancelling each other, and describe nothing.
 _MOST_CANCELLING = 3
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """`is_moving` marks the free parameters that had not settled."""
 
-    pattern: PeakSet
+    peak_set: PeakSet
     is_moving: Array
 
 
 class _Trial(NamedTuple):
     is_cancelling: bool
     squares: float
-    pattern: PeakSet
+    peak_set: PeakSet
 
 
-def find_peaks(signal: Signal, given: PeakSet) -> Found:
+def find_peaks(signal: Signal, given: PeakSet) -> SearchResult:
     if not given.slots:
-        return Found(given, np.zeros(0, bool))
+        return SearchResult(given, np.zeros(0, bool))
     coarse = _coarse(signal, given)
     starts = _common_widths(coarse, given)
     starts += [_rescanned(coarse, start, given) for start in starts[::2]]
-    best = min((_settled(coarse, start) for start in starts), key=_rank)
+    best = min((_descended(coarse, start) for start in starts), key=_rank)
     for _ in range(_MOST_RESCANS):
-        again = _rescanned(coarse, best.pattern, given)
+        again = _rescanned(coarse, best.peak_set, given)
         to_beat = best.is_cancelling, 0.999 * best.squares
-        if again is best.pattern or _rank(trial := _settled(coarse, again)) >= to_beat:
+        if again is best.peak_set or _rank(trial := _descended(coarse, again)) >= to_beat:
             break
         best = trial
-    best = min([best, *(_settled(coarse, start) for start in _reshaped(best.pattern, given))], key=_rank)
+    best = min([best, *(_descended(coarse, start) for start in _reshaped(best.peak_set, given))], key=_rank)
 
-    objective = Projection(signal, _kept_near(coarse, best.pattern, given), 200)
-    point = minimise(objective, objective.start, objective.bounds, objective.scales)
-    pattern = objective.pattern(point.theta)
+    problem = Projection(signal, _kept_near(coarse, best.peak_set, given), 200)
+    point = minimise(problem, problem.start, problem.bounds, problem.scales)
+    peak_set = problem.peak_set(point.theta)
     if not point.converged:
-        return Found(pattern, point.is_moving)
-    return Found(_in_given_order(pattern, given), np.zeros(len(given.slots), bool))
+        return SearchResult(peak_set, point.is_moving)
+    return SearchResult(_in_given_order(peak_set, given), np.zeros(len(given.slots), bool))
 
 
 def _rank(trial: _Trial) -> tuple[bool, float]:
@@ -67,10 +70,12 @@ def _rank(trial: _Trial) -> tuple[bool, float]:
 def _coarse(signal: Signal, given: PeakSet) -> Signal:
     """Bins are refined until they hide no line that stands above the noise."""
     bins = max(_LEAST_BINS, _BINS_PER_PEAK * given.count + 4 * len(signal.background))
+    # A second difference of white noise has 1 + 4 + 1 times its variance.
     noise = np.mean(np.diff(signal.target, 2) ** 2) / 6
     while (coarse := signal.binned(bins)) is not signal:
         whole, kept = signal.target @ signal.target, coarse.target @ coarse.target
         lost = whole - kept - noise * (len(signal.x) - len(coarse.x))
+        # Either a small share of the signal, or within about three standard errors of what noise alone would lose.
         if lost < 0.05 * kept + 4 * noise * np.sqrt(len(signal.x)):
             break
         bins *= 4
@@ -88,35 +93,35 @@ def _common_widths(signal: Signal, given: PeakSet) -> list[PeakSet]:
     """The peaks without a width get the one that fits best; and as further starts, the next two below it."""
     if not np.isnan(given.row(1)).any():
         return [given]
-    patterns = [
+    peak_sets = [
         given.with_values([np.where(np.isnan(group.values), width, group.values) for group in given.groups])
         for width in _widths(signal)
     ]
-    best = min(range(len(patterns)), key=lambda i: _rank(_judged(signal, patterns[i])))
-    return [patterns[i] for i in dict.fromkeys(max(best - step, 0) for step in range(3))]
+    best = min(range(len(peak_sets)), key=lambda i: _rank(_scored(signal, peak_sets[i])))
+    return [peak_sets[i] for i in dict.fromkeys(max(best - step, 0) for step in range(3))]
 
 
-def _judged(signal: Signal, pattern: PeakSet) -> _Trial:
-    found = project(signal, pattern)
-    sizes = found.areas**2 @ row_squares(found.profiles * signal.roots)
-    together = np.square(found.areas @ found.profiles * signal.roots).sum()
-    return _Trial(bool(sizes > _MOST_CANCELLING * together), found.squares, pattern)
+def _scored(signal: Signal, peak_set: PeakSet) -> _Trial:
+    found = project(signal, peak_set)
+    sizes = found.areas**2 @ row_squares(found.profiles * signal.root_weights)
+    together = np.square(found.areas @ found.profiles * signal.root_weights).sum()
+    return _Trial(bool(sizes > _MOST_CANCELLING * together), found.squares, peak_set)
 
 
-def _settled(signal: Signal, start: PeakSet) -> _Trial:
-    objective = Projection(signal, start, 60)
-    return _judged(
-        signal, objective.pattern(descend(objective, objective.start, objective.bounds, objective.scales, 1e-4))
-    )
+def _descended(signal: Signal, start: PeakSet) -> _Trial:
+    """A short descent, close enough to its minimum to rank the starts."""
+    problem = Projection(signal, start, 60)
+    theta = descend(problem, problem.start, problem.bounds, problem.scales, 1e-4)
+    return _scored(signal, problem.peak_set(theta))
 
 
-def _rescanned(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
+def _rescanned(signal: Signal, peak_set: PeakSet, given: PeakSet) -> PeakSet:
     """Each peak in turn takes the width and place near its given centre that add most to all the others.
 
-    The pattern itself is returned if none gains."""
-    found, widths, centres = project(signal, pattern), _widths(signal), given.row(0)
-    values, has_changed = [group.values.copy() for group in pattern.groups], False
-    for group, span, own in zip(given.groups, pattern.spans, values, strict=True):
+    The set itself is returned if none gains."""
+    found, widths, centres = project(signal, peak_set), _widths(signal), given.row(0)
+    values, has_changed = [group.values.copy() for group in peak_set.groups], False
+    for group, span, own in zip(given.groups, peak_set.spans, values, strict=True):
         held = {*group.fixed, *group.shared}
         for i, peak in enumerate(range(span.start, span.stop)):
             tried = own[1, i : i + 1] if "fwhm" in held else widths
@@ -132,7 +137,7 @@ def _rescanned(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
             dual = found.inverse_gram[peak]
             share = 1 / dual[peak] if dual[peak] > 0 else 0.0
             residuals = found.residuals + found.areas[peak] * share * (dual @ found.columns)
-            columns = signal.beyond_background(profiles * signal.roots)
+            columns = signal.residualised(profiles * signal.root_weights)
             overlaps, lengths = columns @ found.columns.T, row_squares(columns)
             left = (
                 lengths
@@ -144,64 +149,65 @@ def _rescanned(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
                 own[:, i], has_changed = candidates[:, gains.argmax()], True
                 found.profiles[peak] = profiles[gains.argmax()]
                 found = solve_areas(signal, found.profiles)
-    return pattern.with_values(values) if has_changed else pattern
+    return peak_set.with_values(values) if has_changed else peak_set
 
 
-def _reshaped(pattern: PeakSet, given: PeakSet) -> list[PeakSet]:
+def _reshaped(peak_set: PeakSet, given: PeakSet) -> list[PeakSet]:
     """Where shapes can lean, a neighbour may have taken over a peak's flank. These starts keep the centres and
     widths found, with the shapes as given, and then nearer to a Gaussian."""
     if all(len(SHAPES[group.shape].parameters) < 2 for group in given.groups):
         return []
     is_shape = ~np.isin(given.kinds(), ("center", "fwhm"))
     is_exponent = is_shape & (np.array(given.kinds()) != "skew")
-    start = np.where(is_shape, given.free(), pattern.free())
+    start = np.where(is_shape, given.free(), peak_set.free())
     return [given.with_free(np.where(is_exponent, factor * start, start)) for factor in (1, 5)]
 
 
-def strays(pattern: PeakSet, given: PeakSet) -> Array:
+def strays(peak_set: PeakSet, given: PeakSet) -> Array:
     """Which peaks lie more than two widths from their given centres."""
-    return np.abs(pattern.row(0) - given.row(0)) > 2 * pattern.row(1)
+    return np.abs(peak_set.row(0) - given.row(0)) > 2 * peak_set.row(1)
 
 
-def _kept_near(signal: Signal, pattern: PeakSet, given: PeakSet) -> PeakSet:
+def _kept_near(signal: Signal, peak_set: PeakSet, given: PeakSet) -> PeakSet:
     """A larger peak that the formula lacks must not draw one away from a real peak at its given centre."""
-    pattern = _in_given_order(pattern, given)
-    if not (is_astray := strays(pattern, given)).any():
-        return pattern
+    peak_set = _in_given_order(peak_set, given)
+    if not (is_astray := strays(peak_set, given)).any():
+        return peak_set
     trials = []
     for width in _widths(signal)[::2]:
         values = [
             np.where(is_astray[span], np.nan_to_num(start.values, nan=width), group.values)
-            for group, start, span in zip(pattern.groups, given.groups, pattern.spans, strict=True)
+            for group, start, span in zip(peak_set.groups, given.groups, peak_set.spans, strict=True)
         ]
-        trial = _settled(signal, pattern.with_values(values))
-        if not strays(trial.pattern, given).any() and _are_evident(signal, trial.pattern, is_astray):
+        trial = _descended(signal, peak_set.with_values(values))
+        if not strays(trial.peak_set, given).any() and _are_evident(signal, trial.peak_set, is_astray):
             trials.append(trial)
-    return min(trials, key=_rank).pattern if trials else pattern
+    return min(trials, key=_rank).peak_set if trials else peak_set
 
 
-def _are_evident(signal: Signal, pattern: PeakSet, is_asked: Array) -> bool:
+def _are_evident(signal: Signal, peak_set: PeakSet, is_asked: Array) -> bool:
     """Whether each of these peaks explains, in its own stretch, much of what a straight line leaves there."""
-    found = project(signal, pattern)
+    found = project(signal, peak_set)
     for peak in np.flatnonzero(is_asked):
-        offsets = (signal.x - pattern.row(0)[peak]) / pattern.row(1)[peak]
+        offsets = (signal.x - peak_set.row(0)[peak]) / peak_set.row(1)[peak]
         rows = np.abs(offsets) < 3
         if rows.sum() < 8 or offsets[0] > -1 or offsets[-1] < 1:
             return False
-        roots, own = signal.roots[rows], found.residuals + found.areas[peak] * found.columns[peak]
+        roots, own = signal.root_weights[rows], found.residuals + found.areas[peak] * found.columns[peak]
         stretch = Signal(signal.x[rows], own[rows], roots, np.array([roots, roots * offsets[rows]]))
         left = solve_areas(stretch, found.profiles[peak, rows][None]).squares
+        # An F statistic of 50, or a third of the variation where the rows are many.
         if stretch.target @ stretch.target - left < max(0.5, 50 / (rows.sum() - 3)) * left:
             return False
     return True
 
 
-def _in_given_order(pattern: PeakSet, given: PeakSet) -> PeakSet:
+def _in_given_order(peak_set: PeakSet, given: PeakSet) -> PeakSet:
     """Peaks that are alike may have changed places. Each takes the number of the centre of its own rank."""
     values = []
-    for group, start in zip(pattern.groups, given.groups, strict=True):
+    for group, start in zip(peak_set.groups, given.groups, strict=True):
         is_alike = all(not np.ptp(start.values[start.names.index(name)]) for name in start.fixed)
         is_ranked = is_alike and len(np.unique(start.values[0])) == start.count
         order = np.argsort(group.values[0])[np.argsort(np.argsort(start.values[0]))]
         values.append(group.values[:, order] if is_ranked else group.values)
-    return pattern.with_values(values)
+    return peak_set.with_values(values)

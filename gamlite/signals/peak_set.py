@@ -16,7 +16,7 @@ from gamlite.state import Record, State, require
 from gamlite.terms.radial import profile_values
 
 # Every shape varies on a scale of 1, in its argument and its parameters, so one step serves all differences.
-_STEP = 2.0**-17
+_DIFFERENCE_STEP = 2.0**-17
 # Smaller values change no sum, and their products are subnormal numbers, which are slow.
 _NEGLIGIBLE = 1e-60
 # A centre may start this share of the range beyond the data, for a peak of which one flank is seen.
@@ -54,14 +54,16 @@ class Peaks:
         center, fwhm, *own = self.values[:, :, None]
         density, u = SHAPES[self.shape].density, (x - center) / fwhm
         if not {"center", "fwhm"} <= set(self.fixed):
-            along = _flushed(density(u - _STEP, *own) - density(u + _STEP, *own)) / (2 * _STEP * fwhm**2)
+            along = _flushed(density(u - _DIFFERENCE_STEP, *own) - density(u + _DIFFERENCE_STEP, *own)) / (
+                2 * _DIFFERENCE_STEP * fwhm**2
+            )
         if "center" not in self.fixed:
             yield along
         if "fwhm" not in self.fixed:
             yield u * along - columns / fwhm
         for i, (name, parameter) in enumerate(SHAPES[self.shape].parameters.items()):
             if name not in self.fixed:
-                step = _STEP * (1 + np.abs(own[i]))
+                step = _DIFFERENCE_STEP * (1 + np.abs(own[i]))
                 ends = np.maximum(own[i] - step, parameter.low), own[i] + step
                 below, above = (density(u, *own[:i], end, *own[i + 1 :]) for end in ends)
                 yield _flushed(above - below) / ((ends[1] - ends[0]) * fwhm)

@@ -15,22 +15,22 @@ from gamlite.arrays import Array
 from gamlite.linalg.dense import square_root
 from gamlite.profiles import SHAPES
 from gamlite.runtime import ordered_map, total
-from gamlite.signals.least_squares import Bounds, Objective, upper_triangle
+from gamlite.signals.least_squares import Bounds, LeastSquares, upper_triangle
 from gamlite.signals.peak_set import PeakSet
 
 # Values in one piece of the peaks' columns, few enough that the shapes' temporaries stay in cache.
-_PIECE = 2**15
+_CHUNK_VALUES = 2**15
 # No peak may leave the data by more than this many ranges, or be wider than that.
 _FARTHEST = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """A signal in the order of x. `y` and the rows of `background` are multiplied by `roots`, the weights'."""
+    """A signal in the order of x. `y` and the rows of `background` are multiplied by `root_weights`."""
 
     x: Array
     y: Array
-    roots: Array
+    root_weights: Array
     background: Array
 
     @cached_property
@@ -39,24 +39,24 @@ class Signal:
         q, r = qr(self.background.T, mode="economic")
         return np.ascontiguousarray(q.T), r
 
-    def beyond_background(self, rows: Array) -> Array:
+    def residualised(self, rows: Array) -> Array:
         basis = self.factors[0]
         return rows - (rows @ basis.T) @ basis
 
     @cached_property
     def target(self) -> Array:
         # Twice, as a large offset leaves rounding errors along the background.
-        return self.beyond_background(self.beyond_background(self.y))
+        return self.residualised(self.residualised(self.y))
 
     def binned(self, most: int) -> "Signal":
         """Weighted means over runs of rows."""
         if len(self.x) <= most:
             return self
         starts = np.arange(0, len(self.x), -(-len(self.x) // most))
-        roots = np.sqrt(np.add.reduceat(self.roots**2, starts))
+        roots = np.sqrt(np.add.reduceat(self.root_weights**2, starts))
         x, y, background = (
-            np.add.reduceat(values * self.roots, starts, axis=-1) / roots
-            for values in ((self.x - self.x[0]) * self.roots, self.target, self.factors[0])
+            np.add.reduceat(values * self.root_weights, starts, axis=-1) / roots
+            for values in ((self.x - self.x[0]) * self.root_weights, self.target, self.factors[0])
         )
         return Signal(self.x[0] + x / roots, y, roots, background)
 
@@ -75,75 +75,76 @@ class Projected(NamedTuple):
         return float(self.residuals @ self.residuals)
 
 
-def _pieces(signal: Signal, pattern: PeakSet) -> list[slice]:
+def _chunks(signal: Signal, peak_set: PeakSet) -> list[slice]:
     # A shape whose width is solved for has a cost for each call, which more pieces would multiply.
-    is_solved = any(SHAPES[group.shape].is_solved for group in pattern.groups)
-    size = max(_PIECE * (16 if is_solved else 1) // pattern.count, 512)
+    is_solved = any(SHAPES[group.shape].is_solved for group in peak_set.groups)
+    size = max(_CHUNK_VALUES * (16 if is_solved else 1) // peak_set.count, 512)
     return [slice(start, start + size) for start in range(0, len(signal.x), size)]
 
 
-def project(signal: Signal, pattern: PeakSet) -> Projected:
-    profiles = np.concatenate([pattern.columns(signal.x[rows]) for rows in _pieces(signal, pattern)], axis=1)
+def project(signal: Signal, peak_set: PeakSet) -> Projected:
+    profiles = np.concatenate([peak_set.columns(signal.x[rows]) for rows in _chunks(signal, peak_set)], axis=1)
     return solve_areas(signal, profiles)
 
 
 def solve_areas(signal: Signal, profiles: Array) -> Projected:
     """By the normal equations with a step of refinement. Directions that they cannot resolve are left out."""
-    columns = signal.beyond_background(profiles * signal.roots)
+    columns = signal.residualised(profiles * signal.root_weights)
     gram = columns @ columns.T
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     scales = np.outer(lengths, lengths)
+    # The normal equations square the condition number, so smaller eigenvalues are rounding errors.
     inverse = np.linalg.pinv(gram / scales, rcond=1e-13, hermitian=True) / scales
     areas = inverse @ (columns @ signal.target)
     areas += inverse @ (columns @ (signal.target - areas @ columns))
     return Projected(profiles, columns, inverse, areas, signal.target - areas @ columns)
 
 
-class Projection(Objective):
+class Projection(LeastSquares):
     """θ has the centres, the logs of the widths, and 1 / (1 + p) for a shape's parameter that may be infinite:
     a Gaussian is then a finite step from a Pearson curve."""
 
-    def __init__(self, signal: Signal, pattern: PeakSet, most_evaluations: int) -> None:
-        self.signal, self._pattern, self.most_evaluations = signal, pattern, most_evaluations
-        self.df = len(signal.x) - len(signal.background) - pattern.count - len(pattern.slots)
+    def __init__(self, signal: Signal, peak_set: PeakSet, most_evaluations: int) -> None:
+        self.signal, self._peak_set, self.most_evaluations = signal, peak_set, most_evaluations
+        self.df = len(signal.x) - len(signal.background) - peak_set.count - len(peak_set.slots)
         self.magnitude = float(np.linalg.norm(signal.y))
-        kinds = np.array(pattern.kinds())
+        kinds = np.array(peak_set.kinds())
         own = [
-            SHAPES[pattern.groups[slot.group].shape].parameters.get(k)
-            for slot, k in zip(pattern.slots, kinds, strict=True)
+            SHAPES[peak_set.groups[slot.group].shape].parameters.get(k)
+            for slot, k in zip(peak_set.slots, kinds, strict=True)
         ]
         self._is_width, self._is_centre = kinds == "fwhm", kinds == "center"
         self._is_inverted = np.array([p is not None and p.low > -np.inf and p.high == np.inf for p in own])
         self._limits = np.array([(-np.inf, np.inf) if p is None else p.searched for p in own]).T
         self._last: tuple[Array, Projected] | None = None
 
-    def _warped(self, free: Array) -> Array:
+    def _transformed(self, free: Array) -> Array:
         return np.select([self._is_width, self._is_inverted], [np.log(free.clip(0)), 1 / (1 + free)], free)
 
     @property
     def bounds(self) -> Bounds:
-        low, high = np.sort(self._warped(self._limits), axis=0)
+        low, high = np.sort(self._transformed(self._limits), axis=0)
         return low, high
 
     @property
     def start(self) -> Array:
-        return self._warped(self._pattern.free().clip(*self._limits))
+        return self._transformed(self._peak_set.free().clip(*self._limits))
 
     @property
     def scales(self) -> Array:
         """A centre moves by half its peak's width as readily as a width changes by half."""
-        widths = self._pattern.row(1)
-        return np.where(self._is_centre, [widths[peaks].min() for peaks in self._pattern.owners()], 1.0) / 2
+        widths = self._peak_set.row(1)
+        return np.where(self._is_centre, [widths[peaks].min() for peaks in self._peak_set.owners()], 1.0) / 2
 
-    def pattern(self, theta: Array) -> PeakSet:
+    def peak_set(self, theta: Array) -> PeakSet:
         free = np.select([self._is_width, self._is_inverted], [np.exp(theta), 1 / theta - 1], theta)
         for limit in self._limits:
-            free = np.where(theta == self._warped(limit), limit, free)
-        return self._pattern.with_free(free)
+            free = np.where(theta == self._transformed(limit), limit, free)
+        return self._peak_set.with_free(free)
 
     def _projected(self, theta: Array) -> Projected:
         if self._last is None or not np.array_equal(self._last[0], theta):
-            self._last = theta.copy(), project(self.signal, self.pattern(theta))
+            self._last = theta.copy(), project(self.signal, self.peak_set(theta))
         return self._last[1]
 
     def residuals(self, theta: Array) -> Array:
@@ -156,15 +157,15 @@ class Projection(Objective):
 
     def triangle(self, theta: Array) -> Array:
         """From J'J, which costs the steps some accuracy, and the optimum none: the gradient is exact."""
-        signal, pattern, found = self.signal, self.pattern(theta), self._projected(theta)
+        signal, peak_set, found = self.signal, self.peak_set(theta), self._projected(theta)
 
         def sums(rows: slice) -> tuple[Array, ...]:
-            slopes = pattern.slopes(signal.x[rows], found.profiles[:, rows], found.areas)
-            slopes *= signal.roots[rows]
+            slopes = peak_set.slopes(signal.x[rows], found.profiles[:, rows], found.areas)
+            slopes *= signal.root_weights[rows]
             others = (slopes, signal.factors[0][:, rows], found.columns[:, rows], found.residuals[rows])
             return tuple(other @ slopes.T for other in others)
 
-        gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _pieces(signal, pattern)))
+        gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _chunks(signal, peak_set)))
         whole = np.empty((len(theta) + 1, len(theta) + 1))
         whole[1:, 1:] = gram - with_background.T @ with_background - with_peaks.T @ found.inverse_gram @ with_peaks
         # What the subtraction leaves is uncertain by this much. Adding it keeps the matrix positive definite.

@@ -14,6 +14,7 @@ from gamlite.signals.wavelet_noise import noise_by_level
 
 # Half the window, in standard deviations, over which the coefficients' density is estimated.
 _WINDOW = 0.5
+# Values in a block of a convolution: 8 kB, which stays in the first-level cache.
 _BLOCK = 1024
 
 

@@ -15,6 +15,7 @@ from gamlite.arrays import EPSILON, Array
 
 # A median of m sizes has a relative error of about this, over √m.
 _MEDIAN_ERROR = 1.17
+# With fewer, that error is above 30%, and a rise cannot be judged.
 _LEAST_COEFFICIENTS = 16
 # More coefficients than this add nothing to a comparison of levels.
 _MOST_COMPARED = 2**15

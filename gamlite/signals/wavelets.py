@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # Levels beyond this hold less than a five-hundredth of the noise.
 _MOST_DEFAULT_LEVEL = 9
+# The fewest that give two coefficients from which to estimate the noise.
 _LEAST_ROWS = 4
 # How far from an even grid a value may lie, in steps: enough for rounded values, and for calendar months.
 _MOST_UNEVEN, _MOST_UNEVEN_DATES = 0.05, 0.1
@@ -118,7 +119,17 @@ class WaveletPredictor(Predictor):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaveletFit(Fit):
-    """The result of `wavelet_smooth`. It has fitted values and residuals, but no coefficients, intervals or tests."""
+    """The result of `wavelet_smooth`. It has fitted values and residuals, but no coefficients, intervals or tests.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.arange(256)
+    >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+    >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+    >>> round(float(fit.resid.std()), 1)
+    0.2
+    """
 
     kind = "fit.wavelet"
     _explanation = _WHY_NOT
@@ -130,12 +141,41 @@ class WaveletFit(Fit):
 
     @property
     def noise(self) -> float:
-        """The noise's standard deviation, from the median size of the coefficients."""
+        """The noise's standard deviation, from the median size of the coefficients.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x = np.arange(256)
+        >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+        >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+        >>> round(fit.noise, 1)
+        0.2
+        """
         return self._predictor.noise
 
     @property
     def levels(self) -> pd.DataFrame:
-        """By level from the finest: its `scale` in units of x, its `coefficients`, `threshold`, and those `kept`."""
+        """What was thresholded at each level, from the finest.
+
+        Returns
+        -------
+        DataFrame
+            The level's `scale` in units of x, its number of `coefficients`, its `threshold`, and the number `kept`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x = np.arange(256)
+        >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+        >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+        >>> fit.levels["scale"].head(3).tolist()
+        [2.0, 4.0, 8.0]
+        """
         own = self._predictor
         index = pd.RangeIndex(1, len(own.counts) + 1, name="level")
         scales = (own.places[-1] - own.places[0]) / (len(own.places) - 1) * 2.0 ** index.to_numpy()
@@ -144,15 +184,44 @@ class WaveletFit(Fit):
 
     @computation()
     def summary(self) -> Summary:
-        """The noise, and what each level kept."""
+        """The noise, and what each level kept.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x = np.arange(256)
+        >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+        >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+        >>> print(fit.summary())
+        Wavelet smooth: haar...Noise standard deviation: ...
+        """
         return summarise_wavelets(self._model, self.levels, self.noise)
 
     @computation()
     def plot(self, *, ax: Any = None) -> "Figure":
-        """The data, the smooth, and the residuals below.
+        """Draw the data, the smooth, and the residuals below.
 
-        Args:
-            ax: Matplotlib axes to draw on: one, or a second for the residuals.
+        Parameters
+        ----------
+        ax : Axes or pair of Axes, optional
+            Where to draw: one, or a second for the residuals.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x = np.arange(256)
+        >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+        >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+        >>> fit.plot().axes[0].get_ylabel()
+        'y'
         """
         from gamlite.plots.signals import plot_smooth
 
@@ -171,17 +240,42 @@ def wavelet_smooth(
     mode: str = "hard",
     invariant: bool = True,
 ) -> WaveletFit:
-    """Remove noise from a signal, and keep its peaks and jumps. `data` and `env` are as in `lm`.
+    """Remove noise from a signal, and keep its peaks and jumps.
 
-    Args:
-        formula: `"y ~ x"`, where x is evenly spaced. The rows may be in any order, and of any number.
-        weights: Refused unless all are equal, as the thresholds take the noise to be the same everywhere.
-        wavelet: The name of one of PyWavelets' discrete wavelets.
-        level: How many levels are thresholded. By default, as many as the wavelet fits into, up to 9.
-        threshold: "universal" is the noise's sd at each level, times sqrt(2 log n). "sure" minimises an
-            estimate of the risk at each level. A number is the threshold itself, in the units of y.
-        mode: "hard" keeps the larger coefficients as they are; "soft" moves them towards zero by the threshold.
-        invariant: Whether to average over all shifts of the signal, which removes the ripples beside a jump.
+    Parameters
+    ----------
+    formula : str
+        `"y ~ x"`, where x is evenly spaced. The rows may be in any order, and of any number from four.
+    data : DataFrame or dict of columns
+        The rows, which must fit in memory.
+    weights : str or array, optional
+        Refused unless all are equal, as the thresholds take the noise to be the same everywhere.
+    env : dict, optional
+        The constants and functions that the formula names. By default, the caller's variables.
+    wavelet : str, default "sym8"
+        The name of one of PyWavelets' discrete wavelets.
+    level : int, optional
+        How many levels are thresholded. By default, as many as the wavelet fits into, up to 9.
+    threshold : str or float, default "universal"
+        "universal" is the noise's sd at each level, times sqrt(2 log n). "sure" minimises an estimate of the
+        risk at each level. A number is the threshold itself, in the units of y.
+    mode : str, default "hard"
+        "hard" keeps the larger coefficients as they are; "soft" moves them towards zero by the threshold.
+    invariant : bool, default True
+        Whether to average over all shifts of the signal, which removes the ripples beside a jump.
+
+    Returns
+    -------
+    WaveletFit
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.arange(256)
+    >>> y = 5 * (x > 100) + np.random.default_rng(0).normal(0, 0.2, 256)
+    >>> fit = gl.wavelet_smooth("y ~ x", {"x": x, "y": y}, wavelet="haar")
+    >>> [round(value) for value in fit.predict({"x": [100, 101]})]
+    [0, 5]
     """
     scope, family, filters = caller_scope(env), as_family("gaussian"), named_wavelet(wavelet)
     check_choice("mode", mode, ("hard", "soft"))
@@ -195,11 +289,12 @@ def wavelet_smooth(
             raise DataError("wavelet_smooth() takes the noise to be even, and so no weights. Use gam() with s(x).")
         places, y = _on_grid(x, numbers(x.node, table), response.observe(table).y)
         levels = _read_level(level, table.n, filters.dec_len)
-        floats = (levels + 6) * (table.n + min(2 * padding(filters, levels), table.n)) if invariant else 6 * table.n
+        padded = table.n + min(2 * padding(filters, levels), table.n)
+        floats = (levels + 6) * padded if invariant else 6 * table.n
         check_memory(floats, f"{counted(levels, 'level')} of {table.n:,} rows", "Pass invariant=False")
 
         found = shrink(y, filters, levels, rule, mode, invariant)
-        deviance = float((residuals := y - found.values) @ residuals)
+        deviance = float(np.square(y - found.values).sum())
         if isinstance(rule, str) and found.noise < 1e-10 * (y.max() - y.min()):
             warn(
                 "Most of the finest coefficients are zero, so no noise was found or removed. Give threshold= a number."
