@@ -6,6 +6,7 @@ from gamlite.errors import FormulaError, IdleArgumentError
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.fitting.firth import check_firth
 from gamlite.fitting.growth import solve_growing
 from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.refit import design_for
@@ -44,6 +45,7 @@ def glm(
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
+    firth: bool = False,
 ) -> RegressionFit:
     """Fit a generalised linear model. The first four arguments are those of `lm`.
 
@@ -51,14 +53,16 @@ def glm(
         family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
             "quasipoisson", "negative_binomial" or `gl.Tweedie(power=)`.
         link: By default, R's for the family.
+        firth: Whether to add Firth's penalty, which keeps logistic and Poisson estimates finite under separation.
     """
-    scope, chosen = caller_scope(env), as_family(family, link)
+    scope, chosen, options = caller_scope(env), as_family(family, link), FitOptions(firth=firth)
+    if firth:
+        check_firth(chosen)
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(glm)
-        return RegressionFit(
-            fit_terms("Generalised linear model", request, request.recipe(glm, family=chosen), chosen, notes)
-        )
+        recipe = request.recipe(glm, family=chosen, **({"firth": True} if firth else {}))
+        return RegressionFit(fit_terms("Generalised linear model", request, recipe, chosen, notes, options))
 
 
 def gam(
@@ -110,6 +114,8 @@ def fit_terms(
     solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options)
     if local or options.solver == "backfit":
         title += ", by backfitting"
+    if options.firth:
+        title += ", with Firth's penalty"
     if solution.estimates_smoothness:
         title += f", smoothness by {options.criterion}"
     model = Model(

@@ -6,6 +6,7 @@ from gamlite.engine.solve import PrecisionLostError, solve
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
 from gamlite.fitting.columns import check_magnitudes, warn_of_aliases
+from gamlite.fitting.firth import solve_firth
 from gamlite.fitting.options import CRITERIA, DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.separation import warn_of_separation
 from gamlite.results.solution import Solution
@@ -22,7 +23,7 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
     if identified.aliases:
         warn_of_aliases(design, identified.aliases, problem.penalties.is_free().sum())
     try:
-        estimate, family = solve(problem, identified)
+        estimate, family = (solve_firth if options.firth else solve)(problem, identified)
     except NotConvergedError:
         raise DataError("Backfitting did not converge, as the terms nearly coincide. Use solver='direct'.") from None
     except PrecisionLostError:

@@ -33,7 +33,8 @@ def solve_any(design: Design, options: FitOptions) -> Solution:
 
 def refitted(model: Model, terms: Iterable[Term]) -> Model:
     """The fit of other frozen terms to the same rows, at the same theta. Its warnings are dropped."""
-    spec, options = model.additive("A refit").spec.with_terms(terms), FitOptions(criterion=model.criterion)
+    spec = model.additive("A refit").spec.with_terms(terms)
+    options = FitOptions(criterion=model.criterion, firth=model.is_firth)
     with muted():
         design = design_for(spec, model.response, model.family.with_extra_held(), model.source, options)
         solution = solve_any(design, options)

@@ -5,6 +5,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.engine.objective import Batch
 from gamlite.errors import counted, listing
+from gamlite.fitting.firth import suits_firth
 from gamlite.formula.syntax import label_of
 from gamlite.results.solution import Solution
 from gamlite.runtime import warn
@@ -37,10 +38,11 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
     if explained < diverging or diverging == n:
         terms = _diverging_terms(design.spec, first_gram, coordinates.user(divergence.step))
         causes = [f"by {listing(terms)}", *causes[: int(diverging < n)]]
+    remedy = "glm(..., firth=True)" if suits_firth(solution.family) and not len(solution.lam) else "ridge"
     warn(
         f"Separation: {design.response.label} is predicted perfectly in {counted(diverging, 'row')}, "
         f"{', and '.join(causes)}. The coefficients involved are infinite, and have no standard errors or Wald "
-        "tests. The rest of the fit holds, and so does anova(). Merge or drop those levels or terms, or use ridge."
+        f"tests. The rest of the fit holds, and so does anova(). Merge or drop those levels or terms, or use {remedy}."
     )
 
 

@@ -166,6 +166,10 @@ class Model:
         return self.family.is_share and self.family.is_discrete and self.response.total_weight < 2 * self.n
 
     @property
+    def is_firth(self) -> bool:
+        return bool(self.recipe.arguments.get("firth"))
+
+    @property
     def has_smooths(self) -> bool:
         return self.solution is not None and any(term.smooths for term in self.solution.spec.terms)
 
