@@ -54,7 +54,27 @@ def _matrix(learn: Callable[..., Basis], x: Any, state: State, is_fixed: bool, *
 
 @stateful
 def poly(x: Any, degree: int = 1, *, raw: bool = False, _state: State = None) -> Array:
-    """R's orthonormal polynomials of `x`, or its raw powers: a column for each degree from 1."""
+    """R's orthonormal polynomials of `x`, or its raw powers: a column for each degree from 1.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. A missing one gives a row of NaN.
+    degree : int
+        The highest power.
+    raw : bool
+        Whether to give plain powers.
+
+    Returns
+    -------
+    ndarray
+        A row for each value.
+
+    Examples
+    --------
+    >>> gl.poly([1, 2, 4], 2).round(3).tolist()
+    [[-0.617, 0.535], [-0.154, -0.802], [0.772, 0.267]]
+    """
     return _matrix(polynomials.poly, x, _state, raw, degree=degree, raw=raw)
 
 
@@ -70,9 +90,34 @@ def bs(
     _state: State = None,
     **patsy_spellings: Any,
 ) -> Array:
-    """R's B-spline basis. Given `df`, the knots lie at quantiles of `x`. A missing value gives a row of NaN.
+    """R's B-spline basis.
 
-    patsy's `include_intercept`, `lower_bound` and `upper_bound` work too.
+    Parameters
+    ----------
+    x : array_like
+        The values. A missing one gives a row of NaN.
+    df : int, optional
+        The number of columns. The knots then lie at quantiles of `x`.
+    knots : array_like, optional
+        The inner knots, in place of `df`.
+    degree : int
+        Of the polynomial pieces.
+    intercept : bool
+        Whether the columns span the constant too.
+    boundary_knots : pair of float, optional
+        By default, the range of `x`.
+    **patsy_spellings
+        patsy's `include_intercept`, `lower_bound` and `upper_bound`.
+
+    Returns
+    -------
+    ndarray
+        A row for each value.
+
+    Examples
+    --------
+    >>> gl.bs(range(10), df=5).shape
+    (10, 5)
     """
     is_fixed = knots is not None and boundary_knots is not None
     return _matrix(splines.bs, x, _state, is_fixed, df, knots, degree, intercept, boundary_knots, **patsy_spellings)
@@ -91,6 +136,29 @@ def ns(
     """R's natural cubic spline basis, which is linear beyond the boundary knots.
 
     After `from gamlite import ns` it also works in statsmodels' formulas, and keeps its knots for prediction.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. A missing one gives a row of NaN.
+    df : int, optional
+        The number of columns. The knots then lie at quantiles of `x`.
+    knots : array_like, optional
+        The inner knots, in place of `df`.
+    intercept : bool
+        Whether the columns span the constant too.
+    boundary_knots : pair of float, optional
+        By default, the range of `x`.
+
+    Returns
+    -------
+    ndarray
+        A row for each value.
+
+    Examples
+    --------
+    >>> gl.ns(range(10), knots=[3, 6]).shape
+    (10, 3)
     """
     is_fixed = knots is not None and boundary_knots is not None
     return _matrix(splines.ns, x, _state, is_fixed, df, knots, intercept, boundary_knots)
@@ -101,7 +169,31 @@ def ns(
 def cut(
     x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, *, _state: State = None
 ) -> pd.Categorical:
-    """R's intervals of `x`. `breaks` is their edges, or how many to make."""
+    """R's intervals of `x`.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    breaks : int or array_like
+        The edges of the intervals, or how many to make.
+    labels : list, optional
+        A name for each interval.
+    include_lowest : bool
+        Whether the outermost open edge is closed too.
+    right : bool
+        Whether an interval holds its right edge, and not its left one.
+
+    Returns
+    -------
+    Categorical
+        Each value's interval.
+
+    Examples
+    --------
+    >>> list(gl.cut([1, 5, 9], [0, 5, 10]))
+    ['(0,5]', '(0,5]', '(5,10]']
+    """
     is_fixed = np.size(breaks) > 1
     node, table, positions = _learned(learned.cut, x, _state, is_fixed, breaks, labels, include_lowest, right)
     found = as_categorical(column(node, table))

@@ -7,11 +7,29 @@ from typing import Any
 
 
 class FormulaError(ValueError):
-    """The formula cannot be read, or asks for something impossible."""
+    """The formula cannot be read, or asks for something impossible.
+
+    Examples
+    --------
+    >>> try:
+    ...     gl.lm("y ~ x + 2", {"x": [1, 2], "y": [3, 4]})
+    ... except gl.FormulaError as error:
+    ...     print(str(error).partition(".")[0])
+    A constant is not a term
+    """
 
 
 class DataError(ValueError):
-    """The data cannot give the fit or prediction that was asked for."""
+    """The data cannot give the fit or prediction that was asked for.
+
+    Examples
+    --------
+    >>> try:
+    ...     gl.lm("y ~ x", {"x": [], "y": []})
+    ... except gl.DataError as error:
+    ...     print(str(error).partition(".")[0])
+    The data is empty: it has no rows
+    """
 
 
 class IdleArgumentError(FormulaError):
@@ -23,7 +41,16 @@ class IdleArgumentError(FormulaError):
 
 
 class GamliteWarning(UserWarning):
-    """The result needs care. A fit's warnings also stay in its summary."""
+    """The result needs care. A fit's warnings also stay in its summary.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.GamliteWarning):
+    ...     fit = gl.lm("y ~ x + I(2 * x)", {"x": [1, 2, 3], "y": [1, 3, 2]})
+    >>> print(*fit.summary().notes)
+    Aliased columns were left out: I(2 * x) (determined by x).
+    """
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

@@ -28,14 +28,32 @@ _METHODS: tuple[Callable[..., Any], ...] = (
 def load(path: str | os.PathLike[str], *, env: Scope | None = None) -> Fit:
     """Read a fit that `Fit.save` wrote. No code comes from the file.
 
-    Args:
-        path: The file.
-        env: Your own functions that the formula calls, by name. By default they are looked for among
-            those that the calling module defines.
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    env : dict, optional
+        Your own functions that the formula calls, by name. By default they are looked for among those that the
+        calling module defines.
 
-    Raises:
-        ValueError: If the file is damaged, is no saved fit, or comes from a newer gamlite.
-        FormulaError: If one of your functions is missing, or gives other values than it did.
+    Returns
+    -------
+    Fit
+        Of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no saved fit, or comes from a newer gamlite.
+    FormulaError
+        If one of your functions is missing, or gives other values than it did.
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> gl.lm("wage ~ age", wage).save("wage.gamlite")
+    >>> gl.load("wage.gamlite").params.round(2).tolist()
+    [81.7, 0.71]
     """
     scope, name = caller_scope(env), repr(os.fspath(path))
 

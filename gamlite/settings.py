@@ -32,11 +32,21 @@ def settings() -> Settings:
 class options:
     """Change limits for the whole process: for good, or inside a `with` block.
 
-    Args:
-        max_bytes: The most working memory that one request may need (4 GiB).
-        max_subset: The most candidates that `best_subset` searches (50).
-        threads: The threads that share the rows (one per core, up to OMP_NUM_THREADS). Results do not depend on it.
-        progress: Whether long runs show a progress bar, on a terminal or in a notebook (True).
+    Parameters
+    ----------
+    max_bytes : float, optional
+        The most working memory that one request may need (4 GiB).
+    max_subset : int, optional
+        The most candidates that `best_subset` searches (50).
+    threads : int, optional
+        The threads that share the rows (one per core, up to OMP_NUM_THREADS). Results do not depend on it.
+    progress : bool, optional
+        Whether long runs show a progress bar, on a terminal or in a notebook (True).
+
+    Examples
+    --------
+    >>> with gl.options(threads=1):
+    ...     fit = gl.lm("wage ~ age", gl.load_dataset("Wage"))
     """
 
     def __init__(

@@ -104,17 +104,34 @@ def _predicted(fit: Fit, frame: pd.DataFrame, scale: str) -> Array:
 class GAMRegressor(RegressorMixin, _GAM):
     """`gl.gam` as a regressor.
 
-    Args:
-        formula: A right side, such as `"s(age) + education"`. By default, a smooth of each numeric column and a
-            factor for each other.
-        family: As in `gl.gam`.
-        link: As in `gl.gam`.
-        criterion: As in `gl.gam`.
-        select: As in `gl.gam`.
-        env: The constants and functions that the formula names.
+    Parameters
+    ----------
+    formula : str, optional
+        A right side, such as `"s(age) + education"`. By default, a smooth of each numeric column and a factor for
+        each other.
+    family : str or family
+        As in `gl.gam`.
+    link : str, optional
+        As in `gl.gam`.
+    criterion : str
+        As in `gl.gam`.
+    select : bool
+        As in `gl.gam`.
+    env : dict, optional
+        The constants and functions that the formula names.
 
-    Attributes:
-        fit_: The `gl.Fit`, with its summary, plots and intervals.
+    Attributes
+    ----------
+    fit_ : AdditiveFit
+        With its summary, plots and intervals.
+
+    Examples
+    --------
+    >>> from gamlite.sklearn import GAMRegressor
+    >>> wage = gl.load_dataset("Wage")
+    >>> model = GAMRegressor("s(age)").fit(wage[["age"]], wage["wage"])
+    >>> round(model.score(wage[["age"]], wage["wage"]), 2)
+    0.09
     """
 
     def __init__(
@@ -131,14 +148,56 @@ class GAMRegressor(RegressorMixin, _GAM):
         self.criterion, self.select, self.env = criterion, select, env
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table or an array. `sample_weight` gives the prior weights."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors.
+        y : array_like
+            The response.
+        sample_weight : array_like, optional
+            The prior weights.
+
+        Returns
+        -------
+        GAMRegressor
+            Itself.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMRegressor
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMRegressor("s(age)").fit(wage[["age"]], wage["wage"])
+        >>> model.fit_.nobs
+        3000
+        """
         frame, y, weights = self._inputs(X, y, sample_weight)
         right = self._right_side(frame)
         self.fit_ = self._fitted(frame, right, y.astype(float), weights, family=self.family, link=self.link)
         return self
 
     def predict(self, X: Any) -> Array:
-        """The mean of each row."""
+        """The mean of each row.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            A value for each row.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMRegressor
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMRegressor("s(age)").fit(wage[["age"]], wage["wage"])
+        >>> model.predict(wage[["age"]].head(2)).round().tolist()
+        [60.0, 83.0]
+        """
         frame = self._new(X)
         return _predicted(self.fit_, frame, "response")
 
@@ -146,11 +205,32 @@ class GAMRegressor(RegressorMixin, _GAM):
 class GAMClassifier(ClassifierMixin, _GAM):
     """A logistic `gl.gam` as a classifier. With more than two classes, each is fitted against the rest.
 
-    The arguments are those of `GAMRegressor`.
+    Parameters
+    ----------
+    formula : str, optional
+        A right side, such as `"s(age) + education"`. By default, a smooth of each numeric column and a factor for
+        each other.
+    criterion : str
+        As in `gl.gam`.
+    select : bool
+        As in `gl.gam`.
+    env : dict, optional
+        The constants and functions that the formula names.
 
-    Attributes:
-        classes_: The classes, sorted.
-        fits_: A `gl.Fit` for each class; or with two classes, one for the second.
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, sorted.
+    fits_ : list of AdditiveFit
+        One for each class; or with two classes, one for the second.
+
+    Examples
+    --------
+    >>> from gamlite.sklearn import GAMClassifier
+    >>> wage = gl.load_dataset("Wage")
+    >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+    >>> model.classes_.tolist()
+    [False, True]
     """
 
     def __init__(
@@ -159,7 +239,30 @@ class GAMClassifier(ClassifierMixin, _GAM):
         self.formula, self.criterion, self.select, self.env = formula, criterion, select, env
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table or an array. A `sample_weight` of 2 counts as a repeated row."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors.
+        y : array_like
+            The response.
+        sample_weight : array_like, optional
+            A weight of 2 counts as a repeated row.
+
+        Returns
+        -------
+        GAMClassifier
+            Itself.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> len(model.fits_)
+        1
+        """
         frame, y, weights = self._inputs(X, y, sample_weight)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -171,29 +274,119 @@ class GAMClassifier(ClassifierMixin, _GAM):
 
     @property
     def fit_(self) -> Fit:
-        """The one `gl.Fit` of two classes."""
+        """The one `gl.Fit` of two classes.
+
+        Returns
+        -------
+        AdditiveFit
+            For the probability of the second class.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> model.fit_.nobs
+        3000
+        """
         if len(self.fits_) > 1:
             raise AttributeError("There is a fit for each class: use fits_.")
         return self.fits_[0]
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of the second class; or with more than two, of each class against the rest."""
+        """The log odds of the second class; or with more than two, of each class against the rest.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            A value for each row, or a column for each class.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> model.decision_function(wage[["age"]].head(1)).round(1).tolist()
+        [-4.0]
+        """
         frame = self._new(X)
         odds = [_predicted(fit, frame, "link") for fit in self.fits_]
         return odds[0] if len(odds) == 1 else np.column_stack(odds)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The log of `predict_proba`, which stays finite where that underflows."""
+        """The log of `predict_proba`, which stays finite where that underflows.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            A column for each class.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> model.predict_log_proba(wage[["age"]].head(1)).round(1).tolist()
+        [[-0.0, -4.0]]
+        """
         odds = self.decision_function(X)
         if odds.ndim == 1:
             return special.log_expit(np.column_stack([-odds, odds]))
         return special.log_softmax(special.log_expit(odds), axis=1)
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`. Each row sums to 1."""
+        """A column for each of `classes_`. Each row sums to 1.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            A column for each class.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> model.predict_proba(wage[["age"]].head(1)).round(1).tolist()
+        [[1.0, 0.0]]
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : table or array
+            The predictors, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            One of `classes_` for each row.
+
+        Examples
+        --------
+        >>> from gamlite.sklearn import GAMClassifier
+        >>> wage = gl.load_dataset("Wage")
+        >>> model = GAMClassifier("s(age)").fit(wage[["age"]], wage["wage"] > 100)
+        >>> model.predict(wage[["age"]].head(3)).tolist()
+        [False, False, True]
+        """
         odds = self.decision_function(X)
         return self.classes_[(odds > 0).astype(int) if odds.ndim == 1 else odds.argmax(axis=1)]

@@ -12,9 +12,21 @@ _NAMES = {name.lower(): name for name in ("Bikeshare", "Hitters", "Wage")}
 def load_dataset(name: str) -> pd.DataFrame:
     """A data set of *An Introduction to Statistical Learning*, from its authors' ISLP package.
 
-    Args:
-        name: "Wage" (3,000 men of the mid-Atlantic US), "Hitters" (322 baseball players) or
-            "Bikeshare" (8,645 hours of bicycle rentals in Washington, DC).
+    Parameters
+    ----------
+    name : str
+        "Wage" (3,000 men of the mid-Atlantic US), "Hitters" (322 baseball players) or "Bikeshare" (8,645 hours of
+        bicycle rentals in Washington, DC).
+
+    Returns
+    -------
+    DataFrame
+        A fresh copy.
+
+    Examples
+    --------
+    >>> gl.load_dataset("Wage").shape
+    (3000, 11)
     """
     if str(name).lower() not in _NAMES:
         raise DataError(f"There is no data set {name!r}. Choose from {', '.join(_NAMES.values())}.")

@@ -27,7 +27,14 @@ _ROBUST_FITS = 4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LoessFit(WithIntervals, WithTerms, WithCriteria):
-    """The result of `loess`. It has a curve with pointwise bands, but no coefficients."""
+    """The result of `loess`. It has a curve with pointwise bands, but no coefficients.
+
+    Examples
+    --------
+    >>> fit = gl.loess("wage ~ age", gl.load_dataset("Wage"))
+    >>> fit.predict_interval({"age": [40]}).round(1).to_numpy().tolist()
+    [[119.2, 1.4, 116.5, 121.9]]
+    """
 
     kind = "fit.loess"
     _explanation = "It has a curve and no coefficients. For those, use gam() with a lo() term."
@@ -51,12 +58,35 @@ def loess(
     degree: int = 2,
     robust: bool = False,
 ) -> LoessFit:
-    """Fit a local regression on one to four predictors, `"y ~ x + z"`. The first four arguments are those of `lm`.
+    """Fit a local regression.
 
-    Args:
-        span: The share of the rows in each neighbourhood.
-        degree: Of the local polynomial: 0, 1 or 2.
-        robust: Whether to refit with bisquare weights, so that outliers count little (R's "symmetric").
+    Parameters
+    ----------
+    formula : str
+        One to four predictors, as in `"y ~ x + z"`.
+    data : table
+        As in `lm`.
+    weights : str or array_like, optional
+        As in `lm`.
+    env : dict, optional
+        As in `lm`.
+    span : float
+        The share of the rows in each neighbourhood.
+    degree : int
+        Of the local polynomial: 0, 1 or 2.
+    robust : bool
+        Whether to refit with bisquare weights, so that outliers count little (R's "symmetric").
+
+    Returns
+    -------
+    LoessFit
+        The curve or surface.
+
+    Examples
+    --------
+    >>> fit = gl.loess("wage ~ age", gl.load_dataset("Wage"), span=0.5)
+    >>> fit.predict({"age": [30, 50]}).round(1).tolist()
+    [102.3, 116.8]
     """
     scope, family = caller_scope(env), Gaussian()
     check_choice("robust", robust, (False, True))

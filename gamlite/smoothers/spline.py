@@ -28,12 +28,35 @@ def smooth_spline(
     lam: float | None = None,
     criterion: str = "LOOCV",
 ) -> AdditiveFit:
-    """Fit a natural cubic smoothing spline, `"y ~ x"`. The first four arguments are those of `lm`.
+    """Fit a natural cubic smoothing spline.
 
-    Args:
-        df: The trace of the smoother, as in R: 2 is a straight line.
-        lam: The penalty in `RSS + lam * ∫f''²`, in the units of `x`. Zero interpolates.
-        criterion: How to choose the smoothness if neither is given: "LOOCV", "GCV" or "REML".
+    Parameters
+    ----------
+    formula : str
+        One predictor, as in `"y ~ x"`.
+    data : table
+        As in `lm`.
+    weights : str or array_like, optional
+        As in `lm`.
+    env : dict, optional
+        As in `lm`.
+    df : float, optional
+        The trace of the smoother, as in R: 2 is a straight line.
+    lam : float, optional
+        The penalty in `RSS + lam * ∫f''²`, in the units of `x`. Zero interpolates.
+    criterion : str
+        How to choose the smoothness if neither is given: "LOOCV", "GCV" or "REML".
+
+    Returns
+    -------
+    AdditiveFit
+        With one smooth.
+
+    Examples
+    --------
+    >>> fit = gl.smooth_spline("wage ~ age", gl.load_dataset("Wage"), df=5)
+    >>> fit.predict({"age": [30, 50]}).round(1).tolist()
+    [101.9, 119.0]
     """
     scope = caller_scope(env)
     options = FitOptions(criterion=criterion, knots=_FIRST_KNOTS)
