@@ -13,7 +13,9 @@ from gamlite.arrays import Array, dot, kernel
 from gamlite.linalg.dense import cholesky, row_squares
 from gamlite.paths.kernels import add_multiple
 
+# Columns that enter together share one pass over the factor. Many more would mostly leave again.
 _MOST_ENTERING = 16
+# The compiled loop returns this often, so that Ctrl-C is heard. The descent is finite; the cap guards against cycling.
 _ROUNDS_AT_A_TIME = 25
 _MOST_CALLS = 200
 # A gradient this small, beside the numbers that made it, is rounding error.
@@ -118,9 +120,9 @@ def _descend(
             before, size = size, _append(x, l2, candidates[places], active, root, size)
             for i in range(before, size):
                 j = active[i]
-                pull = dot(x[j], residual) + linear[j]
-                signs[i] = np.sign(pull)
-                slack[i] = pull - l1[j] * signs[i]
+                correlation = dot(x[j], residual) + linear[j]
+                signs[i] = np.sign(correlation)
+                slack[i] = correlation - l1[j] * signs[i]
         size = _advance(l1, coefficients, active, root, size, signs, slack)
     return size, _UNFINISHED
 

@@ -17,6 +17,7 @@ from gamlite.fitting.request import read_request
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.formula.syntax import quote
 from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_one_se
+from gamlite.paths.help import with_shared_help
 from gamlite.progress import progress
 from gamlite.regression import gam
 from gamlite.results.model import Model
@@ -28,28 +29,91 @@ if TYPE_CHECKING:
 
 
 class Comparison(pd.DataFrame):
-    """A frame with a row for each formula: `df`, `cv_error` and `cv_se`. `fits` has each one's fit to all the rows."""
+    """What `cross_validate` gives: a DataFrame with a row for each formula, and `df`, `cv_error` and `cv_se`.
+
+    Attributes
+    ----------
+    fits : dict
+        Each formula's fit to all the rows.
+
+    Examples
+    --------
+    >>> errors = gl.cross_validate(["wage ~ age", "wage ~ ns(age, 4)"], gl.load_dataset("Wage"))
+    >>> len(errors.fits["wage ~ age"].params)
+    2
+    """
 
     _metadata = ["fits"]  # noqa: RUF012
     fits: dict[str, Fit]
 
     def best(self, by: str = "cv") -> Fit:
-        """The fit of `best_index(by)`."""
+        """The fit that a rule chooses.
+
+        Parameters
+        ----------
+        by : {"cv", "cv_1se"}
+            "cv" takes the least error, and "cv_1se" the fewest df within one standard error of that.
+
+        Returns
+        -------
+        Fit
+            The chosen formula's fit to all the rows.
+
+        Examples
+        --------
+        >>> errors = gl.cross_validate(["wage ~ age", "wage ~ ns(age, 4)"], gl.load_dataset("Wage"))
+        >>> errors.best().formula
+        'wage ~ ns(age, 4)'
+        """
         return self.fits[self.best_index(by)]
 
     def best_index(self, by: str = "cv") -> str:
-        """The formula of least error; or by "cv_1se", that of fewest df within one standard error of it."""
+        """The formula that a rule chooses.
+
+        Parameters
+        ----------
+        by : {"cv", "cv_1se"}
+            "cv" takes the least error, and "cv_1se" the fewest df within one standard error of that.
+
+        Returns
+        -------
+        str
+            The formula, as it was given.
+
+        Examples
+        --------
+        >>> errors = gl.cross_validate(["wage ~ age", "wage ~ ns(age, 4)"], gl.load_dataset("Wage"))
+        >>> errors.best_index()
+        'wage ~ ns(age, 4)'
+        """
         check_choice("by", by, ("cv", "cv_1se"))
         return self["cv_error"].idxmin() if by == "cv" else self["df"][within_one_se(self)].idxmin()
 
     def plot(self, *, ax: Any = None) -> "Figure":
-        """The error of each formula, with its standard error, and the two choices marked."""
+        """Draw the error of each formula with its standard error, and mark the two choices.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> errors = gl.cross_validate(["wage ~ age", "wage ~ ns(age, 4)"], gl.load_dataset("Wage"))
+        >>> len(errors.plot().axes)
+        1
+        """
         from gamlite.plots.paths import plot_comparison
 
         chosen = {rule: self.best_index(rule) for rule in ("cv", "cv_1se")}
         return plot_comparison(self, chosen, self.best().family, ax)
 
 
+@with_shared_help
 def cross_validate(
     formulas: str | Iterable[str],
     data: Any,
@@ -64,11 +128,30 @@ def cross_validate(
 
     Knots, breaks and levels are learned once. Coefficients and smoothness are estimated again in each fold.
 
-    Args:
-        formulas: Formulas with one response, as `gam` takes them.
-        cv: A number of folds, a fold label for each row, or a scikit-learn splitter.
-        seed: Draws the folds.
-        fit_arguments: For `gam`, such as `family="binomial"`.
+    Parameters
+    ----------
+    formulas : str or iterable of str
+        Formulas with the same response, as `gam` takes them.
+    data : DataFrame, dict, polars or Arrow table, or Parquet or Dask source
+        The rows. The columns in use must fit in memory.
+    cv : int, array-like or scikit-learn splitter, default 10
+        A number of folds, a fold label for each row, or a splitter.
+    seed : int, default 0
+        Draws the folds, when `cv` is a number.
+    <weights and env>
+    **fit_arguments
+        Passed to `gam`, such as `family="binomial"`.
+
+    Returns
+    -------
+    Comparison
+        A DataFrame of `df`, `cv_error` and `cv_se` by formula, which also has `best` and `plot`.
+
+    Examples
+    --------
+    >>> errors = gl.cross_validate(["wage ~ age", "wage ~ ns(age, 4)"], gl.load_dataset("Wage"))
+    >>> errors["df"].round().tolist()
+    [2.0, 5.0]
     """
     scope, texts = caller_scope(env), [formulas] if isinstance(formulas, str) else list(formulas)
     if cv is None:

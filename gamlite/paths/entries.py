@@ -15,6 +15,7 @@ from gamlite.fitting.request import read_request
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.paths.components import Components
 from gamlite.paths.folds import read_folds
+from gamlite.paths.help import with_shared_help
 from gamlite.paths.least_angle import LeastAngle
 from gamlite.paths.method import Method
 from gamlite.paths.path import Path
@@ -27,9 +28,11 @@ from gamlite.terms.spec import Spec
 _FAMILIES = ("gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson")
 _DIRECTIONS = {"forward": "Forward selection", "backward": "Backward selection", "both": "Stepwise selection"}
 
+# A hundred times the default grid. Each penalty is a fit in every fold.
 MAX_PENALTIES = 10_000
 
 
+@with_shared_help
 def best_subset(
     formula: str,
     data: Any,
@@ -41,21 +44,33 @@ def best_subset(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """The least-squares subset of each size, exactly. The first four arguments are those of `lm`.
+    """Find the least-squares subset of each size, exactly, by branch and bound.
 
-    Args:
-        max_size: The most units in a model; by default all.
-        unit: "term" takes a factor or a basis whole, and an interaction only with its margins.
-            "column" takes each column by itself.
-        cv: A number of folds, a fold label for each row, a scikit-learn splitter, or None for no
-            cross-validation. The search is repeated in each fold.
-        seed: Draws the folds.
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    <subsets>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        The best model of each `size`.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.best_subset("Salary ~ Hits + Walks + Years + Errors", hitters)
+    >>> path.selected[2]
+    ('Hits', 'Years')
     """
     arguments = {"max_size": max_size, "unit": unit}
     method = _subsets("Best subsets", "all", max_size, unit)
     return _path(best_subset, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def stepwise(
     formula: str,
     data: Any,
@@ -69,12 +84,29 @@ def stepwise(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """A subset of each size, by the steps that leave the least deviance. Most arguments are those of `best_subset`.
+    """Find a subset of each size, by the steps that leave the least deviance.
 
-    Args:
-        direction: "forward", "backward", or "both", which after each addition drops units for as long as that
-            gives the best model yet met at its size.
-        family: "gaussian", "binomial" or "poisson".
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    direction : {"forward", "backward", "both"}
+        "both" drops units after each addition, for as long as that gives the best model yet met at its size.
+    <family>
+    <subsets>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model of each `size`.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.stepwise("Salary ~ Hits + Walks + Years + Errors", hitters, direction="backward")
+    >>> path.best("bic").formula
+    'Salary ~ Hits + Walks + Years'
     """
     check_choice("direction", direction, _DIRECTIONS)
     arguments = {"direction": direction, "family": _family(family), "max_size": max_size, "unit": unit}
@@ -82,6 +114,7 @@ def stepwise(
     return _path(stepwise, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def elastic_net(
     formula: str,
     data: Any,
@@ -96,16 +129,31 @@ def elastic_net(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Minimise `deviance / 2n + lam * (l1_ratio * |b|_1 + (1 - l1_ratio) / 2 * |b|^2)`, with a free intercept.
+    """Shrink and select by a mixture of the lasso and ridge penalties.
 
-    The first four arguments are those of `lm`, and `cv` and `seed` those of `best_subset`.
+    The fit minimises `deviance / 2n + lam * (l1_ratio * |b|_1 + (1 - l1_ratio) / 2 * |b|^2)`.
 
-    Args:
-        l1_ratio: From 0, which is ridge, to 1, which is the lasso.
-        family: "gaussian", "binomial" or "poisson".
-        lam: One penalty or several; by default glmnet's grid.
-        standardize: Whether the penalty is on columns of unit variance. Coefficients are in the data's units.
-        unpenalized: The labels of terms to leave unshrunk.
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    l1_ratio : float, default 0.5
+        From 0, which is ridge, to 1, which is the lasso.
+    <family>
+    <shrinkage>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model for each `lam`, from the largest down.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.elastic_net("Salary ~ Hits + Walks + Years + Errors", hitters, l1_ratio=0.9, lam=[300, 10])
+    >>> path.table["nonzero"].tolist()
+    [0, 4]
     """
     if isinstance(l1_ratio, bool) or not (isinstance(l1_ratio, Real) and 0 <= l1_ratio <= 1):
         raise ValueError(f"l1_ratio={l1_ratio!r} must lie between 0 (ridge) and 1 (lasso).")
@@ -116,6 +164,7 @@ def elastic_net(
     return _path(elastic_net, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def lasso(
     formula: str,
     data: Any,
@@ -129,11 +178,33 @@ def lasso(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Minimise `deviance / 2n + lam * |b|_1`. The arguments are those of `elastic_net`."""
+    """Shrink the slopes, and set some to zero, by minimising `deviance / 2n + lam * |b|_1`.
+
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    <family>
+    <shrinkage>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model for each `lam`, from the largest down.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.lasso("Salary ~ Hits + Walks + Years + Errors", hitters)
+    >>> float(path.at(50).params["Errors"])
+    0.0
+    """
     method, arguments = _shrinkage("Lasso", 1, family, lam, standardize, unpenalized)
     return _path(lasso, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def ridge(
     formula: str,
     data: Any,
@@ -147,11 +218,33 @@ def ridge(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Minimise `deviance / 2n + lam / 2 * |b|^2`. The arguments are those of `elastic_net`."""
+    """Shrink the slopes by minimising `deviance / 2n + lam / 2 * |b|^2`.
+
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    <family>
+    <shrinkage>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model for each `lam`, from the largest down.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.ridge("Salary ~ Hits + Walks + Years + Errors", hitters, lam=[1, 0])
+    >>> path.table["df"].round(1).tolist()
+    [2.9, 5.0]
+    """
     method, arguments = _shrinkage("Ridge regression", 0, family, lam, standardize, unpenalized)
     return _path(ridge, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def lars(
     formula: str,
     data: Any,
@@ -162,17 +255,34 @@ def lars(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Least angle regression, by step. The first four arguments are those of `lm`; `cv` and `seed`, `best_subset`'s.
+    """Least angle regression: columns enter one at a time, and stay equally correlated with the residuals.
 
-    Args:
-        lasso: Whether a column leaves when its coefficient reaches zero. The steps are then the corners of the
-            lasso's path, at the table's `lam`.
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    lasso : bool, default False
+        Whether a column leaves when its coefficient reaches zero. The steps are then the corners of the
+        lasso's path, at the table's `lam`.
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model for each `step`.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> gl.lars("Salary ~ Hits + Walks + Years + Errors", hitters).selected[1]
+    ('Walks',)
     """
     check_choice("lasso", lasso, (False, True))
     method = LeastAngle("Least angle regression" + " (lasso)" * lasso, lasso)
     return _path(lars, lambda _: method, {"lasso": lasso}, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def pcr(
     formula: str,
     data: Any,
@@ -184,18 +294,32 @@ def pcr(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Regression on the columns' first principal components. The path has `scores` and `loadings`.
+    """Regress on the first principal components of the columns.
 
-    The first four arguments are those of `lm`, and `cv` and `seed` those of `best_subset`.
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    <components>
+    <cv and seed>
 
-    Args:
-        max_components: By default, as many as the columns' rank.
-        standardize: Whether columns are scaled to unit variance first.
+    Returns
+    -------
+    Path
+        A model for each number of `components`, with their `scores` and `loadings`.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.pcr("Salary ~ Hits + Walks + Years + Errors", hitters, max_components=2)
+    >>> path.table["x_variance"].round(2).tolist()
+    [0.0, 0.42, 0.71]
     """
     method, arguments = _components("Principal components regression", False, max_components, standardize)
     return _path(pcr, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
+@with_shared_help
 def pls(
     formula: str,
     data: Any,
@@ -207,7 +331,27 @@ def pls(
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
-    """Partial least squares: regression on directions that covary with the response. The arguments are `pcr`'s."""
+    """Partial least squares: regress on the directions that covary most with the response.
+
+    Parameters
+    ----------
+    <formula and data>
+    <weights and env>
+    <components>
+    <cv and seed>
+
+    Returns
+    -------
+    Path
+        A model for each number of `components`, with their `scores` and `loadings`.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> path = gl.pls("Salary ~ Hits + Walks + Years + Errors", hitters, max_components=2)
+    >>> path.scores.shape
+    (263, 2)
+    """
     method, arguments = _components("Partial least squares", True, max_components, standardize)
     return _path(pls, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
@@ -262,7 +406,7 @@ def _subsets(title: str, direction: str, max_size: int | None, unit: str) -> Met
         edges = np.cumsum([0, *widths]) if unit == "term" else np.arange(sum(widths) + 1)
         margins = np.array(_margins(spec) if unit == "term" else [], np.intp).reshape(-1, 2)
         most = len(edges) - 1 if max_size is None else min(int(max_size), len(edges) - 1)
-        return Subsets(f"{title} of {unit}s", direction, most, edges, margins)
+        return Subsets(f"{title} of {unit}s", direction=direction, unit=unit, most=most, edges=edges, margins=margins)
 
     return make
 

@@ -32,7 +32,31 @@ class StepFit(Fit):
     _index: float
 
     def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> Fit:
-        """Run the method again on the new formula, and give the fit at the same lam, size or step."""
+        """Run the method again on a new formula or new rows.
+
+        Parameters
+        ----------
+        formula : str
+            A dot stands for that side of this fit's formula, as in ". ~ . + z".
+        data : DataFrame, dict or other table, optional
+            By default the fit's own rows, which hold only the columns that it used.
+        weights : str or array-like, optional
+            Prior weights for `data`. By default, the same column as before.
+        env : dict, optional
+            More names for the formula, such as functions and knots.
+
+        Returns
+        -------
+        Fit
+            The new path's fit at the same lam, size, step or number of components.
+
+        Examples
+        --------
+        >>> hitters = gl.load_dataset("Hitters")
+        >>> fit = gl.lasso("Salary ~ Hits + Walks", hitters).at(50)
+        >>> fit.update(". ~ . + Years", hitters).params.index.tolist()
+        ['Intercept', 'Hits', 'Walks', 'Years']
+        """
         scope = {**caller_scope(None), **self._model.recipe.env} if env is None else env
         path: Any = super().update(formula, data, weights=weights, env=scope)
         return self._like(path.at(self._index))
@@ -47,7 +71,18 @@ class StepFit(Fit):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
-    """One step of a ridge, lasso, elastic net, LARS, PCR or PLS path. It claims no standard errors."""
+    """One step of a ridge, lasso, elastic net, LARS, PCR or PLS path, as `Path.at` and `Path.best` give it.
+
+    It has coefficients, predictions, residuals and plots. Its estimates are biased by design, so it claims no
+    standard errors, intervals or p-values.
+
+    Examples
+    --------
+    >>> hitters = gl.load_dataset("Hitters")
+    >>> fit = gl.lasso("Salary ~ Hits + Walks", hitters).at(50)
+    >>> isinstance(fit, gl.ShrunkenFit), hasattr(fit, "bse")
+    (True, False)
+    """
 
     kind = "fit.shrunken"
     _explanation = NO_ERRORS
@@ -68,13 +103,15 @@ def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier:
     task = replace(task, recipe=replace(task.recipe, arguments=arguments))
     if isinstance(method, Subsets):
         is_chosen = np.repeat(findings.trace.details["members"][step], np.diff(method.edges))
-        fit = _subset_fit(task, title, np.append(np.ones(int(task.spec.intercept), bool), is_chosen), index)
+        fit = _subset_fit(
+            task, method.unit, title, np.append(np.ones(int(task.spec.intercept), bool), is_chosen), index
+        )
         return replace(fit, _model=replace(fit._model, notes=(*earlier, *notes)))
 
     spec = task.spec
     sums = total(task.source.map(lambda table: spec.rows(table).transpose_times(np.ones(table.n)), spec.chunk_rows))
-    shares = np.append(np.ones(int(spec.intercept)), findings.trace.shares[step])
-    predictor = ShrunkenPredictor(spec, findings.coefficients[step], shares, sums / sums[0])
+    column_df = np.append(np.ones(int(spec.intercept)), findings.trace.column_df[step])
+    predictor = ShrunkenPredictor(spec, findings.coefficients[step], column_df, sums / sums[0])
     remarks = ["The estimates are shrunken, so they have no standard errors or p-values."]
     if not method.has_true_df:
         remarks.append("Each component is counted as one degree of freedom, which is too few: AIC flatters this fit.")
@@ -85,7 +122,7 @@ def fit_at(task: Task, findings: Findings, step: int, notes: list[str], earlier:
     )
 
 
-def _subset_fit(task: Task, title: str, is_chosen: Array, size: int) -> Fit:
+def _subset_fit(task: Task, unit: str, title: str, is_chosen: Array, size: int) -> Fit:
     """An ordinary fit of the chosen columns. Where they are whole terms, it has their formula."""
     places = task.spec.layout.coefficients
     kept = [term for term in task.spec.terms if is_chosen[places[term]].any()]
@@ -99,7 +136,7 @@ def _subset_fit(task: Task, title: str, is_chosen: Array, size: int) -> Fit:
         converged=solution.converged,
         remarks=remarks,
     )
-    if task.recipe.arguments["unit"] == "column" and not _reads_as_formula(kept, spec.terms):
+    if unit == "column" and not _reads_as_formula(kept, spec.terms):
         return SubsetFit(model, size)
     formula = replace(task.recipe.formula, terms=tuple(term.factors for term in kept))
     formula = replace(formula, text=f"{formula.response.text} ~ {formula.right_side()}")

@@ -15,7 +15,9 @@ from gamlite.paths.rows import Sample
 from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Tick
 
+# Correlations that differ by this share are equal but for rounding.
 _TIED = 1e-11
+# A lasso path seldom has over twice as many corners as columns. This guards against cycling among ties.
 _MOST_STEPS_PER_COLUMN = 20
 
 
@@ -31,7 +33,7 @@ class LeastAngle(Method):
         x, residual = triangle.matrix[:-1], triangle.matrix[-1]
         correlations, noise = x @ residual, 1e-14 * np.linalg.norm(residual)
         lam = float(np.abs(correlations).max(initial=0))
-        steps, shares, lams = [np.zeros(size)], [np.zeros(size)], [lam]
+        steps, column_df, lams = [np.zeros(size)], [np.zeros(size)], [lam]
         signs = np.sign(correlations)
         entering = np.flatnonzero(np.abs(correlations) >= lam * (1 - _TIED))
         while lam > noise and len(steps) <= _MOST_STEPS_PER_COLUMN * most_rank:
@@ -60,15 +62,15 @@ class LeastAngle(Method):
             entering = np.flatnonzero(ties.min(axis=0) <= reach)
             signs[entering] = 1 - 2 * ties[:, entering].argmin(axis=0)
             steps.append(step)
-            shares.append(np.isin(np.arange(size), active).astype(float))
+            column_df.append(np.isin(np.arange(size), active).astype(float))
             lams.append(lam)
         # Nearly aliased columns may still have something to add when their correlations are lost in rounding.
         if len(steps) > 1 and lam <= noise and np.square(residual).sum() > (100 * noise) ** 2:
             steps[-1] += triangle.add(np.setdiff1d(np.arange(size), triangle.chosen)).coefficients()
-            shares[-1][triangle.pivots] = 1
+            column_df[-1][triangle.pivots] = 1
         columns = {"lam": np.array(lams)}
         return Trace(
-            np.arange(len(steps)), after_zero(np.array(steps)), np.array(shares), columns, converged=lam <= noise
+            np.arange(len(steps)), after_zero(np.array(steps)), np.array(column_df), columns, converged=lam <= noise
         )
 
     def _admit(self, triangle: Triangle, entering: Array, signs: Array) -> Array:

@@ -14,6 +14,7 @@ from gamlite.errors import DataError
 from gamlite.paths.folds import ONE_OUTCOME
 from gamlite.paths.rows import Sample
 
+# A block of a few dozen columns then fits in a core's cache.
 _BLOCK_ROWS = 2048
 
 

@@ -15,13 +15,13 @@ from gamlite.paths.watch import Tick
 class Trace:
     """A row for each step: `coefficients` of the sample's columns, after an intercept.
 
-    `shares` has each column's degrees of freedom. `columns` are for the table, and `details` for the method's
+    `column_df` has each column's degrees of freedom. `columns` are for the table, and `details` for the method's
     own use. A fold's trace needs only its coefficients.
     """
 
     index: Array
     coefficients: Array
-    shares: Array = field(default_factory=lambda: np.empty((0, 0)))
+    column_df: Array = field(default_factory=lambda: np.empty((0, 0)))
     columns: dict[str, Array] = field(default_factory=dict)
     details: dict[str, Array] = field(default_factory=dict)
     converged: bool = True

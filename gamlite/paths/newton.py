@@ -7,11 +7,14 @@ side by side, because a product with a few vectors costs little more than with o
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.engine.newton import halved
 from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.rows import compressed
@@ -21,10 +24,21 @@ from gamlite.paths.watch import Tick
 _TOLERANCE = 1e-12
 # The Hessian is renewed when a squared step exceeds this share of the one before.
 _SLOW = 0.03
+# From a warm start a lam needs under ten steps, so this many means that it is diverging.
 _MOST_STEPS = 100
+# Lams side by side. Much further ahead, one Hessian no longer serves them all.
 _WINDOW = 12
 # Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.
 _MOST_COPIED = 0.7
+
+
+class _Trial(NamedTuple):
+    """Proposed coefficients, evaluated. `score` is that of the working columns."""
+
+    coefficients: Array
+    loss: float
+    score: Array
+    residuals: Array
 
 
 @dataclass(eq=False)
@@ -45,6 +59,12 @@ class Iterate:
 
     def objective(self, loss: float, coefficients: Array) -> float:
         return loss + self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2 / 2
+
+    def accept(self, trial: _Trial, columns: Array) -> None:
+        self.coefficients, self.loss, self.residuals = trial.coefficients, trial.loss, trial.residuals
+        # Iterates start with their neighbour's score, which must not change.
+        self.score = self.score.copy()
+        self.score[columns] = trial.score
 
 
 class ProximalNewton:
@@ -136,16 +156,26 @@ class ProximalNewton:
             return False
 
         results = self.likelihood.evaluate(self._x, np.array(proposals)[:, columns])
-        for one, proposal, loss, score, residuals in zip(moving, proposals, *results, strict=True):
-            ceiling = one.objective(one.loss, one.coefficients) + self.likelihood.noise
-            if one is not first and not one.objective(loss, proposal) <= ceiling:
+        for one, trial in zip(moving, map(_Trial, proposals, *results), strict=True):
+            if self._descends(one, trial):
+                one.accept(trial, columns)
+            elif one is first:
+                is_stale = True
+                if (shorter := halved(partial(self._shortened, one, trial))) is not None:
+                    one.accept(shorter, columns)
+            else:
+                # This lam is too far ahead for the Hessian in use. It starts again from a nearer solution.
                 del window[window.index(one) :]
                 break
-            for _ in range(60):
-                if one.objective(loss, proposal) <= ceiling:
-                    one.coefficients, one.loss, one.residuals, one.score = proposal, loss, residuals, one.score.copy()
-                    one.score[columns] = score
-                    break
-                proposal, is_stale = (proposal + one.coefficients) / 2, True
-                (loss,), (score,), (residuals,) = self.likelihood.evaluate(self._x, proposal[None, columns])
         return is_stale
+
+    def _descends(self, one: Iterate, trial: _Trial) -> bool:
+        ceiling = one.objective(one.loss, one.coefficients) + self.likelihood.noise
+        return one.objective(trial.loss, trial.coefficients) <= ceiling
+
+    def _shortened(self, one: Iterate, failed: _Trial, share: float) -> _Trial | None:
+        """This share of half the step that failed, if it lowers the objective."""
+        coefficients = one.coefficients + share / 2 * (failed.coefficients - one.coefficients)
+        (loss,), (score,), (residuals,) = self.likelihood.evaluate(self._x, coefficients[None, self._columns])
+        trial = _Trial(coefficients, loss, score, residuals)
+        return trial if self._descends(one, trial) else None

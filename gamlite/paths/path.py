@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Each way to choose a step, and the column of the table that it reads.
 RULES = {"cv": "cv_error", "cv_1se": "cv_error", "cp": "cp", "aic": "aic", "bic": "bic", "rsquared_adj": "rsquared_adj"}
+# Every fifth lam of the default grid, which fits on a screen.
 _SUMMARY_ROWS = 21
 # With fewer columns than this share of the rows, enough residuals are left to judge the largest fit.
 _WIDE = 0.8
@@ -37,7 +38,14 @@ _WIDE = 0.8
 class Path:
     """A sequence of models, from the simplest on: by size, by falling `lam`, by step or by components.
 
-    It is immutable and picklable. `at` and `best` give a `Fit`.
+    `best_subset`, `stepwise`, `ridge`, `lasso`, `elastic_net`, `lars`, `pcr` and `pls` make one. It is immutable
+    and picklable. `at` and `best` give a `Fit`.
+
+    Examples
+    --------
+    >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+    >>> path
+    <Path by stepwise: Salary ~ Hits + Walks + Years; 4 steps, 263 rows>
     """
 
     _task: Task
@@ -54,16 +62,58 @@ class Path:
 
     @property
     def coefs(self) -> pd.DataFrame:
-        """A row for each step and a column for each coefficient, in the data's units."""
+        """The coefficients along the path, in the data's units.
+
+        Returns
+        -------
+        DataFrame
+            A row for each step and a column for each coefficient.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.coefs["Walks"].round(1).tolist()
+        [0.0, 9.2, 8.2, 4.5]
+        """
         return pd.DataFrame(self._findings.coefficients, self._index, self._task.spec.names, copy=True)
 
     @property
     def table(self) -> pd.DataFrame:
-        """By step: `df`, `deviance`, and where they apply `cp, aic, bic, rsquared_adj, x_variance, cv_error, cv_se`."""
+        """The size and the error of each model.
+
+        Returns
+        -------
+        DataFrame
+            A row for each step, with `df` and `deviance`; and where they apply `cp`, `aic`, `bic`, `rsquared_adj`,
+            `nonzero`, `lam`, `x_variance`, `cv_error` and `cv_se`.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.table["df"].tolist()
+        [1.0, 2.0, 3.0, 4.0]
+        """
         return pd.DataFrame(self._findings.columns, self._index, copy=True)
 
     def at(self, index: float) -> Fit:
-        """The fit at this size, lam, step or number of components. A lam off the grid is fitted afresh."""
+        """The fit at one step.
+
+        Parameters
+        ----------
+        index : float
+            A size, lam, step or number of components. A lam off the grid is fitted afresh.
+
+        Returns
+        -------
+        Fit
+            An ordinary fit for a subset, and otherwise a `ShrunkenFit`.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.at(1).formula
+        'Salary ~ Walks'
+        """
         task, name, steps = self._task, self._task.method.index_name, self._findings.trace.index
         if isinstance(index, bool) or not isinstance(index, Real) or not 0 <= float(index) < np.inf:
             raise ValueError(f"{name}={index!r} must be a finite number, zero or more.")
@@ -76,15 +126,46 @@ class Path:
             return fit_at(task, task.run(no_folds(task.source.summary.n)), 0, notes, ())
 
     def best(self, by: str = "cv") -> Fit:
-        """The fit at `best_index(by)`."""
+        """The fit that a rule chooses. A tie goes to the simpler model.
+
+        Parameters
+        ----------
+        by : {"cv", "cv_1se", "cp", "aic", "bic", "rsquared_adj"}
+            "cv" takes the least cross-validated error, and "cv_1se" the simplest model within one standard
+            error of that. The others take the best value of that column of `table`.
+
+        Returns
+        -------
+        Fit
+            The same as `at(best_index(by))`.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.best("bic").formula
+        'Salary ~ Hits + Walks + Years'
+        """
         return self.at(self.best_index(by))
 
     def best_index(self, by: str = "cv") -> float:
-        """The size, lam, step or number of components that a rule chooses. A tie goes to the simpler model.
+        """The step that a rule chooses. A tie goes to the simpler model.
 
-        Args:
-            by: "cv" for the least cross-validated error; "cv_1se" for the simplest model within one standard
-                error of that; or "cp", "aic", "bic" or "rsquared_adj".
+        Parameters
+        ----------
+        by : {"cv", "cv_1se", "cp", "aic", "bic", "rsquared_adj"}
+            "cv" takes the least cross-validated error, and "cv_1se" the simplest model within one standard
+            error of that. The others take the best value of that column of `table`.
+
+        Returns
+        -------
+        int or float
+            A size, lam, step or number of components.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.best_index("bic")
+        3
         """
         check_choice("by", by, RULES)
         if self._has(by) and self._interpolates(by):
@@ -118,7 +199,19 @@ class Path:
 
     @property
     def selected(self) -> pd.Series:
-        """At each step, the terms in the model; or for a search by column, the columns."""
+        """What is in the model at each step.
+
+        Returns
+        -------
+        Series
+            For each step, a tuple of the terms' labels; or for a search by column, of the columns' names.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.selected[2]
+        ('Walks', 'Years')
+        """
         spec, method, trace = self._task.spec, self._task.method, self._findings.trace
         names, is_in = [term.label for term in spec.terms], trace.details.get("members")
         if is_in is None:
@@ -130,18 +223,59 @@ class Path:
 
     @property
     def loadings(self) -> pd.DataFrame:
-        """For `pcr` and `pls`: how each centred, scaled column leans on each component."""
+        """For `pcr` and `pls`: the regression of each centred, scaled column on the components.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column of the model, and a column for each component.
+
+        Examples
+        --------
+        >>> path = gl.pcr("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.loadings.index.tolist()
+        ['Hits', 'Walks', 'Years']
+        """
         loadings, spec = self._component_detail("loadings"), self._task.spec
         return pd.DataFrame(loadings.T, spec.names[spec.intercept :], self._index[1:], copy=True)
 
     @property
     def scores(self) -> pd.DataFrame:
-        """For `pcr` and `pls`: the components' values in the fitted rows."""
+        """For `pcr` and `pls`: the components' values in the fitted rows.
+
+        Returns
+        -------
+        DataFrame
+            A row for each fitted row, and a column for each component.
+
+        Examples
+        --------
+        >>> path = gl.pcr("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.scores.shape
+        (263, 3)
+        """
         return self.transform()
 
     @computation()
     def transform(self, new: Any = None) -> pd.DataFrame:
-        """For `pcr` and `pls`: the components' values in the rows of `new`."""
+        """For `pcr` and `pls`: the components' values in other rows.
+
+        Parameters
+        ----------
+        new : DataFrame, dict or other table, optional
+            Rows with the formula's predictors. By default, the fitted rows.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `new`, and a column for each component.
+
+        Examples
+        --------
+        >>> path = gl.pcr("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> path.transform({"Hits": [100], "Walks": [40], "Years": [5]}).shape
+        (1, 3)
+        """
         projection, spec, centres = self._component_detail("projection"), self._task.spec, self._findings.centres
 
         def scores(table: Table) -> Array:
@@ -162,7 +296,20 @@ class Path:
 
     @computation()
     def summary(self) -> Report:
-        """The table, thinned if it is long, and the step that each rule chooses. It renders in notebooks."""
+        """The table, thinned if it is long, and the step that each rule chooses.
+
+        Returns
+        -------
+        Report
+            It prints as text, and renders in notebooks.
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> print(path.summary())
+        Forward selection of terms
+        ...
+        """
         method, table, folds = self._task.method, self.table, self._findings.folds
         chosen = {rule: self.best_index(rule) for rule in self._rules()}
         spaced = table.index[:: -(-len(table) // _SUMMARY_ROWS)]
@@ -189,10 +336,22 @@ class Path:
 
     @computation()
     def plot(self, *, ax: Any = None) -> "Figure":
-        """The standardised coefficients along the path, and beside them the cross-validation curve, or else BIC.
+        """Draw the standardised coefficients along the path, and the cross-validated error or else BIC.
 
-        Args:
-            ax: Matplotlib axes to draw on, one for each panel.
+        Parameters
+        ----------
+        ax : sequence of matplotlib Axes, optional
+            Where to draw, one for each panel. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))
+        >>> len(path.plot().axes)
+        2
         """
         from gamlite.plots.paths import plot_path
 

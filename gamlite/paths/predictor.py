@@ -20,13 +20,13 @@ NO_ERRORS = (
 
 @dataclass(frozen=True, eq=False)
 class ShrunkenPredictor(TermPredictor):
-    """`shares` has each coefficient's degrees of freedom."""
+    """`column_df` has each coefficient's degrees of freedom."""
 
     kind = "predictor.shrunken"
     has_variances = False
     terms: Spec
     estimates: Array
-    shares: Array
+    column_df: Array
     column_means: Array
 
     @property
@@ -44,7 +44,9 @@ class ShrunkenPredictor(TermPredictor):
     @cached_property
     def edf(self) -> dict[str, float]:
         edf = {INTERCEPT: 1.0} if self.spec.intercept else {}
-        return edf | {term.label: float(self.shares[own].sum()) for term, own in self.spec.layout.coefficients.items()}
+        return edf | {
+            term.label: float(self.column_df[own].sum()) for term, own in self.spec.layout.coefficients.items()
+        }
 
     def eta(self, table: Table) -> Array:
         spec, offset = self.spec, self.spec.offset(table)
@@ -71,7 +73,7 @@ class ShrunkenPredictor(TermPredictor):
 
     def state(self) -> State:
         means = self.column_means[self.spec.file_order]
-        return {"spec": self.spec, "coefficients": self.estimates, "df": self.shares, "raw_means": means}
+        return {"spec": self.spec, "coefficients": self.estimates, "df": self.column_df, "raw_means": means}
 
     @classmethod
     def restore(cls, saved: Record) -> Self:

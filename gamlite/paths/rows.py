@@ -27,8 +27,11 @@ from gamlite.terms.spec import Spec
 
 # The most by which a Cholesky factor may magnify rounding errors. Beyond it, QR takes over.
 _MOST_GROWTH = 1e5
+# A residual sum of squares below this share of the response's is rounding error: about (500 eps)².
 _EXACT = 1e-26
+# Enough rows for a rough median, and an odd number so that it is one of the values.
 _SHIFT_ROWS = 101
+# The squares of values up to this can be summed over any number of rows without overflow.
 _SQUARABLE = 1e140
 
 
@@ -218,9 +221,9 @@ class _Reader:
 
 def _columns(spec: Spec, response: Response, family: Family, table: Table) -> tuple[Array, Array]:
     y, offset = response.observe(table).y, spec.offset(table)
-    return spec.matrix(table).T[
-        int(spec.intercept) :
-    ], y - offset if family.is_least_squares and offset is not None else y
+    if family.is_least_squares and offset is not None:
+        y = y - offset
+    return spec.matrix(table).T[int(spec.intercept) :], y
 
 
 def _shifts(spec: Spec, response: Response, family: Family, source: Source) -> Array:

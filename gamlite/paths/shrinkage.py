@@ -23,12 +23,17 @@ from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Tick
 from gamlite.runtime import warn
 
+# glmnet's nlambda.
 _GRID_SIZE = 100
 # The default grid goes on, by factors of 100, while its last steps cut the held-out error to this share or less.
-_LAST_STEPS, _STILL_FALLING, _LEAST_FALL = 10, 0.98, 1e-12
+_LAST_STEPS, _STILL_FALLING = 10, 0.98
+# Below this share of the first lam, the penalty is lost in the solvers' tolerances.
+_LEAST_LAM_RATIO = 1e-12
 # The strong rule is eased by this much, as a wrong guess costs more than a few more candidates.
-_MARGIN = 0.93
+_STRONG_RULE_MARGIN = 0.93
+# glmnet's mnlam: the early stop leaves at least this many steps.
 _LEAST_STEPS = 5
+# No lam makes ridge's coefficients zero, so its grid starts where that of this l1_ratio would, as in glmnet.
 _LEAST_L1_RATIO = 1e-3
 # Given lams are approached by steps no longer than this, as each solution starts the next.
 _WIDEST_STEP = 0.6
@@ -50,29 +55,30 @@ class Shrinkage(Method):
 
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
         factors = np.where(self.is_free, 0.0, 1.0 if self.standardize else 1 / sample.scales)
-        kind = _Likelihood if not sample.family.is_least_squares else _Squares if self.l1_ratio else _Ridge
+        least_squares = _Squares if self.l1_ratio else _Ridge
+        kind = least_squares if sample.family.is_least_squares else _Likelihood
         solver = kind(sample, factors, self.l1_ratio, tick)
         given = self.lams if whole is None else whole.index
         lams = self._grid(sample, solver) if given is None else given
-        route = lams if not self.l1_ratio else _bridged(lams, solver.pull / self.l1_ratio)
-        steps, shares, explained = [], [], []
-        for lam, is_wanted, step in zip(route, np.isin(route, lams), solver.follow(route), strict=True):
+        sequence = lams if not self.l1_ratio else _with_warm_starts(lams, solver.l1_max / self.l1_ratio)
+        steps, column_df, explained = [], [], []
+        for lam, is_wanted, step in zip(sequence, np.isin(sequence, lams), solver.follow(sequence), strict=True):
             if not is_wanted:
                 continue
             steps.append(step)
             if whole is None:
-                shares.append(solver.shares(lam, step))
-            if given is None and self.l1_ratio and solver.pull:
+                column_df.append(solver.column_df(lam, step))
+            if given is None and self.l1_ratio and solver.l1_max:
                 explained.append(1 - solver.deviance() / solver.null_deviance)
                 if _has_levelled_off(sample, explained):
                     break
         coefficients = np.array(steps)
         columns = {"nonzero": np.count_nonzero(coefficients[:, 1:], axis=1)} if self.l1_ratio else {}
-        return Trace(lams[: len(steps)], coefficients, np.array(shares), columns, converged=solver.converged)
+        return Trace(lams[: len(steps)], coefficients, np.array(column_df), columns, converged=solver.converged)
 
     def prolonged(self, index: Array, errors: Array) -> "Shrinkage | None":
         is_ours = self.lams is None or self.is_prolonged
-        if not is_ours or len(index) <= _LAST_STEPS or index[-1] < _LEAST_FALL * index[0]:
+        if not is_ours or len(index) <= _LAST_STEPS or index[-1] < _LEAST_LAM_RATIO * index[0]:
             return None
         if errors.argmin() < len(errors) - 1 or not errors[-1] < _STILL_FALLING * errors[-_LAST_STEPS]:
             return None
@@ -82,30 +88,33 @@ class Shrinkage(Method):
 
     def _grid(self, sample: Sample, solver: "_Solver") -> Array:
         """glmnet's grid. It divides a Gaussian ridge penalty by sd(y), so here the grid allows for y's units."""
-        if not solver.pull:
+        if not solver.l1_max:
             return np.zeros(1)
-        top = solver.pull / max(self.l1_ratio, _LEAST_L1_RATIO)
-        fall, size = 1e-2 if sample.n < len(sample.x) else 1e-4, _GRID_SIZE
+        top = solver.l1_max / max(self.l1_ratio, _LEAST_L1_RATIO)
+        # glmnet's lambda.min.ratio.
+        min_ratio = 1e-2 if sample.n < len(sample.x) else 1e-4
+        size = _GRID_SIZE
         if sample.family.is_least_squares and not self.l1_ratio:
             top /= np.sqrt(solver.null_deviance)
         elif sample.family.is_least_squares and self.l1_ratio < 1:
             # Go on until the ridge part is as light as it would be for a response of unit variance.
             excess = max(np.sqrt(solver.null_deviance) * min(1, 100 * (1 - self.l1_ratio)), 1)
-            size += int((_GRID_SIZE - 1) * np.log(excess) / -np.log(fall))
-        return top * fall ** (np.arange(size) / (_GRID_SIZE - 1))
+            size += int((_GRID_SIZE - 1) * np.log(excess) / -np.log(min_ratio))
+        return top * min_ratio ** (np.arange(size) / (_GRID_SIZE - 1))
 
 
-def _bridged(lams: Array, top: float) -> Array:
-    route = [top]
+def _with_warm_starts(lams: Array, top: float) -> Array:
+    """The lams, with others put into wide gaps, from `top` down to where the penalty hardly matters."""
+    sequence = [top]
     for lam in lams:
-        while max(lam, 1e-5 * top) < _WIDEST_STEP * route[-1]:
-            route.append(_WIDEST_STEP * route[-1])
-        route.append(lam)
-    return np.array(route[1:])
+        while max(lam, 1e-5 * top) < _WIDEST_STEP * sequence[-1]:
+            sequence.append(_WIDEST_STEP * sequence[-1])
+        sequence.append(lam)
+    return np.array(sequence[1:])
 
 
 def _has_levelled_off(sample: Sample, explained: list[float]) -> bool:
-    """glmnet's early stop, by the share of the deviance that each step explains."""
+    """glmnet's early stop, by the share of the deviance that each step explains: its fdev and devmax."""
     if len(explained) < _LEAST_STEPS:
         return False
     if sample.family.is_least_squares:
@@ -120,10 +129,10 @@ def _has_levelled_off(sample: Sample, explained: list[float]) -> bool:
 class _Solver(ABC):
     """`factors` turn the sample's coefficients into those that are penalised. Deviances are per unit of weight.
 
-    `pull` is the least l1 penalty that keeps every penalised coefficient at zero.
+    `l1_max` is the least l1 penalty that keeps every penalised coefficient at zero.
     """
 
-    pull: float
+    l1_max: float
     null_deviance: float
 
     def __init__(self, sample: Sample, factors: Array, l1_ratio: float, tick: Tick) -> None:
@@ -148,20 +157,20 @@ class _Solver(ABC):
         """The active columns, centred, and times the roots of the latest working weights."""
         return self.sample.x[active]
 
-    def shares(self, lam: float, step: Array) -> Array:
+    def column_df(self, lam: float, step: Array) -> Array:
         """The diagonal of (X'WX + L)⁻¹X'WX over the active columns (Zou, Hastie and Tibshirani 2007)."""
-        shares, active = (step[1:] != 0).astype(float), np.flatnonzero(step[1:])
+        column_df, active = (step[1:] != 0).astype(float), np.flatnonzero(step[1:])
         if lam and (ridge := lam * self.l2[active]).any():
             x, is_shrunk = compressed(self.weighted(active)), ridge > 0
             rest = Triangle(x, np.zeros(x.shape[1])).add(np.flatnonzero(~is_shrunk))
             z = rest.matrix[:-1][is_shrunk, rest.rank :] / np.sqrt(ridge[is_shrunk, None])
             root = compressed(np.hstack([z.T, np.eye(z.shape[1])])).T
-            shares[active[is_shrunk]] = row_squares(z @ triangular_inverse(root))
-        return shares
+            column_df[active[is_shrunk]] = row_squares(z @ triangular_inverse(root))
+        return column_df
 
-    def _find_pull(self, gradient: Array, noise: float) -> None:
-        is_pulled = (self.factors > 0) & (np.abs(gradient) > noise)
-        self.pull = float(np.max(np.abs(gradient[is_pulled]) / self.factors[is_pulled], initial=0))
+    def _find_l1_max(self, gradient: Array, noise: float) -> None:
+        may_enter = (self.factors > 0) & (np.abs(gradient) > noise)
+        self.l1_max = float(np.max(np.abs(gradient[may_enter]) / self.factors[may_enter], initial=0))
 
 
 class _Squares(_Solver):
@@ -170,7 +179,7 @@ class _Squares(_Solver):
         self._set, self._nothing = ActiveSet(x), np.zeros(len(x))
         self._set.solve(y, self._nothing, self._nothing, self._nothing, np.flatnonzero(self.factors == 0))
         self._gradient, self.null_deviance = x @ self._set.residual, float(y @ y)
-        self._find_pull(self._gradient, ALIASED * np.sqrt(self.null_deviance))
+        self._find_l1_max(self._gradient, ALIASED * np.sqrt(self.null_deviance))
 
     def follow(self, lams: Array) -> Iterator[Array]:
         solver, x, before = self._set, self.sample.x, np.inf
@@ -178,7 +187,7 @@ class _Squares(_Solver):
         for done, lam in enumerate(lams):
             l1, l2, is_candidate = lam * self.l1, lam * self.l2, np.ones(len(x), bool)
             if screen:
-                is_candidate = screen.gradient >= max(2 * lam - before, lam / 2) * _MARGIN * self.l1
+                is_candidate = screen.gradient >= max(2 * lam - before, lam / 2) * _STRONG_RULE_MARGIN * self.l1
                 is_candidate |= solver.coefficients != 0
             while True:
                 self.tick(done / len(lams))
@@ -201,7 +210,7 @@ class _Ridge(_Solver):
         self._free = Triangle(self.sample.x, y).add(np.flatnonzero(~self._is_shrunk))
         rest = self._free.matrix[:, self._free.rank :]
         self.null_deviance = float(y @ y)
-        self._find_pull(rest[:-1] @ rest[-1], ALIASED * np.sqrt(self.null_deviance))
+        self._find_l1_max(rest[:-1] @ rest[-1], ALIASED * np.sqrt(self.null_deviance))
         self._vectors, self._values, left = principal_axes(
             rest[:-1][self._is_shrunk], 1 / self.factors[self._is_shrunk]
         )
@@ -209,16 +218,16 @@ class _Ridge(_Solver):
 
     def follow(self, lams: Array) -> Iterator[Array]:
         free, steps = self._free, np.zeros((len(lams), len(self.factors)))
-        turned = self._along * self._values / (self._values**2 + lams[:, None])
-        steps[:, self._is_shrunk] = turned @ self._vectors.T / self.factors[self._is_shrunk]
+        rotated = self._along * self._values / (self._values**2 + lams[:, None])
+        steps[:, self._is_shrunk] = rotated @ self._vectors.T / self.factors[self._is_shrunk]
         steps[:, free.pivots] = free.solve((free.matrix[-1, : free.rank] - steps @ free.matrix[:-1, : free.rank]).T).T
         return (np.append(0.0, step) for step in steps)
 
-    def shares(self, lam: float, step: Array) -> Array:
-        shares = np.zeros(len(self.factors))
-        shares[self._free.pivots] = 1
-        shares[self._is_shrunk] = row_squares(self._vectors * (self._values / np.sqrt(self._values**2 + lam)))
-        return shares
+    def column_df(self, lam: float, step: Array) -> Array:
+        column_df = np.zeros(len(self.factors))
+        column_df[self._free.pivots] = 1
+        column_df[self._is_shrunk] = row_squares(self._vectors * (self._values / np.sqrt(self._values**2 + lam)))
+        return column_df
 
 
 def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
@@ -235,7 +244,7 @@ def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
 
 
 class _Likelihood(_Solver):
-    """A ridge penalty is the same on any axes. So a wide matrix is turned to its principal ones, which are fewer."""
+    """A ridge penalty is the same on any axes. So a wide matrix is rotated to its principal ones, which are fewer."""
 
     def start(self) -> None:
         sample, factors, is_free = self.sample, self.factors, self.factors == 0
@@ -252,7 +261,7 @@ class _Likelihood(_Solver):
         if is_free.any():
             self._check_separation(step := self._fit_only(is_free), "the unpenalised terms")
         (residuals,) = self._likelihood.evaluate(self._likelihood.x, step[None])[2]
-        self._find_pull(self.sample.x @ residuals, 100 * self._likelihood.noise)
+        self._find_l1_max(self.sample.x @ residuals, 100 * self._likelihood.noise)
 
     def _fit_only(self, is_free: Array) -> Array:
         barrier = np.append(0.0, np.where(is_free, 0, 1e300))
@@ -265,12 +274,12 @@ class _Likelihood(_Solver):
             if not lam:
                 self._check_separation(step, "the terms, at lam=0,")
             self.converged &= self._newton.converged
-            yield step if self._axes is None else self._turned_back(step, self._axes)
+            yield step if self._axes is None else self._rotated_back(step, self._axes)
 
-    def _turned_back(self, step: Array, axes: Array) -> Array:
+    def _rotated_back(self, step: Array, axes: Array) -> Array:
         is_shrunk, whole = np.append(False, self.factors > 0), np.empty(1 + len(self.factors))
-        whole[~is_shrunk], turned = np.split(step, [np.count_nonzero(~is_shrunk)])
-        whole[is_shrunk] = axes @ turned / self.factors[is_shrunk[1:]]
+        whole[~is_shrunk], rotated = np.split(step, [np.count_nonzero(~is_shrunk)])
+        whole[is_shrunk] = axes @ rotated / self.factors[is_shrunk[1:]]
         return whole
 
     def deviance(self) -> float:

@@ -29,6 +29,7 @@ class Subsets(Method):
 
     index_name = "size"
     direction: str
+    unit: str
     most: int
     edges: Array
     margins: Array
@@ -81,24 +82,25 @@ class Subsets(Method):
         if self.direction == "all":
             search.exhaust()
         subsets = search.path()
-        members, shares = np.zeros((len(subsets), self.count), bool), np.zeros((len(subsets), len(sample.x)))
+        members, column_df = np.zeros((len(subsets), self.count), bool), np.zeros((len(subsets), len(sample.x)))
         for size, subset in enumerate(subsets):
-            members[size, list(subset.units)], shares[size, subset.pivots] = True, 1
+            members[size, list(subset.units)], column_df[size, subset.pivots] = True, 1
         coefficients = np.array([subset.coefficients for subset in subsets])
         details = {"members": members}
-        return Trace(np.arange(len(subsets)), coefficients, shares, {}, details, search.fitter.converged)
+        return Trace(np.arange(len(subsets)), coefficients, column_df, {}, details, search.fitter.converged)
 
 
 class _Search:
     """`best` has the best subset met at each size."""
 
     def __init__(self, method: Subsets, sample: Sample, tick: Tick, most: int) -> None:
-        self.method, self.sample, self.tick, self.most, self.share = method, sample, tick, most, 0.0
+        self.method, self.sample, self.tick, self.most = method, sample, tick, most
+        self.progress = 0.0
         self.fitter: Fitter
         if sample.family.is_least_squares:
             self.fitter = SquaresFitter(sample.x, sample.y, method.edges)
         else:
-            self.fitter = LikelihoodFitter(sample, method.edges, lambda: tick(self.share))
+            self.fitter = LikelihoodFitter(sample, method.edges, lambda: tick(self.progress))
         self.best = {0: self.fitter.fit(())}
         # A fit keeps at least one residual degree of freedom.
         self.most_rank = sample.n - 1 - sample.intercept
@@ -140,8 +142,9 @@ class _Search:
 
     def _step(self, subset: Subset, adding: bool) -> Subset:
         size = len(subset.units)
-        self.share = 1 - size / self.method.count if self.method.direction == "backward" else size / max(self.most, 1)
-        self.tick(0 if self.method.direction == "all" else self.share)
+        is_backward = self.method.direction == "backward"
+        self.progress = 1 - size / self.method.count if is_backward else size / max(self.most, 1)
+        self.tick(0 if self.method.direction == "all" else self.progress)
         is_member = np.zeros(self.method.count, bool)
         is_member[list(subset.units)] = True
         units, needed = self.method.margins.T

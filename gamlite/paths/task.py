@@ -88,7 +88,7 @@ class Task:
 
     def _criteria(self, sample: Sample, trace: Trace, deviance: Array) -> dict[str, Array]:
         """As the Fit of each step would give them; and Mallows's Cp as in leaps."""
-        n, df = self.response.n, self.spec.intercept + trace.shares.sum(axis=1)
+        n, df = self.response.n, self.spec.intercept + trace.column_df.sum(axis=1)
         df = np.where(np.abs(df - df.round()) < 1e-9, df.round(), df)
         columns = {"df": df, "deviance": deviance}
         if not self.method.has_true_df or (self.family.estimates_dispersion and not self.family.is_least_squares):

@@ -68,10 +68,10 @@ class Triangle:
         aliased = np.setdiff1d(self.chosen, self.pivots, assume_unique=True)
         if not len(aliased):
             return costs
-        leaning = dual[:-1] @ self.matrix[aliased, : self.rank].T
-        leaning[np.abs(leaning) < ALIASED] = 0
+        dependence = dual[:-1] @ self.matrix[aliased, : self.rank].T
+        dependence[np.abs(dependence) < ALIASED] = 0
         for i, (start, stop) in enumerate(zip(edges[units], edges[units + 1], strict=True)):
-            if (held := leaning[start:stop, (aliased < start) | (aliased >= stop)]).any():
+            if (held := dependence[start:stop, (aliased < start) | (aliased >= stop)]).any():
                 lost = null_space(held.T, rcond=1e-9).T @ dual[start:stop]
                 costs[i] = gain(np.ascontiguousarray(lost), 0, len(lost), dual[-1], 0, self.rank, ALIASED)
         return costs

@@ -19,6 +19,7 @@ _MARKS = {
     "cv_1se": ("simplest within one s.e.", ":"),
     "bic": ("least BIC", "--"),
 }
+# More lines than this only fill the panel with grey, and slow the drawing.
 _MOST_LINES = 500
 
 
