@@ -86,11 +86,16 @@ class Model:
     def df_resid(self) -> float:
         return self.n - self.predictor.used_df
 
+    @property
+    def test_df(self) -> float:
+        """Of t and F tests: infinite where the dispersion is known, unless the covariance has its own."""
+        return self.predictor.covariance_df or (self.df_resid if self.family.estimates_dispersion else np.inf)
+
     @cached_property
     def coefficient_df(self) -> Array:
         """Of each coefficient's t distribution. Beside random effects, a parametric one has Satterthwaite's."""
         solution, is_estimated = self.solution, self.family.estimates_dispersion
-        df = np.full(len(self.predictor.coefficients), self.df_resid if is_estimated else np.inf)
+        df = np.full(len(self.predictor.coefficients), self.test_df, float)
         if is_estimated and type(self.predictor) is SolvedPredictor and solution and len(random_penalties(solution)):
             count = min(columns.start for _, _, columns in solution.spec.smooths())
             df[:count] = coefficient_df(solution, count)

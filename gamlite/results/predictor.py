@@ -79,6 +79,11 @@ class Predictor(Saved, ABC):
         return sum(self.edf.values())
 
     @property
+    def covariance_df(self) -> float | None:
+        """The degrees of freedom of a covariance that rests on fewer units than the rows, such as clusters."""
+        return None
+
+    @property
     def chunk_rows(self) -> int:
         return CHUNK_ROWS
 
