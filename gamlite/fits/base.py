@@ -31,6 +31,12 @@ class Fit(Saved):
 
     Per-row results are indexed like the rows used. Predictions are indexed like `new`, with NaN where an
     input is missing. The names are statsmodels', and the values are R's.
+
+    Examples
+    --------
+    >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+    >>> isinstance(fit, gl.Fit), fit.nobs
+    (True, 3000)
     """
 
     _model: Model
@@ -52,98 +58,323 @@ class Fit(Saved):
 
     @property
     def formula(self) -> str:
-        """The formula, as text."""
+        """The formula, as text.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.formula
+        'wage ~ age + jobclass'
+        """
         return self._model.recipe.formula.text
 
     @property
     def family(self) -> Family:
-        """Has `name` and `link`, and `theta` or `power` where they apply."""
+        """Has `name` and `link`, and `theta` or `power` where they apply.
+
+        Returns
+        -------
+        Family
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.family.name, fit.family.link
+        ('binomial', 'logit')
+        """
         return self._model.family
 
     @property
     def nobs(self) -> int:
-        """The rows used: complete, and of positive weight."""
+        """The rows used: complete, and of positive weight.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.nobs
+        3000
+        """
         return self._model.n
 
     @property
     def df_resid(self) -> float:
-        """The residual degrees of freedom: the rows, less what the fit used."""
+        """The residual degrees of freedom: the rows, less what the fit used.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> round(fit.df_resid)
+        2997
+        """
         return self._model.df_resid
 
     @property
     def deviance(self) -> float:
-        """For a Gaussian fit, the weighted residual sum of squares."""
+        """For a Gaussian fit, the weighted residual sum of squares.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> round(fit.deviance)
+        2053
+        """
         return self._model.deviance
 
     @property
     def converged(self) -> bool:
-        """Whether the iterations met their tolerance."""
+        """Whether the iterations met their tolerance.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> print(fit.converged)
+        True
+        """
         return self._model.converged
 
     @property
     @computation()
     def null_deviance(self) -> float:
-        """The deviance of the intercept and offsets alone."""
+        """The deviance of the intercept and offsets alone.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> round(fit.null_deviance)
+        2133
+        """
         return self._model.null_deviance
 
     @property
     @computation()
     def dispersion(self) -> float:
-        """The residual variance of a Gaussian fit; 1 for binomial, Poisson and negative binomial ones."""
+        """The residual variance of a Gaussian fit; 1 for binomial, Poisson and negative binomial ones.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> round(fit.dispersion)
+        1613
+        """
         return self._model.dispersion
 
     @property
     @computation()
     def llf(self) -> float:
-        """The log-likelihood; NaN for quasi families."""
+        """The log-likelihood; NaN for quasi families.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> round(fit.llf)
+        -1027
+        """
         return self._model.log_likelihood
 
     @property
     @computation()
     def rsquared(self) -> float:
-        """The share of the null deviance that the fit explains."""
+        """The share of the null deviance that the fit explains.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> print(round(fit.rsquared, 4))
+        0.0744
+        """
         return self._model.rsquared
 
     @property
     @computation()
     def rsquared_adj(self) -> float:
-        """As `lm`'s; with smooths or another family as mgcv's, from the response residuals."""
+        """As `lm`'s; with smooths or another family as mgcv's, from the response residuals.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> print(round(fit.rsquared_adj, 4))
+        0.0737
+        """
         return self._model.rsquared_adj
 
     @property
     def edf(self) -> pd.Series:
-        """The effective degrees of freedom of each term, with the intercept."""
+        """The effective degrees of freedom of each term, with the intercept.
+
+        Returns
+        -------
+        Series
+            By the term's label.
+
+        Examples
+        --------
+        >>> fit = gl.gam("wage ~ s(age, k=6) + year", gl.load_dataset("Wage"))
+        >>> fit.edf.round(1).to_dict()
+        {'Intercept': 1.0, 's(age, k=6)': 4.5, 'year': 1.0}
+        """
         return pd.Series(self._model.predictor.edf, dtype=float)
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The mean of each fitted row."""
+        """The mean of each fitted row.
+
+        Returns
+        -------
+        Series
+            Indexed like the rows used.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.fittedvalues.head(3).round(1).tolist()
+        [88.2, 108.0, 105.6]
+        """
         return self.predict()
 
     @property
     def resid(self) -> pd.Series:
-        """The response less its fitted mean."""
+        """The response less its fitted mean.
+
+        Returns
+        -------
+        Series
+            Indexed like the rows used.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.resid.head(3).round(1).tolist()
+        [-13.2, -37.5, 25.3]
+        """
         return self.residuals("response")
 
     @computation()
     def residuals(self, kind: str = "deviance") -> pd.Series:
-        """Residuals of the kind "deviance", "pearson", "response" or "working"."""
+        """Each fitted row's residual.
+
+        Parameters
+        ----------
+        kind : {"deviance", "pearson", "response", "working"}, default "deviance"
+            As in R. The first two allow for the weights and the family's variance, and the last is on the link
+            scale.
+
+        Returns
+        -------
+        Series
+            Indexed like the rows used.
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.residuals("pearson").head(3).round(2).tolist()
+        [-0.21, -0.35, -0.28]
+        """
         return predictions.residuals(self._model, kind)
 
     @computation()
     def predict(self, new: Any = None, *, scale: str = "response") -> pd.Series:
-        """The mean for each row of `new`; or with `scale="link"` the linear predictor."""
+        """The mean for each row.
+
+        Parameters
+        ----------
+        new : table, optional
+            The rows to use, with the formula's predictors; by default the fitted ones.
+        scale : {"response", "link"}, default "response"
+            The mean, or the linear predictor.
+
+        Returns
+        -------
+        Series
+            Indexed like `new`, with NaN where an input is missing. For a Dask frame it is a lazy Dask Series.
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.predict({"age": [30, 50], "jobclass": ["1. Industrial"] * 2}).round(3).tolist()
+        [0.054, 0.083]
+        """
         return predictions.predict(self._model, new, scale)
 
     @computation()
     def summary(self) -> Summary:
-        """Prints like R's, renders in notebooks, and holds the tables `coefficients` and `smooths`."""
+        """Prints like R's, renders in notebooks, and holds the tables `coefficients` and `smooths`.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.summary().coefficients["estimate"].round(1).tolist()
+        [76.6, 0.6, 15.9]
+        """
         return summarise(self._model)
 
     def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> "Fit":
-        """Fit again, where a dot stands for that side of this formula: `fit.update(". ~ . + z", data)`.
+        """Fit again, with a changed formula or other rows.
 
-        Without `data` the fit's own rows are used, and these hold only the columns that it used.
+        Parameters
+        ----------
+        formula : str
+            A dot stands for that side of this fit's formula.
+        data : table, optional
+            By default the fit's own rows, which hold only the columns that it used.
+        weights : str, array or Series, optional
+            Weights for new `data`; by default the column that this fit used.
+        env : dict, optional
+            Further constants and functions; by default, the caller's.
+
+        Returns
+        -------
+        Fit
+            By the same function, with the same arguments.
+
+        Examples
+        --------
+        >>> wage = gl.load_dataset("Wage")
+        >>> gl.lm("wage ~ age", wage).update(". ~ . + year", wage).formula
+        'wage ~ age + year'
         """
         recipe = self._model.recipe
         if data is None and weights is not None:
@@ -169,10 +400,20 @@ class Fit(Saved):
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
         """Write the fit as JSON and arrays, for `gl.load`. A failed save leaves an earlier file as it was.
 
-        Args:
-            path: The file, by convention ending in ".gamlite".
-            rows: Whether to include the fitted rows, which residuals, diagnostics and refits need.
-                A `loess` of several predictors cannot be saved without them.
+        Parameters
+        ----------
+        path : str or path
+            The file, by convention ending in ".gamlite".
+        rows : bool, default False
+            Whether to include the fitted rows, which residuals, diagnostics and refits need. A `loess` of
+            several predictors cannot be saved without them.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.save("wage.gamlite")
+        >>> gl.load("wage.gamlite").formula
+        'wage ~ age + jobclass'
         """
         check_choice("rows", rows, (False, True))
         # Any warning here is one that the fit gave already.
@@ -182,7 +423,18 @@ class Fit(Saved):
 
     @computation()
     def check(self) -> "Figure":
-        """A QQ plot, the residuals and the response against the fit, and whether each basis is large enough."""
+        """A QQ plot, the residuals and the response against the fit, and whether each basis is large enough.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.check().axes[0].get_xlabel()
+        'normal quantile'
+        """
         from gamlite.plots.check import plot_checks
 
         return plot_checks(self._model)

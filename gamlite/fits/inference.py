@@ -24,13 +24,35 @@ class WithCriteria(Fit):
     @property
     @computation()
     def aic(self) -> float:
-        """Akaike's criterion. As in mgcv, it allows for smoothness that was estimated."""
+        """Akaike's criterion. As in mgcv, it allows for smoothness that was estimated.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> round(fit.aic)
+        2059
+        """
         return self._model.information(2)
 
     @property
     @computation()
     def bic(self) -> float:
-        """As `aic`, with each degree of freedom costing log n."""
+        """As `aic`, with each degree of freedom costing log n.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> round(fit.bic)
+        2077
+        """
         return self._model.information(np.log(self.nobs))
 
 
@@ -43,12 +65,41 @@ class WithCoefficients(Fit):
 
     @property
     def params(self) -> pd.Series:
-        """The coefficients. An aliased one is NaN, and under separation some are infinite."""
+        """The coefficients. An aliased one is NaN, and under separation some are infinite.
+
+        Returns
+        -------
+        Series
+            By the coefficient's name.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.params.round(2).to_dict()
+        {'Intercept': 76.63, 'age': 0.64, 'jobclass[T.2. Information]': 15.92}
+        """
         return self._by_coefficient(self._model.predictor.coefficients + self._model.predictor.limits)
 
     @computation()
     def model_matrix(self, new: Any = None) -> pd.DataFrame:
-        """The dense model matrix, of the fitted rows or of `new`."""
+        """The dense model matrix, of the fitted rows or of `new`.
+
+        Parameters
+        ----------
+        new : table, optional
+            The rows to use, with the formula's predictors; by default the fitted ones.
+
+        Returns
+        -------
+        DataFrame
+            A column for each coefficient.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.model_matrix({"age": [30, 50], "jobclass": ["1. Industrial"] * 2}).to_numpy().tolist()
+        [[1.0, 30.0, 0.0], [1.0, 50.0, 0.0]]
+        """
         return predictions.model_matrix(self._model, new)
 
 
@@ -66,34 +117,94 @@ class WithIntervals(Fit):
         scale: str = "response",
         weights: Any = None,
     ) -> pd.DataFrame:
-        """Columns `fit, se, lower, upper`, where `se` is that of the fitted mean.
+        """Predictions with their intervals.
 
-        Args:
-            new: The rows to predict; by default the fitted ones.
-            kind: "confidence" bounds the mean: on the link scale, then mapped back. "prediction" bounds a
-                new response, by quantiles of the family's distribution.
-            level: The coverage.
-            scale: "response" or "link".
-            weights: The new rows' weights or trials, for a prediction interval: one for each, or one for all.
+        Parameters
+        ----------
+        new : table, optional
+            The rows to use, with the formula's predictors; by default the fitted ones.
+        kind : {"confidence", "prediction"}, default "confidence"
+            The first bounds the mean: on the link scale, then mapped back. The second bounds a new response, by
+            quantiles of the family's distribution.
+        level : float, default 0.95
+            The coverage.
+        scale : {"response", "link"}, default "response"
+            The mean, or the linear predictor.
+        weights : float, str or array, optional
+            The new rows' weights or trials, for a prediction interval: one for each, or one for all.
+
+        Returns
+        -------
+        DataFrame
+            `fit, se, lower, upper`, where `se` is that of the fitted mean.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> new = {"age": [30, 50], "jobclass": ["1. Industrial"] * 2}
+        >>> fit.predict_interval(new).iloc[0].round(1).to_dict()
+        {'fit': 96.0, 'se': 1.3, 'lower': 93.5, 'upper': 98.4}
         """
         return predictions.predict_interval(self._model, new, kind, level, scale, weights)
 
     @property
     @computation()
     def hatvalues(self) -> pd.Series:
-        """Each row's leverage: the diagonal of the hat or smoother matrix."""
+        """Each row's leverage: the diagonal of the hat or smoother matrix.
+
+        Returns
+        -------
+        Series
+            Indexed like the rows used.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> round(fit.hatvalues.sum())
+        3
+        """
         model = self._model
         return predictions.on_rows(model, None, lambda table: predictions.leverages_of(model, table))
 
     @property
     @computation()
     def loocv(self) -> float:
-        """The leave-one-out mean squared error, or mean deviance, from the leverages."""
+        """The leave-one-out mean squared error, or mean deviance, from the leverages.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> round(fit.loocv)
+        1614
+        """
         return self._model.loocv
 
     @computation()
     def anova(self, *others: "Fit", kind: str = "sequential") -> pd.DataFrame:
-        """Add the terms in order; drop each in turn (`kind="drop"`); or compare with other, nested fits."""
+        """Test the terms of this fit, or compare it with others.
+
+        Parameters
+        ----------
+        *others : Fit
+            Nested fits to compare this one with, as in `gl.anova`.
+        kind : {"sequential", "drop"}, default "sequential"
+            Add the terms in order, or drop each in turn.
+
+        Returns
+        -------
+        DataFrame
+            `df_resid, deviance, df, delta_deviance, statistic, pvalue`.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.anova(kind="drop")["statistic"].dropna().round(1).to_dict()
+        {'age': 102.1, 'jobclass': 116.8}
+        """
         if others and kind != "sequential":
             raise ValueError("kind is for the terms of one fit, and has no effect between fits.")
         return anova(self, *others) if others else by_term(_for_anova(self), kind)
@@ -109,31 +220,101 @@ class WithErrors(WithCoefficients, WithIntervals):
     @property
     @computation()
     def bse(self) -> pd.Series:
-        """The coefficients' standard errors."""
+        """The coefficients' standard errors.
+
+        Returns
+        -------
+        Series
+            By the coefficient's name.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.bse.round(2).tolist()
+        [2.83, 0.06, 1.47]
+        """
         return self._by_coefficient(self._errors())
 
     @property
     @computation()
     def tvalues(self) -> pd.Series:
-        """Each coefficient over its standard error."""
+        """Each coefficient over its standard error.
+
+        Returns
+        -------
+        Series
+            By the coefficient's name.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.tvalues.round(1).tolist()
+        [27.1, 10.1, 10.8]
+        """
         return self._by_coefficient(self._model.predictor.coefficients / self._errors())
 
     @property
     @computation()
     def pvalues(self) -> pd.Series:
-        """Two-sided: from t where the dispersion is estimated, and else from the normal."""
+        """Two-sided: from t where the dispersion is estimated, and else from the normal.
+
+        Returns
+        -------
+        Series
+            By the coefficient's name.
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> (fit.pvalues < 0.001).tolist()
+        [True, True, True]
+        """
         return self._by_coefficient(predictions.two_sided(self._model, self.tvalues.to_numpy()))
 
     @computation()
     def cov_params(self, kind: str | None = None) -> pd.DataFrame:
-        """The coefficients' covariance: for smooths the Bayesian one, as in mgcv. `kind` is as in `robust`."""
+        """The coefficients' covariance: for smooths the Bayesian one, as in mgcv.
+
+        Parameters
+        ----------
+        kind : {"HC0", "HC1", "HC2", "HC3"}, optional
+            A sandwich, as in `robust`, in place of the fit's own covariance.
+
+        Returns
+        -------
+        DataFrame
+            A row and a column for each coefficient.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> print(round(fit.cov_params().loc["age", "age"], 5))
+        0.00407
+        """
         model = self._model
         covariance = model.dispersion * model.predictor.covariance() if kind is None else robust_covariance(model, kind)
         return pd.DataFrame(covariance, *[model.coefficient_index] * 2)
 
     @computation()
     def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Wald intervals for the coefficients: `lower` and `upper`."""
+        """Wald intervals for the coefficients.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`, by coefficient.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.conf_int().loc["age"].round(2).to_dict()
+        {'lower': 0.52, 'upper': 0.77}
+        """
         check_level(level)
         reach = -special.stdtrit(self._model.coefficient_df, (1 - level) / 2) * self.bse
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
@@ -141,10 +322,25 @@ class WithErrors(WithCoefficients, WithIntervals):
 
 @computation()
 def anova(*fits: Fit) -> pd.DataFrame:
-    """Compare nested fits to the same rows, each with the one before; or, given one fit, add its terms in order.
+    """Compare nested fits, each with the one before; or, given one fit, add its terms in order.
 
-    The columns are `df_resid, deviance, df, delta_deviance, statistic, pvalue`. The test is F where the
-    dispersion is estimated, and else chi-squared.
+    Parameters
+    ----------
+    *fits : Fit
+        Fits of one response to the same rows.
+
+    Returns
+    -------
+    DataFrame
+        `df_resid, deviance, df, delta_deviance, statistic, pvalue`. The test is F where the dispersion is
+        estimated, and else chi-squared.
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> line, curve = gl.lm("wage ~ age", wage), gl.lm("wage ~ poly(age, 2)", wage)
+    >>> print(gl.anova(line, curve)["statistic"].round(1).iloc[1])
+    143.0
     """
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise TypeError("anova takes fits, as in gl.anova(small, large). For a list, write gl.anova(*fits).")

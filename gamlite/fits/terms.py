@@ -20,7 +20,24 @@ class WithTerms(Fit):
 
     @computation()
     def predict_terms(self, new: Any = None) -> pd.DataFrame:
-        """Each term's centred share of the linear predictor."""
+        """Each term's centred share of the linear predictor.
+
+        Parameters
+        ----------
+        new : table, optional
+            The rows to use, with the formula's predictors; by default the fitted ones.
+
+        Returns
+        -------
+        DataFrame
+            A column for each term.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.predict_terms({"age": [30, 50], "jobclass": ["1. Industrial"] * 2})["age"].round(1).tolist()
+        [-8.0, 4.9]
+        """
         return predictions.predict_terms(self._model, new)
 
     @computation()
@@ -34,19 +51,37 @@ class WithTerms(Fit):
         level: float = 0.95,
         scale: str = "link",
     ) -> pd.DataFrame:
-        """A variable's effect, or one term's curve: `fit, se, lower, upper`, indexed by its variable.
+        """A variable's effect, or one term's curve, with its band.
 
         The variable is set in every fitted row, and the linear predictor is averaged over them.
         `se` is mgcv's. For a nearly straight or constrained smooth, the bounds also allow for curvature that
         was smoothed away.
 
-        Args:
-            term: A variable's name, or a term's label. On the link scale a label gives that term's own share.
-            at: The variable's values, or a table for several variables; by default a grid over the data.
-            derivative: 1 or 2 for the curve's slope or curvature, in the variable named, or else the term's first.
-            simultaneous: Whether the band covers the whole curve at once, and not each point by itself.
-            level: The coverage.
-            scale: "link" is centred. "response" maps it back, without offsets or random effects.
+        Parameters
+        ----------
+        term : str
+            A variable's name, or a term's label. On the link scale a label gives that term's own share.
+        at : array or table, optional
+            The variable's values, or a table for several variables; by default a grid over the data.
+        derivative : {0, 1, 2}, default 0
+            1 or 2 for the curve's slope or curvature, in the variable named, or else the term's first.
+        simultaneous : bool, default False
+            Whether the band covers the whole curve at once, and not each point by itself.
+        level : float, default 0.95
+            The coverage.
+        scale : {"link", "response"}, default "link"
+            "link" is centred. "response" maps it back, without offsets or random effects.
+
+        Returns
+        -------
+        DataFrame
+            `fit, se, lower, upper`, indexed by the variables.
+
+        Examples
+        --------
+        >>> fit = gl.gam("wage ~ s(age, k=6) + year", gl.load_dataset("Wage"))
+        >>> fit.partial("age", [25, 45])["fit"].round().tolist()
+        [-25.0, 8.0]
         """
         return curves.partial(self._model, term, at, derivative, simultaneous, level, scale)
 
@@ -64,7 +99,30 @@ class WithTerms(Fit):
         """The curve of level `first` less that of `second`, for a term such as `s(x, by=g)`, on the link scale.
 
         All that differs between the levels is included, averaged over the fitted rows.
-        The other arguments are those of `partial`.
+
+        Parameters
+        ----------
+        term : str
+            The term's label, or its numeric variable.
+        first, second : level
+            The two levels of its factor.
+        at : array or table, optional
+            The variable's values, or a table for several variables; by default a grid over the data.
+        simultaneous : bool, default False
+            Whether the band covers the whole curve at once, and not each point by itself.
+        level : float, default 0.95
+            The coverage.
+
+        Returns
+        -------
+        DataFrame
+            `fit, se, lower, upper`, indexed by the variables.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age * jobclass", gl.load_dataset("Wage"))
+        >>> fit.difference("age", "2. Information", "1. Industrial", [25, 45])["fit"].round(1).tolist()
+        [18.7, 15.5]
         """
         return curves.difference(self._model, term, first, second, at, simultaneous, level)
 
@@ -81,13 +139,30 @@ class WithTerms(Fit):
     ) -> "Figure":
         """A panel for each variable or combination of them, as `partial` gives it.
 
-        Args:
-            terms: The labels or variables to show; by default all terms.
-            scale: "link" shows centred effects; "response" the mean.
-            residuals: Whether to add partial residuals.
-            level: The bands' coverage.
-            simultaneous: Whether each band covers its whole curve at once.
-            ax: Matplotlib axes to draw on, one for each panel.
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            The labels or variables to show; by default all terms.
+        scale : {"link", "response"}, default "link"
+            "link" shows centred effects; "response" the mean.
+        residuals : bool, default False
+            Whether to add partial residuals.
+        level : float, default 0.95
+            The coverage.
+        simultaneous : bool, default False
+            Whether the band covers the whole curve at once, and not each point by itself.
+        ax : Axes or list of Axes, optional
+            Matplotlib axes to draw on, one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> [ax.get_xlabel() for ax in fit.plot().axes]
+        ['age', 'jobclass']
         """
         from gamlite.plots.terms import Style, plot_terms
 

@@ -19,10 +19,21 @@ from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
 class Summary(Report):
     """Prints like R's summary, and renders in notebooks.
 
-    Attributes:
-        coefficients: `estimate, se, statistic, pvalue`, without the rows of a smooth's basis.
-        smooths: `edf, ref_df, statistic, pvalue`, and for a fixed df or span `pvalue_nonlinear`.
-        notes: The fit's warnings, and anything else that its reader should know.
+    Attributes
+    ----------
+    coefficients : DataFrame
+        `estimate, se, statistic, pvalue`, without the rows of a smooth's basis.
+    smooths : DataFrame
+        `edf, ref_df, statistic, pvalue`, and for a fixed df or span `pvalue_nonlinear`.
+    notes : tuple of str
+        The fit's warnings, and anything else that its reader should know.
+
+    Examples
+    --------
+    >>> fit = gl.gam("wage ~ s(age, k=6) + year", gl.load_dataset("Wage"))
+    >>> summary = fit.summary()
+    >>> summary.coefficients.index.tolist(), summary.smooths.index.tolist()
+    (['Intercept', 'year'], ['s(age, k=6)'])
     """
 
     def __init__(
