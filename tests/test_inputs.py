@@ -300,7 +300,7 @@ def test_time_zones(d, zone):
         (lambda x: x.map(lambda v: f"{v % 28 + 1:.0f}/02/2024").mask(x < 3, "soon"), "to_datetime.*'soon'"),
         (lambda x: x.mask(x.index == 4, np.inf), "inf at position 4"),
         (lambda x: x + 1j, "complex"),
-        (lambda x: x.map(lambda v: [v]), "lists"),
+        (lambda x: x.map(lambda v: {v}), "containers"),
         (lambda x: pd.Timestamp("2024") + pd.to_timedelta(x, unit="ns"), "too close.*durations"),
     ],
 )

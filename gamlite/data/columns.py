@@ -10,6 +10,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from gamlite.arrays import Array
+from gamlite.data.cells import check_not_printed_lists, is_list, read_lists
+from gamlite.data.lists import Lists
 from gamlite.data.table import BOOLEAN, NUMBER, TEXT, Categorical, Column, ColumnType
 from gamlite.errors import DataError
 
@@ -26,7 +28,7 @@ _DAY = np.timedelta64(1, "D")
 class Reading(NamedTuple):
     """A copy of a column. `missing` marks the rows whose values mean nothing, if there are any."""
 
-    values: Column
+    values: Column | Lists
     missing: Array | None
     type: ColumnType
 
@@ -38,7 +40,7 @@ def read_column(name: str, series: pd.Series) -> Reading:
     if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
         return read_labels(name, series)
     if isinstance(dtype, pd.ArrowDtype):
-        return read_column(name, series.array.__arrow_array__().to_pandas())
+        return read_column(name, series.array.__arrow_array__().to_pandas().set_axis(series.index))
     if isinstance(dtype, pd.SparseDtype):
         return read_column(name, series.sparse.to_dense())
     return _read_by_content(name, series)
@@ -61,6 +63,9 @@ def _read_by_content(name: str, series: pd.Series) -> Reading:
     if content in _DURATIONS:
         days = pd.TimedeltaIndex(series).to_numpy() / _DAY
         return read_numbers(name, days, ColumnType("duration"))
+    if content in ("mixed", "mixed-integer") and any(map(is_list, series)):
+        lists, missing = read_lists(name, series)
+        return Reading(lists, missing if missing.any() else None, ColumnType("list", depth=lists.depth))
     if content in _TEXT:
         return read_labels(name, series)
     raise DataError(f"Column {name!r} holds {content} values. Use numbers, booleans, text or dates.")
@@ -136,8 +141,9 @@ def read_labels(name: str, series: pd.Series) -> Reading:
     try:
         codes, uniques = array.factorize()
     except TypeError as error:
-        raise DataError(f"Column {name!r} holds lists or other containers. Use one value per row.") from error
-    return _labels(codes, uniques.tolist(), declared=False)
+        raise DataError(f"Column {name!r} holds lists or other containers, which cannot be levels.") from error
+    check_not_printed_lists(name, levels := uniques.tolist())
+    return _labels(codes, levels, declared=False)
 
 
 def _labels(codes: Array, levels: list[Any], declared: bool) -> Reading:

@@ -58,7 +58,9 @@ def _of_series(series: pd.Series, names: Collection[str] | None) -> pd.DataFrame
 def _of_columns(columns: dict[Any, Any]) -> pd.DataFrame:
     """A single value stands for every row, or for one row if all are single."""
     for name, values in columns.items():
-        if not isinstance(values, pd.Series):
+        if isinstance(values, np.ndarray | pd.DataFrame) and values.ndim > 1:
+            columns[name] = _row_by_row(values)
+        elif not isinstance(values, pd.Series):
             wrapped = nw.from_native(values, allow_series=True, pass_through=True)
             columns[name] = _converted(wrapped).array if isinstance(wrapped, nw.Series) else values
     try:
@@ -67,6 +69,12 @@ def _of_columns(columns: dict[Any, Any]) -> pd.DataFrame:
         raise DataError(
             f"The columns of the data do not form a table: {error}. Give each one value for every row."
         ) from error
+
+
+def _row_by_row(matrix: Any) -> Any:
+    """A matrix as a column of lists. A frame keeps its index."""
+    rows = np.fromiter(matrix if np.ma.isMA(matrix) else np.asarray(matrix), object, len(matrix))
+    return pd.Series(rows, matrix.index) if isinstance(matrix, pd.DataFrame) else rows
 
 
 def _table(data: Any) -> "nw.DataFrame[Any]":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gamlite.arrays import Array
 from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
 from gamlite.data.containers import column_names
 from gamlite.data.layout import check_last_row, no_such_column, warn_of_shifted_columns
+from gamlite.data.lists import Lists
 from gamlite.data.table import NUMBER, Categorical, ColumnType, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError
@@ -107,6 +109,8 @@ def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(np.asarray(series))
     values, missing, found = reading = read_column(name, series)
+    if expected.kind == "list":
+        return _as_lists(name, series, reading, expected)
     if found.kind == expected.kind and bool(found.zone) == bool(expected.zone):
         return reading
     if not len(values) or (missing is not None and missing.all()):
@@ -114,15 +118,27 @@ def _read_as(name: str, series: pd.Series, expected: ColumnType) -> Reading:
     if {found.kind, expected.kind} <= {"number", "boolean", "text"}:
         if isinstance(values, Categorical):
             raise DataError(why_not_numbers(name, list(values.levels)))
-        return Reading(values.astype(float), missing, expected)
+        return Reading(np.asarray(values, float), missing, expected)
     remedy = {
         "date": "Convert it with pd.to_datetime, and give or remove the zone with .dt.tz_localize.",
         "duration": "Convert it with pd.to_timedelta.",
     }.get(expected.kind, "Convert it to numbers.")
     raise DataError(
-        f"Column {name!r} holds {found.plural}, such as {str(series.dropna().iloc[0])!r}, "
+        f"Column {name!r} holds {found.plural}, such as {str(series.dropna().iloc[0])[:60]!r}, "
         f"where {expected.plural} are needed. {remedy}"
     )
+
+
+def _as_lists(name: str, series: pd.Series, reading: Reading, expected: ColumnType) -> Reading:
+    """A single number stands for a list of one. Empty lists do not show their depth, and take the one expected."""
+    lists, missing, found = reading
+    if found == NUMBER:
+        lists = Lists(np.asarray(lists), (np.arange(len(series) + 1),) * expected.depth, series.index.to_numpy())
+    elif isinstance(lists, Lists) and not len(lists.values):
+        lists = replace(lists, offsets=lists.offsets + (np.zeros(1, np.int64),) * (expected.depth - lists.depth))
+    if not isinstance(lists, Lists) or lists.depth != expected.depth:
+        raise DataError(f"Column {name!r} holds {found.plural}, where {expected.plural} are needed, as in the fit.")
+    return Reading(lists, missing, expected)
 
 
 def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
@@ -131,7 +147,7 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
         values, missing, _ = _read_columns(frame, [weights], {weights: NUMBER})[weights]
     else:
         values, missing, _ = _read_as("weights", _aligned(weights, frame.index), NUMBER)
-    assert not isinstance(values, Categorical)
+    assert isinstance(values, np.ndarray)
     if missing is not None:
         values[missing] = np.nan
     if (negative := values < 0).any():

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.frames import read_rows
+from gamlite.data.lists import Lists
 from gamlite.data.table import Categorical, ColumnType, Table
 from gamlite.errors import DataError, listing
 from gamlite.runtime import ordered_map
@@ -137,8 +138,11 @@ class Snapshot(Source):
         labels = saved.take("labels", pd.Index)
         require(len(labels) == summary.n > 0)
         require(columns.keys() == summary.types.keys(), "the columns disagree")
-        for column in columns.values():
-            checked_array(column.codes if isinstance(column, Categorical) else column, summary.n, kinds="fbi")
+        for name, column in columns.items():
+            if isinstance(column, Lists):
+                require(len(column) == summary.n and column.depth == summary.types[name].depth)
+            else:
+                checked_array(column.codes if isinstance(column, Categorical) else column, summary.n, kinds="fbi")
         return cls(Table(columns, summary.n, saved.array("weights", summary.n, optional=True)), labels, summary)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
+from gamlite.data.lists import MOST_DEPTH, Lists, joined_lists
+from gamlite.errors import DataError
 from gamlite.state import Record, Saved, State, require
 
 _TICKS_PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -47,23 +49,29 @@ class Categorical(Saved):
         return cls(codes, levels, saved.take("declared", bool))
 
 
-# Numbers, dates and durations are float64; booleans are bool.
+# One value for each row. Numbers, dates and durations are float64; booleans are bool.
 Column = Array | Categorical
 
 
 @dataclass(frozen=True)
 class ColumnType:
-    """What a column held before it became numbers. Dates count days from 1970 in UTC; durations, days."""
+    """What a column held before it became numbers. Dates count days from 1970 in UTC; durations, days.
 
-    kind: Literal["number", "boolean", "text", "date", "duration"]
+    `depth` is 1 for lists of numbers, 2 for lists of those, and so on.
+    """
+
+    kind: Literal["number", "boolean", "text", "date", "duration", "list"]
     zone: str | None = None
     is_ordered: bool = False
+    depth: int = 0
 
     @property
     def plural(self) -> str:
         """What a message calls such values."""
         if self.kind == "date":
             return f"dates {'with' if self.zone else 'without'} a time zone"
+        if self.kind == "list":
+            return "lists of " * self.depth + "numbers"
         return "text" if self.kind == "text" else f"{self.kind}s"
 
     def restore(self, values: Array) -> Any:
@@ -78,13 +86,15 @@ class ColumnType:
         return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
 
     def state(self) -> State:
-        return {"holds": self.kind, "zone": self.zone, "is_ordered": self.is_ordered}
+        return {"holds": self.kind, "zone": self.zone, "is_ordered": self.is_ordered, "depth": self.depth or None}
 
     @classmethod
     def from_state(cls, saved: Record) -> Self:
         holds = saved.take("holds", str)
-        require(holds in ("number", "boolean", "text", "date", "duration"), "a column has an unknown type")
-        return cls(holds, saved.take("zone", str, None), saved.take("is_ordered", bool))
+        require(holds in ("number", "boolean", "text", "date", "duration", "list"), "a column has an unknown type")
+        depth = saved.take("depth", int) if holds == "list" else 0
+        require(holds != "list" or 0 < depth <= MOST_DEPTH, "lists have an impossible depth")
+        return cls(holds, saved.take("zone", str, None), saved.take("is_ordered", bool), depth)
 
 
 def _ticks(days: Array, unit: str) -> Array:
@@ -98,10 +108,10 @@ NUMBER, BOOLEAN, TEXT = ColumnType("number"), ColumnType("boolean"), ColumnType(
 class Table:
     """Some rows of the columns in use, and their prior weights.
 
-    In a chunk, `start` is the position of the first row among all the fitted rows.
+    Each is a `Column` or `Lists`. In a chunk, `start` is the position of the first row among all the fitted rows.
     """
 
-    columns: dict[str, Column]
+    columns: dict[str, Any]
     n: int
     weights: Array | None = None
     start: int = 0
@@ -135,6 +145,8 @@ def joined(tables: list[Table]) -> Table:
     def join(parts: list[Any]) -> Any:
         if isinstance(parts[0], Categorical):
             return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
+        if isinstance(parts[0], Lists):
+            return joined_lists(parts)
         return None if parts[0] is None else np.concatenate(parts)
 
     columns = {name: join([table.columns[name] for table in tables]) for name in tables[0].columns}
@@ -147,10 +159,12 @@ def sorted_levels(levels: Collection[Any]) -> tuple[Hashable, ...]:
     return (*sorted(level for level in levels if not isinstance(level, str)), *texts)
 
 
-def as_categorical(column: Column) -> Categorical:
+def as_categorical(column: Column | Lists) -> Categorical:
     """Any column as levels. Whole numbers become ints, so that they print as they were typed."""
     if isinstance(column, Categorical):
         return column
+    if isinstance(column, Lists):
+        raise DataError("A column with a list in each row cannot be a factor.")
     if column.dtype == bool:
         return Categorical(column.astype(np.int32), (False, True), declared=True)
     codes, values = pd.factorize(column, sort=True)

@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import pandas as pd
 from gamlite.arrays import Array, kernel
 from gamlite.data.frames import CleanRows, read_rows
 from gamlite.data.levels import LevelCounts
+from gamlite.data.lists import Lists
 from gamlite.data.sketch import Sketch
 from gamlite.data.store import Store, naming
 from gamlite.data.table import Categorical, Column, ColumnType, Table
@@ -39,9 +40,9 @@ class ColumnTally:
                 f"The data disagrees with itself: the column {self.name!r} holds {self.type.plural} in "
                 f"{self.place}, but {other.type.plural} in {other.place}. Give it one type."
             )
-        ends = None if self.range is None or other.range is None else self.range + other.range
+        ends = self.range and other.range and (min(self.range[0], other.range[0]), max(self.range[1], other.range[1]))
         levels, sketch = add((self.levels, self.sketch), (other.levels, other.sketch))
-        return ColumnTally(self.name, self.place, self.type, levels, ends and (min(ends), max(ends)), sketch)
+        return ColumnTally(self.name, self.place, self.type, levels, ends, sketch)
 
 
 class Counts(NamedTuple):
@@ -98,17 +99,21 @@ def _tally_piece(
     return Tally(found.counts, found.columns, [np.array(found.checksums)])
 
 
-def _tally_column(name: str, place: str, type_: ColumnType, values: Column, is_sketched: bool) -> ColumnTally:
+def _tally_column(name: str, place: str, type_: ColumnType, values: Column | Lists, is_sketched: bool) -> ColumnTally:
+    if isinstance(values, Lists):
+        values = values.values
     if isinstance(values, Categorical) or values.dtype == bool:
         return ColumnTally(name, place, type_, LevelCounts.of(values, name, MOST_LEVELS))
-    ends = float(values.min()), float(values.max())
+    ends = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
     return ColumnTally(name, place, type_, None, ends, Sketch.of(values) if is_sketched else None)
 
 
 def read_at(place: str, frame: pd.DataFrame, names: Sequence[str], weights: str | None) -> CleanRows:
     with naming(place):
         # With types expected, even none, the frame is not taken for a whole table that may end in totals.
-        return read_rows(frame, names, weights, expected={})
+        rows = read_rows(frame, names, weights, expected={})
+    placed = {name: replace(own, place=place) for name, own in rows.table.columns.items() if isinstance(own, Lists)}
+    return rows._replace(table=replace(rows.table, columns=rows.table.columns | placed))
 
 
 def checksums(table: Table) -> Array:
@@ -117,9 +122,11 @@ def checksums(table: Table) -> Array:
     return np.array([table.n, weights, *map(_checksum, table.columns.values())], np.uint64)
 
 
-def _checksum(values: Column) -> int:
+def _checksum(values: Column | Lists) -> int:
     if isinstance(values, Categorical):
         return _checksum(values.codes) ^ zlib.crc32(ascii(values.levels).encode())
+    if isinstance(values, Lists):
+        return _checksum(values.values) ^ _checksum(np.concatenate(values.offsets))
     return int(_weighted_sum(np.ascontiguousarray(values, float).view(np.uint64)))
 
 

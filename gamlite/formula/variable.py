@@ -9,11 +9,12 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.levels import LevelCounts, Levels
+from gamlite.data.lists import Lists
 from gamlite.data.sketch import PointSketch
 from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
 from gamlite.data.table import NUMBER, Categorical, Column, ColumnType, Table, as_categorical
 from gamlite.errors import DataError, FormulaError
-from gamlite.formula.evaluate import column, numbers
+from gamlite.formula.evaluate import as_numbers, column
 from gamlite.formula.syntax import Name, Node, label_of, names_in
 from gamlite.runtime import total
 
@@ -22,6 +23,8 @@ _PROBE_ROWS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """Where each row holds a list, the statistics are those of all the numbers in all the lists."""
+
     node: Node
     source: Source
 
@@ -51,34 +54,46 @@ class Variable:
         if isinstance(self.node, Name):
             return self.type.kind in ("text", "boolean")
         values = self.example()
+        if isinstance(values, Lists):
+            return False
         return isinstance(values, Categorical) or (values.dtype == bool and values.ndim == 1)
+
+    def is_lists(self) -> bool:
+        types = self.source.summary.types
+        if not any(name in types and types[name].depth for name in names_in(self.node)):
+            return False
+        return isinstance(self.node, Name) or isinstance(self.example(), Lists)
+
+    def count(self) -> int:
+        """How many values there are."""
+        return int(self.total(len)) if self.is_lists() else self.source.summary.n
 
     def total(self, function: Callable[[Array], Any]) -> Any:
         """The sum over chunks of a function of the values."""
         node = self.node
-        return total(self.rows.map(lambda table: function(numbers(node, table))))
+        return total(self.rows.map(lambda table: function(flat_numbers(node, table))))
 
     def range(self) -> tuple[float, float]:
         def find() -> tuple[float, float]:
-            lows, highs = zip(*self.total(lambda x: [(x.min(), x.max())]), strict=True)
+            lows, highs = zip(*self.total(lambda x: [(x.min(initial=np.inf), x.max(initial=-np.inf))]), strict=True)
             return float(min(lows)), float(max(highs))
 
         return self._recalled("range", find)
 
     def mean(self) -> float:
-        return float(self._recalled("sum", lambda: self.total(np.sum))) / self.source.summary.n
+        return float(self._recalled("sum", lambda: self.total(np.sum))) / self.count()
 
     def squares(self, about: float) -> float:
         return float(self.total(lambda x: np.square(x - about).sum()))
 
     def sd(self, ddof: float = 1) -> float:
-        return float(np.sqrt(np.divide(self.squares(self.mean()), self.source.summary.n - ddof)))
+        return float(np.sqrt(np.divide(self.squares(self.mean()), self.count() - ddof)))
 
     def quantiles(self, probabilities: Array) -> Array:
-        return self.rows.quantiles(partial(numbers, self.node), probabilities)
+        return self.rows.quantiles(partial(flat_numbers, self.node), probabilities)
 
     def distinct(self) -> Array:
-        return self._recalled("distinct", lambda: self.rows.distinct(partial(numbers, self.node)))
+        return self._recalled("distinct", lambda: self.rows.distinct(partial(flat_numbers, self.node)))
 
     def levels(self) -> Levels:
         node, label, most = self.node, self.label, self.source.most_levels
@@ -96,6 +111,35 @@ class Variable:
         return len(as_categorical(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
 
 
+def flat_numbers(node: Node, table: Table) -> Array:
+    """A number for each row; or where the rows hold lists, all their numbers."""
+    return aligned_numbers([node], table)[0][0]
+
+
+def aligned_numbers(nodes: Sequence[Node], table: Table) -> tuple[list[Array], Lists | None]:
+    """The values of expressions that are used together, with the deepest of their lists if they have any.
+
+    A row's single value, or one in an outer list, is repeated for each number that lies within it.
+    """
+    found = [_numbers_or_lists(node, table) for node in nodes]
+    lists = [(label_of(node), own) for node, own in zip(nodes, found, strict=True) if isinstance(own, Lists)]
+    if not lists:
+        return list(map(np.asarray, found)), None
+    label, deepest = max(lists, key=lambda labelled: labelled[1].depth)
+    for other_label, other in lists:
+        deepest.check_matches(other, label, other_label)
+    return [np.asarray(deepest.spread(own), float) for own in found], deepest
+
+
+def _numbers_or_lists(node: Node, table: Table) -> Array | Lists:
+    values = column(node, table)
+    if isinstance(values, Lists):
+        return values
+    if (numbers := as_numbers(node, values)).ndim != 1:
+        raise FormulaError(f"{node.text} gives several columns where one is needed.")
+    return numbers
+
+
 def constant_error(x: Variable) -> DataError:
     return DataError(f"{x.label!r} is constant in the fitted rows, so no curve can be fitted to it.")
 
@@ -104,7 +148,7 @@ def distinct_points(xs: Sequence[Variable]) -> Array:
     """The distinct points of several variables, as sorted columns; beyond 65,536 of them, a sample."""
     nodes = [x.node for x in xs]
     rows = xs[0].source.narrowed(names_in(*nodes))
-    points = total(rows.map(lambda table: PointSketch.of(np.array([numbers(node, table) for node in nodes])))).points
+    points = total(rows.map(lambda table: PointSketch.of(np.array(aligned_numbers(nodes, table)[0])))).points
     return points[:, np.lexsort(points[::-1])]
 
 
