@@ -27,11 +27,11 @@ _SOLVED, _UNFINISHED, _FULL = 0, 1, 2
 
 
 class ActiveSet:
-    """The solution for these columns, kept as the start of the next one."""
+    """The solution for these columns, kept as the start of the next one. Those `is_bounded` cannot be negative."""
 
-    def __init__(self, x: Array, start: Array | None = None) -> None:
+    def __init__(self, x: Array, start: Array, is_bounded: Array) -> None:
         self.x, self.lengths = x, np.sqrt(row_squares(x))
-        self.coefficients = np.zeros(len(x)) if start is None else start.copy()
+        self.coefficients, self._is_bounded = start.copy(), is_bounded
         self.residual, self.everything = np.empty(x.shape[1]), np.arange(len(x))
         self.converged = True
         active = np.flatnonzero(self.coefficients)
@@ -45,7 +45,8 @@ class ActiveSet:
             self._factorise(l2)
         for _ in range(_MOST_CALLS):
             state = self.coefficients, self._active, self._root, self._size, self.residual
-            self._size, status = _descend(self.x, self.lengths, y, linear, l1, l2, candidates, *state)
+            problem = self.x, self.lengths, self._is_bounded, y, linear, l1, l2
+            self._size, status = _descend(*problem, candidates, *state)
             if status == _SOLVED:
                 break
             if status == _FULL:
@@ -76,6 +77,7 @@ class ActiveSet:
 def _descend(
     x: Array,
     lengths: Array,
+    is_bounded: Array,
     y: Array,
     linear: Array,
     l1: Array,
@@ -111,7 +113,8 @@ def _descend(
                 excess[i] = 0.0
                 if coefficients[j] == 0 and lengths[j] > 0:
                     gradient[i] = dot(x[j], residual) + linear[j]
-                    excess[i] = (abs(gradient[i]) - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
+                    slope = gradient[i] if is_bounded[j] else abs(gradient[i])
+                    excess[i] = (slope - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
             places = _largest(excess)
             if not len(places):
                 return size, _SOLVED
@@ -123,7 +126,7 @@ def _descend(
                 correlation = dot(x[j], residual) + linear[j]
                 signs[i] = np.sign(correlation)
                 slack[i] = correlation - l1[j] * signs[i]
-        size = _advance(l1, coefficients, active, root, size, signs, slack)
+        size = _advance(l1, is_bounded, coefficients, active, root, size, signs, slack)
     return size, _UNFINISHED
 
 
@@ -192,7 +195,9 @@ def _append(x: Array, l2: Array, entering: Array, active: Array, root: Array, si
 
 
 @kernel
-def _advance(l1: Array, coefficients: Array, active: Array, root: Array, size: int, signs: Array, slack: Array) -> int:
+def _advance(
+    l1: Array, is_bounded: Array, coefficients: Array, active: Array, root: Array, size: int, signs: Array, slack: Array
+) -> int:
     """Newton's step, less each coefficient that reaches zero on the way. Gives the new size."""
     # Solves R'z = slack. The rotations that remove a column keep z up to date too.
     for i in range(size):
@@ -205,7 +210,7 @@ def _advance(l1: Array, coefficients: Array, active: Array, root: Array, size: i
             step[i] = (slack[i] - dot(root[i, i + 1 : size], step[i + 1 : size])) / root[i, i]
             j = active[i]
             reach = abs(coefficients[j])
-            if (l1[j] > 0 and -signs[i] * step[i] * length >= reach) or step[i] == reach == 0:
+            if ((l1[j] > 0 or is_bounded[j]) and -signs[i] * step[i] * length >= reach) or step[i] == reach == 0:
                 length, leaving = reach / abs(step[i]) if reach else 0.0, i
         for i in range(size):
             coefficients[active[i]] += length * step[i]

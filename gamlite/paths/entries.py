@@ -1,35 +1,33 @@
 """The functions that make a Path from a formula."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from gamlite.arrays import Array
-from gamlite.errors import FormulaError, check_choice, listing, suggestion
+from gamlite.errors import FormulaError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
-from gamlite.fitting.request import read_request
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
+from gamlite.formula.syntax import Call
 from gamlite.paths.components import Components
 from gamlite.paths.folds import read_folds
 from gamlite.paths.help import with_shared_help
 from gamlite.paths.least_angle import LeastAngle
 from gamlite.paths.method import Method
 from gamlite.paths.path import Path
-from gamlite.paths.shrinkage import Shrinkage
+from gamlite.paths.penalties import PenaltyOptions
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Task
 from gamlite.runtime import computation
+from gamlite.terms.response import Response, learn_response
 from gamlite.terms.spec import Spec
 
 _FAMILIES = ("gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson")
 _DIRECTIONS = {"forward": "Forward selection", "backward": "Backward selection", "both": "Stepwise selection"}
-
-# A hundred times the default grid. Each penalty is a fit in every fold.
-MAX_PENALTIES = 10_000
 
 
 @with_shared_help
@@ -126,6 +124,9 @@ def elastic_net(
     lam: Any = None,
     standardize: bool = True,
     unpenalized: str | Sequence[str] = (),
+    penalties: Mapping[str, float] | None = None,
+    nonnegative: bool = False,
+    unit: str = "column",
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
@@ -141,6 +142,7 @@ def elastic_net(
         From 0, which is ridge, to 1, which is the lasso.
     <family>
     <shrinkage>
+    <groups>
     <cv and seed>
 
     Returns
@@ -157,11 +159,19 @@ def elastic_net(
     """
     if isinstance(l1_ratio, bool) or not (isinstance(l1_ratio, Real) and 0 <= l1_ratio <= 1):
         raise ValueError(f"l1_ratio={l1_ratio!r} must lie between 0 (ridge) and 1 (lasso).")
-    method, arguments = _shrinkage(
-        f"Elastic net (l1_ratio = {l1_ratio:g})", l1_ratio, family, lam, standardize, unpenalized
+    options = PenaltyOptions(
+        title=f"Elastic net (l1_ratio = {l1_ratio:g})",
+        l1_ratio=l1_ratio,
+        lam=lam,
+        standardize=standardize,
+        unpenalized=unpenalized,
+        penalties=penalties,
+        nonnegative=nonnegative,
+        unit=unit,
     )
+    arguments = {"family": _family(family), **options.arguments()}
     arguments["l1_ratio"] = float(l1_ratio)
-    return _path(elastic_net, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(elastic_net, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
 @with_shared_help
@@ -175,6 +185,9 @@ def lasso(
     lam: Any = None,
     standardize: bool = True,
     unpenalized: str | Sequence[str] = (),
+    penalties: Mapping[str, float] | None = None,
+    nonnegative: bool = False,
+    unit: str = "column",
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
@@ -186,6 +199,7 @@ def lasso(
     <weights and env>
     <family>
     <shrinkage>
+    <groups>
     <cv and seed>
 
     Returns
@@ -199,9 +213,22 @@ def lasso(
     >>> path = gl.lasso("Salary ~ Hits + Walks + Years + Errors", hitters)
     >>> float(path.at(50).params["Errors"])
     0.0
+    >>> groups = gl.lasso("wage ~ ns(age, 4) + education + race", gl.load_dataset("Wage"), unit="term")
+    >>> bool(groups.at(4).params.filter(like="race").any())
+    False
     """
-    method, arguments = _shrinkage("Lasso", 1, family, lam, standardize, unpenalized)
-    return _path(lasso, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    options = PenaltyOptions(
+        title="Lasso",
+        l1_ratio=1,
+        lam=lam,
+        standardize=standardize,
+        unpenalized=unpenalized,
+        penalties=penalties,
+        nonnegative=nonnegative,
+        unit=unit,
+    )
+    arguments = {"family": _family(family), **options.arguments()}
+    return _path(lasso, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
 @with_shared_help
@@ -215,6 +242,8 @@ def ridge(
     lam: Any = None,
     standardize: bool = True,
     unpenalized: str | Sequence[str] = (),
+    penalties: Mapping[str, float] | None = None,
+    nonnegative: bool = False,
     cv: Any = 10,
     seed: int = 0,
 ) -> Path:
@@ -240,8 +269,17 @@ def ridge(
     >>> path.table["df"].round(1).tolist()
     [2.9, 5.0]
     """
-    method, arguments = _shrinkage("Ridge regression", 0, family, lam, standardize, unpenalized)
-    return _path(ridge, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    options = PenaltyOptions(
+        title="Ridge regression",
+        l1_ratio=0,
+        lam=lam,
+        standardize=standardize,
+        unpenalized=unpenalized,
+        penalties=penalties,
+        nonnegative=nonnegative,
+    )
+    arguments = {"family": _family(family), **options.arguments()}
+    return _path(ridge, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
 
 
 @with_shared_help
@@ -296,6 +334,8 @@ def pcr(
 ) -> Path:
     """Regress on the first principal components of the columns.
 
+    `cbind(y1, y2) ~ ...` fits several responses.
+
     Parameters
     ----------
     <formula and data>
@@ -332,6 +372,8 @@ def pls(
     seed: int = 0,
 ) -> Path:
     """Partial least squares: regress on the directions that covary most with the response.
+
+    `cbind(y1, y2) ~ ...` fits several responses, on the same components.
 
     Parameters
     ----------
@@ -374,12 +416,22 @@ def _path(
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
         request.refuse_smooths(function)
-        response, spec = request.response(family), request.learner().spec(request.formula)
+        responses = _responses(request, family, takes_several=function in (pls, pcr))
+        response, spec = responses[0], request.learner().spec(request.formula)
         method, folds = make(spec), read_folds(cv, seed, data, weights, request.source, response)
         if isinstance(method, Subsets):
             method.check_effort(response.n, family.is_least_squares, folds.count)
-        task = Task(request.recipe(function, **arguments, cv=None), request.source, response, family, spec, method)
+        task = Task(request.recipe(function, **arguments, cv=None), request.source, responses, family, spec, method)
         return Path(task, task.run(folds), tuple(notes))
+
+
+def _responses(request: Request, family: Family, takes_several: bool) -> tuple[Response, ...]:
+    left = request.formula.response
+    if not (takes_several and isinstance(left, Call) and left.name == "cbind"):
+        return (request.response(family),)
+    if left.keywords or len(set(left.args)) < max(len(left.args), 1):
+        raise FormulaError(f"{left.text}: give each response once, without names, as in cbind(y1, y2).")
+    return tuple(learn_response(node, request.learner().freezer, family) for node in left.args)
 
 
 def _family(family: Any) -> Family:
@@ -421,50 +473,6 @@ def _margins(spec: Spec) -> list[tuple[int, int]]:
         for part in combinations(term.factors, size)
         if frozenset(part) in places
     ]
-
-
-def _shrinkage(
-    title: str, l1_ratio: float, family: Any, lam: Any, standardize: bool, unpenalized: str | Sequence[str]
-) -> tuple[MethodMaker, dict[str, Any]]:
-    check_choice("standardize", standardize, (False, True))
-    labels = (unpenalized,) if isinstance(unpenalized, str) else tuple(unpenalized)
-    lams = None if lam is None else _lams(lam)
-
-    def make(spec: Spec) -> Method:
-        return Shrinkage(title, float(l1_ratio), lams, standardize, _free_columns(spec, labels))
-
-    return make, {"family": _family(family), "lam": lams, "standardize": standardize, "unpenalized": labels}
-
-
-def _lams(lam: Any) -> Array:
-    lams = np.atleast_1d(lam)
-    if lams.ndim != 1 or not len(lams) or lams.dtype.kind not in "fiu" or not ((lams >= 0) & (lams < np.inf)).all():
-        raise ValueError(f"lam={lam!r:.60} must be a finite number, zero or more, or a list of them.")
-    if len(lams) > MAX_PENALTIES:
-        raise ValueError(f"lam has {len(lams):,} values, and the limit is {MAX_PENALTIES:,}. Use a coarser grid.")
-    return np.unique(lams.astype(float))[::-1].copy()
-
-
-def _free_columns(spec: Spec, labels: tuple[str, ...]) -> Array:
-    is_free = np.zeros(spec.layout.size, bool)
-    if labels:
-        terms = {term.label: term for term in spec.terms}
-        respelt = {_spelling(label): term for label, term in terms.items()}
-        for label in labels:
-            if (term := terms.get(label) or respelt.get(_spelling(label))) is None:
-                raise FormulaError(
-                    f"unpenalized names {label!r}, which is not a term.{suggestion(label, terms)} "
-                    f"The terms are {listing(terms, 12)}."
-                )
-            is_free[spec.layout.coefficients[term]] = True
-        if is_free[spec.intercept :].all():
-            raise FormulaError("unpenalized names every term, which leaves nothing to shrink. Use lm() or glm().")
-    return is_free[spec.intercept :]
-
-
-def _spelling(label: object) -> tuple[str, ...]:
-    """The same whatever the spaces, and the order of an interaction."""
-    return tuple(sorted(str(label).replace(" ", "").split(":")))
 
 
 def _components(

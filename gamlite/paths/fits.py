@@ -1,7 +1,8 @@
 """The Fit at one step of a path."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,17 +13,21 @@ from gamlite.fits.regression import RegressionFit
 from gamlite.fits.terms import WithTerms
 from gamlite.fitting.basis_terms import solve_design
 from gamlite.formula.scope import Scope, caller_scope
+from gamlite.inference.summary import Summary, summarise
 from gamlite.paths.predictor import NO_ERRORS, ShrunkenPredictor
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
 from gamlite.regression import glm, lm
 from gamlite.results.predictor import SolvedPredictor
-from gamlite.results.render import number
+from gamlite.results.render import Section, number
 from gamlite.results.rowless import restore_model
-from gamlite.runtime import total
+from gamlite.runtime import computation, total
 from gamlite.state import Record, State
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +79,7 @@ class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
     """One step of a ridge, lasso, elastic net, LARS, PCR or PLS path, as `Path.at` and `Path.best` give it.
 
     It has coefficients, predictions, residuals and plots. Its estimates are biased by design, so it claims no
-    standard errors, intervals or p-values.
+    standard errors, intervals or p-values. With more than 36 terms, `plot` draws the coefficients in their order.
 
     Examples
     --------
@@ -86,6 +91,41 @@ class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
 
     kind = "fit.shrunken"
     _explanation = NO_ERRORS
+
+    @computation()
+    def summary(self) -> Summary:
+        """The coefficients that are not zero, and how well they fit. `params` has all of them.
+
+        Returns
+        -------
+        Summary
+            It prints as text, renders in notebooks, and holds the table `coefficients`.
+
+        Examples
+        --------
+        >>> fit = gl.lasso("Salary ~ Hits + Errors", gl.load_dataset("Hitters")).at(50)
+        >>> fit.summary().coefficients.index.tolist()
+        ['Intercept', 'Hits']
+        """
+        whole = summarise(self._model)
+        listed = whole.coefficients[whole.coefficients["estimate"] != 0]
+        if len(listed) == len(whole.coefficients):
+            return whole
+        heading = f"Coefficients ({len(listed):,} of {len(whole.coefficients):,}; the others are zero):"
+        shorter = Section(heading, table=listed if len(listed) else None, headers=["Estimate"])
+        sections = [shorter if section.table is whole.coefficients else section for section in whole._sections]
+        return Summary(sections, listed, whole.smooths, whole.notes)
+
+    @wraps(WithTerms.plot)
+    def plot(self, terms: str | list[str] | None = None, *, ax: Any = None, **style: Any) -> "Figure":
+        """With more terms than a figure has panels, the coefficients are drawn against their place."""
+        from gamlite.plots.paths import plot_coefficients
+        from gamlite.plots.terms import MOST_PANELS
+
+        spec = self._model.additive("plot()").spec
+        if terms is not None or style or len(spec.terms) <= MOST_PANELS:
+            return super().plot(terms, ax=ax, **style)
+        return plot_coefficients(self.params.iloc[int(spec.intercept) :].to_frame(), ax)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

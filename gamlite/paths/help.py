@@ -38,6 +38,14 @@ standardize : bool, default True
     Whether the penalty is on columns of unit variance. Coefficients are always in the data's units.
 unpenalized : str or sequence of str
     The labels of terms to leave unshrunk, as the intercept is.
+penalties : dict, optional
+    A term's share of the penalty, as in `{"x": 4}`. Other terms have 1, and 0 leaves a term unshrunk.
+nonnegative : bool, default False
+    Whether to keep every coefficient but the intercept at zero or above.
+""",
+    "groups": """
+unit : {"column", "term"}
+    "term" gives the group lasso: a factor or a basis enters whole, and its coding does not matter.
 """,
     "components": """
 max_components : int, optional

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.paths.rows import Sample
+from gamlite.paths.rows import Sample, with_intercepts
 from gamlite.paths.watch import Tick
 
 
@@ -51,4 +51,4 @@ class Method(ABC):
 
 def after_zero(slopes: Array) -> Array:
     """Least squares on centred rows has no intercept to find."""
-    return np.column_stack([np.zeros(len(slopes)), slopes])
+    return with_intercepts(np.zeros(slopes.shape[:-1]), slopes)

@@ -15,8 +15,8 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.engine.newton import halved
-from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.likelihood import CanonicalLoss
+from gamlite.paths.norms import Norm
 from gamlite.paths.rows import compressed
 from gamlite.paths.watch import Tick
 
@@ -30,6 +30,8 @@ _MOST_STEPS = 100
 _WINDOW = 12
 # Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.
 _MOST_COPIED = 0.7
+# A step need only be right to a thousandth of its length, as the next one corrects it.
+_STEP_ACCURACY = 1e-6
 
 
 class _Trial(NamedTuple):
@@ -57,8 +59,8 @@ class Iterate:
     move: float = np.inf
     solution: Array | None = None
 
-    def objective(self, loss: float, coefficients: Array) -> float:
-        return loss + self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2 / 2
+    def objective(self, norm: Norm, loss: float, coefficients: Array) -> float:
+        return loss + norm.value(self.l1, coefficients) + self.l2 @ coefficients**2 / 2
 
     def accept(self, trial: _Trial, columns: Array) -> None:
         self.coefficients, self.loss, self.residuals = trial.coefficients, trial.loss, trial.residuals
@@ -70,8 +72,8 @@ class Iterate:
 class ProximalNewton:
     """Follows falling penalties. `last` is the latest solution, with its score for every column."""
 
-    def __init__(self, likelihood: CanonicalLoss, tick: Tick) -> None:
-        self.likelihood, self.tick, self.converged = likelihood, tick, True
+    def __init__(self, likelihood: CanonicalLoss, norm: Norm, tick: Tick) -> None:
+        self.likelihood, self.norm, self.tick, self.converged = likelihood, norm, tick, True
         x, start = likelihood.x, likelihood.start()
         (loss,), (score,), (residuals,) = likelihood.evaluate(x, start[None])
         self.last = Iterate(start, start, start, loss, score, residuals)
@@ -101,7 +103,7 @@ class ProximalNewton:
             done = list(takewhile(lambda one: one.solution is not None, window))
             self._complete_scores(done)
             for one in done:
-                if steps < _MOST_STEPS and (np.abs(one.score) > one.l1)[~self._is_working].any():
+                if steps < _MOST_STEPS and (self.norm.dual(one.score) > one.l1)[~self._is_working].any():
                     is_stale = True
                     break
                 self.last, finished, steps = window.pop(0), finished + 1, 0
@@ -121,13 +123,15 @@ class ProximalNewton:
         # A later point serves more iterates. If it has not served the first, it gets its own.
         at = first if self._renewed_for is first else window[2 * len(window) // 3]
         self._renewed_for = first
-        self._is_working |= (np.abs(first.score) >= 0.8 * window[-1].l1) | (first.coefficients != 0)
+        self._is_working |= self.norm.dual(first.score) >= 0.8 * window[-1].l1
+        self._is_working |= self.norm.dual(np.abs(first.coefficients)) > 0
         if self._is_working.mean() > _MOST_COPIED:
             self._is_working[:] = True
         self._columns = np.flatnonzero(self._is_working)
         self._x = x if self._is_working.all() else x[self._columns]
         start = at.coefficients[self._columns]
-        self._model = ActiveSet(compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start))), start)
+        root = compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start)))
+        self._model = self.norm.of_columns(self._columns).solver(root, start, _STEP_ACCURACY)
         for one in window:
             one.move, one.solution = np.inf, None
 
@@ -170,8 +174,8 @@ class ProximalNewton:
         return is_stale
 
     def _descends(self, one: Iterate, trial: _Trial) -> bool:
-        ceiling = one.objective(one.loss, one.coefficients) + self.likelihood.noise
-        return one.objective(trial.loss, trial.coefficients) <= ceiling
+        ceiling = one.objective(self.norm, one.loss, one.coefficients) + self.likelihood.noise
+        return one.objective(self.norm, trial.loss, trial.coefficients) <= ceiling
 
     def _shortened(self, one: Iterate, failed: _Trial, share: float) -> _Trial | None:
         """This share of half the step that failed, if it lowers the objective."""

@@ -11,11 +11,12 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.errors import DataError, check_choice, counted, listing
 from gamlite.fits.base import Fit
-from gamlite.inference.predictions import on_rows
-from gamlite.inference.summary import heading_lines
+from gamlite.inference.predictions import SCALES, on_rows
 from gamlite.paths.fits import fit_at
-from gamlite.paths.folds import no_folds, within_one_se
+from gamlite.paths.folds import Folds, no_folds, within_one_se
+from gamlite.paths.held_out import HeldOut
 from gamlite.paths.predictor import ShrunkenPredictor
+from gamlite.paths.several import heading_of_several, several_at
 from gamlite.paths.shrinkage import Shrinkage
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
@@ -32,6 +33,8 @@ RULES = {"cv": "cv_error", "cv_1se": "cv_error", "cp": "cp", "aic": "aic", "bic"
 _SUMMARY_ROWS = 21
 # With fewer columns than this share of the rows, enough residuals are left to judge the largest fit.
 _WIDE = 0.8
+# From this many lines on, a plot of them along the path is a tangle.
+_MANY_SLOPES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +70,7 @@ class Path:
         Returns
         -------
         DataFrame
-            A row for each step and a column for each coefficient.
+            A row for each step and a column for each coefficient. Of several responses, `coefs["y1"]` has one's.
 
         Examples
         --------
@@ -75,7 +78,8 @@ class Path:
         >>> path.coefs["Walks"].round(1).tolist()
         [0.0, 9.2, 8.2, 4.5]
         """
-        return pd.DataFrame(self._findings.coefficients, self._index, self._task.spec.names, copy=True)
+        values = self._findings.coefficients.reshape(len(self._index), -1)
+        return pd.DataFrame(values, self._index, self._with_responses(pd.Index(self._task.spec.names)), copy=True)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -114,16 +118,75 @@ class Path:
         >>> path.at(1).formula
         'Salary ~ Walks'
         """
+        with computation() as notes:
+            path, step = self._located(index, no_folds(self._task.source.summary.n))
+            make = fit_at if len(self._task.responses) == 1 else several_at
+            return make(path._task, path._findings, step, notes, path._notes)
+
+    def _located(self, index: float, folds: Folds) -> tuple["Path", int]:
+        """This path and the step at an index; or for a lam off the grid, a new path of that lam with these folds."""
         task, name, steps = self._task, self._task.method.index_name, self._findings.trace.index
         if isinstance(index, bool) or not isinstance(index, Real) or not 0 <= float(index) < np.inf:
             raise ValueError(f"{name}={index!r} must be a finite number, zero or more.")
-        with computation() as notes:
-            if len(found := np.flatnonzero(np.abs(steps - index) <= 1e-12 * steps)):
-                return fit_at(task, self._findings, found[0], notes, self._notes)
-            if not isinstance(task.method, Shrinkage):
-                raise ValueError(f"{name}={index!r} is not on this path, which runs from 0 to {steps[-1]}.")
-            task = replace(task, method=replace(task.method, lams=np.array([float(index)])))
-            return fit_at(task, task.run(no_folds(task.source.summary.n)), 0, notes, ())
+        if len(found := np.flatnonzero(np.abs(steps - index) <= 1e-12 * steps)):
+            return self, int(found[0])
+        if not isinstance(task.method, Shrinkage):
+            raise ValueError(f"{name}={index!r} is not on this path, which runs from 0 to {steps[-1]}.")
+        task = replace(task, method=replace(task.method, lams=np.array([float(index)])))
+        return Path(task, task.run(folds), ()), 0
+
+    @computation()
+    def held_out(self, index: float | None = None, *, scale: str = "response") -> pd.Series | pd.DataFrame:
+        """Each fitted row's prediction by the fold that left it out. The folds are fitted again to give them.
+
+        A row that a splitter tests several times has the mean of its predictions, and one that it never tests, NaN.
+
+        Parameters
+        ----------
+        index : float, optional
+            A size, lam, step or number of components. By default, all the steps.
+        scale : {"response", "link"}
+            "response" gives the mean, and "link" the linear predictor.
+
+        Returns
+        -------
+        Series or DataFrame
+            A Series for one step and one response. Otherwise a column for each step, each response, or both.
+
+        Examples
+        --------
+        >>> hitters = gl.load_dataset("Hitters").dropna()
+        >>> path = gl.pls("Salary ~ Hits + Walks + Years", hitters)
+        >>> errors = hitters["Salary"] - path.held_out(2)
+        >>> round(float((errors**2).mean() / path.table["cv_error"][2]), 6)
+        1.0
+        """
+        check_choice("scale", scale, SCALES)
+        if not self._findings.folds.count:
+            raise ValueError("This path has no held-out predictions: it was made with cv=None.")
+        path, steps, columns = self, np.arange(len(self._index)), self._with_responses(self._index)
+        if index is not None:
+            path, step = self._located(index, self._findings.folds)
+            steps, columns = np.array([step]), pd.Index(self._labels)
+        coefficients = path._task.fold_coefficients(path._findings, steps)
+        predict = HeldOut(self._task.spec, self._task.family, self._findings.folds, coefficients, scale)
+        found = on_rows(self._outline(), None, predict, list(columns)).set_axis(columns, axis=1)
+        return found.iloc[:, 0].rename(None) if index is not None and len(columns) == 1 else found
+
+    @property
+    def _by_response(self) -> Array:
+        """The coefficients by step, response and column."""
+        return self._findings.coefficients.reshape(len(self._index), len(self._labels), -1)
+
+    @property
+    def _labels(self) -> list[str]:
+        return [response.label for response in self._task.responses]
+
+    def _with_responses(self, index: pd.Index) -> pd.Index:
+        """With several responses, the index is repeated under each one's label."""
+        if len(self._labels) == 1:
+            return index
+        return pd.MultiIndex.from_product([self._labels, index], names=["response", index.name])
 
     def best(self, by: str = "cv") -> Fit:
         """The fit that a rule chooses. A tie goes to the simpler model.
@@ -216,7 +279,7 @@ class Path:
         names, is_in = [term.label for term in spec.terms], trace.details.get("members")
         if is_in is None:
             starts = [own.start for own in spec.layout.coefficients.values()]
-            is_in = np.logical_or.reduceat(self._findings.coefficients != 0, np.array(starts, int), axis=1)
+            is_in = np.logical_or.reduceat(self._by_response.any(axis=1), np.array(starts, int), axis=1)
         elif isinstance(method, Subsets) and method.count != len(names):
             names = spec.names[spec.intercept :]
         return pd.Series([tuple(names[i] for i in np.flatnonzero(row)) for row in is_in], self._index, name="selected")
@@ -310,11 +373,11 @@ class Path:
         Forward selection of terms
         ...
         """
-        method, table, folds = self._task.method, self.table, self._findings.folds
+        method, table, folds = self._task.method, self.table, self._findings.folds.count
         chosen = {rule: self.best_index(rule) for rule in self._rules()}
         spaced = table.index[:: -(-len(table) // _SUMMARY_ROWS)]
         shown = table[table.index.isin([*spaced, table.index[-1], *chosen.values()])]
-        heading = heading_lines(self._outline()) + ([f"Folds:   {folds}"] if folds else [])
+        heading = heading_of_several(self._outline(), self._labels) + ([f"Folds:   {folds}"] if folds else [])
         part = f" ({len(shown)} of {len(table)} steps)" if len(shown) < len(table) else ""
         selected, lines = self.selected, []
         for rule, index in chosen.items():
@@ -338,6 +401,8 @@ class Path:
     def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the standardised coefficients along the path, and the cross-validated error or else BIC.
 
+        Where the chosen model has a hundred slopes or more, as on a spectrum, they are drawn against their place.
+
         Parameters
         ----------
         ax : sequence of matplotlib Axes, optional
@@ -356,5 +421,13 @@ class Path:
         from gamlite.plots.paths import plot_path
 
         rules = [rule for rule in self._rules() if rule.startswith("cv")] or [r for r in self._rules() if r == "bic"]
-        slopes = self.coefs.iloc[:, int(self._task.spec.intercept) :] * self._findings.scales
-        return plot_path(slopes, self.table, {rule: self.best_index(rule) for rule in rules}, self._task.family, ax)
+        chosen, first = {rule: self.best_index(rule) for rule in rules}, int(self._task.spec.intercept)
+        names, slopes = self._task.spec.names[first:], self._by_response[..., first:] * self._findings.scales
+        step = self._step(rules[0]) if rules else -1
+        if slopes[step].any(axis=0).sum() >= _MANY_SLOPES:
+            shown = pd.DataFrame(slopes[step].T, names, self._labels)
+            return plot_path(shown, self.table, chosen, self._task.family, ax, at=self._index[step])
+        if len(self._labels) > 1:
+            names = [f"{label}: {name}" for label in self._labels for name in names]
+        shown = pd.DataFrame(slopes.reshape(len(slopes), -1), self._index, names)
+        return plot_path(shown, self.table, chosen, self._task.family, ax)

@@ -41,6 +41,7 @@ class Sample:
 
     For least squares, x and y are centred and carry the roots of weights that sum to 1, so that xx' is the
     correlation matrix; `level` is the mean that y lost. Other families keep such `weights`, and `offset`, apart.
+    With several responses, `y` and `level` have an entry for each, and so has each step of the coefficients.
     """
 
     family: Family
@@ -50,18 +51,22 @@ class Sample:
     y: Array
     centres: Array
     scales: Array
-    level: float = 0.0
+    level: Array | float = 0.0
     weights: Array = field(default_factory=lambda: np.empty(0))
     offset: Array | float = 0.0
 
     def unscaled(self, coefficients: Array) -> Array:
         """Rows of coefficients, each with its intercept first, for the columns as they were before."""
-        slopes = coefficients[:, 1:] / self.scales
-        return np.column_stack([coefficients[:, 0] + self.level - slopes @ self.centres, slopes])
+        slopes = coefficients[..., 1:] / self.scales
+        return with_intercepts(coefficients[..., 0] + self.level - slopes @ self.centres, slopes)
+
+
+def with_intercepts(intercepts: Array, slopes: Array) -> Array:
+    return np.concatenate([intercepts[..., None], slopes], axis=-1)
 
 
 class Score(NamedTuple):
-    """The deviance of each step on some rows, and their total weight."""
+    """The deviance of each step (and of each of several responses) on some rows, and their total weight."""
 
     deviances: Array
     weight: float
@@ -69,7 +74,7 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FoldedRows:
-    """`matrix` has a row for the constant, each column, and the response, all less their `shifts`.
+    """`matrix` has a row for the constant, each column, and each response, all less their `shifts`.
 
     For least squares it carries the roots of the weights, and the response is less its offset. `cells` has the
     cell of each row held, and `counts` the true number of rows in each cell.
@@ -83,6 +88,17 @@ class FoldedRows:
     counts: Array
     weights: Array | None = None
     offset: Array | None = None
+    response_count: int = 1
+
+    @property
+    def columns(self) -> slice:
+        """The rows of `matrix` that hold the columns."""
+        return slice(1, -self.response_count)
+
+    @property
+    def responses(self) -> int | slice:
+        """The row of the response; or those of several, which then keep their axis."""
+        return -1 if self.response_count == 1 else slice(-self.response_count, None)
 
     def sample(self, picks: Array, by_sd: bool) -> Sample:
         matrix, n = self.matrix, int(self.counts[np.unique(self.cells[picks])].sum())
@@ -94,39 +110,43 @@ class FoldedRows:
         if len(picks) > len(matrix):
             matrix, picks = compressed(matrix.take(picks, axis=1)), np.arange(len(matrix))
         root = float(np.linalg.norm(matrix[0, picks]))
-        constant, y = matrix[0, picks] / root, matrix[-1, picks] / root
+        constant, y = matrix[0, picks] / root, matrix[self.responses, picks] / root
         x, centres, scales = self._standardised(matrix, picks, constant, np.ones(len(picks)), by_sd, root)
-        level = float(y @ constant) * self.intercept
-        return Sample(self.family, self.intercept, n, x, y - level * constant, centres, scales, level)
+        level = y @ constant * self.intercept
+        return Sample(self.family, self.intercept, n, x, y - np.multiply.outer(level, constant), centres, scales, level)
 
     def _standardised(
         self, matrix: Array, picks: Array, constant: Array, weights: Array, by_sd: bool, root: float = 1
     ) -> tuple[Array, Array, Array]:
-        x, shifts = np.empty((len(matrix) - 2, len(picks))), self.shifts[1:-1] * root
-        centres, scales = standardise(matrix[1:-1], picks, shifts, constant, weights, self.intercept, by_sd, x)
+        columns, shifts = matrix[self.columns], self.shifts[self.columns] * root
+        x = np.empty((len(columns), len(picks)))
+        centres, scales = standardise(columns, picks, shifts, constant, weights, self.intercept, by_sd, x)
         return x, centres / root, scales / root
 
     def score(self, coefficients: Array, picks: Array) -> Score:
         """`coefficients` are as `Sample.unscaled` gives them."""
+        shape, coefficients = coefficients.shape[:-1], coefficients.reshape(-1, coefficients.shape[-1])
         used = np.flatnonzero(coefficients.any(axis=0))
-        coefficients, deviances = coefficients[:, used], np.zeros(len(coefficients))
+        coefficients, deviances = coefficients[:, used], np.zeros(shape)
         for part in np.array_split(picks, -(-len(picks) // 1024)):
-            eta, y = coefficients @ self.matrix[np.ix_(used, part)], self.matrix[-1, part]
+            eta, y = coefficients @ self.matrix[np.ix_(used, part)], self.matrix[self.responses, part]
             if self.weights is None:
-                deviances += row_squares(eta - y)
+                residuals = eta.reshape(*shape, -1) - y
+                deviances += np.einsum("...i,...i", residuals, residuals)
                 continue
             eta = self.family.functions.clipped(eta if self.offset is None else eta + self.offset[part]).ravel()
             by_row = self.family.moments(np.tile(y, len(deviances)), eta, self.family.mean(eta)).deviance
             deviances += by_row.reshape(-1, len(part)) @ self.weights[part]
         if self.weights is None:
             # Exact fits tie, so that the simplest of them is chosen.
-            deviances[deviances < _EXACT * np.square(self.matrix[-1, picks]).sum()] = 0
+            deviances[deviances < _EXACT * np.square(self.matrix[self.responses, picks]).sum(axis=-1)] = 0
         return Score(deviances, (self.matrix[0, picks] ** 2 if self.weights is None else self.weights[picks]).sum())
 
     def unshifted(self, coefficients: Array) -> Array:
         """In the data's units, and without the first column if there is no intercept."""
-        intercepts = coefficients[:, 0] + self.shifts[-1] - coefficients[:, 1:] @ self.shifts[1:-1]
-        return np.column_stack([intercepts, coefficients[:, 1:]])[:, 1 - self.intercept :]
+        slopes = coefficients[..., 1:]
+        intercepts = coefficients[..., 0] + self.shifts[self.responses] - slopes @ self.shifts[self.columns]
+        return with_intercepts(intercepts, slopes)[..., 1 - self.intercept :]
 
 
 def compressed(matrix: Array) -> Array:
@@ -152,8 +172,10 @@ def _by_qr(matrix: Array) -> Array:
     return np.ascontiguousarray(qr(matrix.T, mode="raw", check_finite=False)[1].T)
 
 
-def read_matrix(spec: Spec, response: Response, family: Family, source: Source, folds: Folds) -> FoldedRows:
-    reader = _Reader(spec, response, family, folds, _shifts(spec, response, family, source))
+def read_matrix(
+    spec: Spec, responses: tuple[Response, ...], family: Family, source: Source, folds: Folds
+) -> FoldedRows:
+    reader = _Reader(spec, responses, family, folds, _shifts(spec, responses, family, source))
     n, size = source.summary.n, len(reader.shifts)
     counts = folds.counts(n)
     is_summed = family.is_least_squares and n > 2 * folds.cell_count * size
@@ -167,36 +189,44 @@ def read_matrix(spec: Spec, response: Response, family: Family, source: Source, 
     if is_summed:
         parts = reader.triangles(source, folds.cell_count)
         matrix, cells = np.hstack(parts), np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
-        rows = FoldedRows(family, spec.intercept, matrix, reader.shifts, cells, counts)
+        rows = FoldedRows(family, spec.intercept, matrix, reader.shifts, cells, counts, response_count=len(responses))
     else:
         table = source.sample(n)
-        weights = None if family.is_least_squares else response.observe(table).full_weights()
+        weights = None if family.is_least_squares else responses[0].observe(table).full_weights()
         (matrix,) = reader.blocks(table, [np.arange(n)])
         rows = FoldedRows(
-            family, spec.intercept, matrix, reader.shifts, folds.cells(0, n), counts, weights, spec.offset(table)
+            family,
+            spec.intercept,
+            matrix,
+            reader.shifts,
+            folds.cells(0, n),
+            counts,
+            weights,
+            spec.offset(table),
+            len(responses),
         )
-    _check_squarable(spec, response, np.isfinite(row_squares(rows.matrix)))
+    _check_squarable(spec, responses, np.isfinite(row_squares(rows.matrix)))
     return rows
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
     spec: Spec
-    response: Response
+    responses: tuple[Response, ...]
     family: Family
     folds: Folds
     shifts: Array
 
     def blocks(self, table: Table, groups: list[Array]) -> list[Array]:
         """The matrix of each group of the table's rows."""
-        x, y = _columns(self.spec, self.response, self.family, table)
+        x, y = _columns(self.spec, self.responses, self.family, table)
         is_weighted = self.family.is_least_squares and table.weights is not None
         roots = np.sqrt(table.weights) if is_weighted else np.ones(table.n)  # type: ignore[arg-type]
         blocks = [np.empty((len(self.shifts), len(picks))) for picks in groups]
         for picks, block in zip(groups, blocks, strict=True):
             block[0] = roots[picks]
-            gather(x, picks, self.shifts[1:-1], block[0], block[1:-1])
-            block[-1] = (y[picks] - self.shifts[-1]) * block[0]
+            gather(x, picks, self.shifts[1 : -len(y)], block[0], block[1 : -len(y)])
+            block[-len(y) :] = (y[:, picks] - self.shifts[-len(y) :, None]) * block[0]
         return blocks
 
     def triangles(self, source: Source, count: int) -> list[Array]:
@@ -210,7 +240,7 @@ class _Reader:
             return self.blocks(table, [groups[cell] for cell in wanted])
 
         grams = total(source.map(lambda t: tuple(b @ b.T for b in by_cell(t, range(count))), chunk_rows))
-        _check_squarable(self.spec, self.response, np.isfinite(sum(gram.diagonal() for gram in grams)))
+        _check_squarable(self.spec, self.responses, np.isfinite(sum(gram.diagonal() for gram in grams)))
         sound = {cell: root for cell, gram in enumerate(grams) if (root := _sound_root(gram)) is not None}
         rest = {cell: np.empty((len(self.shifts), 0)) for cell in range(count) if cell not in sound}
         if wanted := list(rest):
@@ -219,23 +249,25 @@ class _Reader:
         return [sound[cell] if cell in sound else rest[cell] for cell in range(count)]
 
 
-def _columns(spec: Spec, response: Response, family: Family, table: Table) -> tuple[Array, Array]:
-    y, offset = response.observe(table).y, spec.offset(table)
+def _columns(spec: Spec, responses: tuple[Response, ...], family: Family, table: Table) -> tuple[Array, Array]:
+    y, offset = np.array([response.observe(table).y for response in responses]), spec.offset(table)
     if family.is_least_squares and offset is not None:
         y = y - offset
     return spec.matrix(table).T[int(spec.intercept) :], y
 
 
-def _shifts(spec: Spec, response: Response, family: Family, source: Source) -> Array:
+def _shifts(spec: Spec, responses: tuple[Response, ...], family: Family, source: Source) -> Array:
     """A typical value of each column. Less that, its cross-products do not cancel, wherever its origin is."""
-    x, y = _columns(spec, response, family, source.sample(_SHIFT_ROWS))
-    values = np.sort(np.vstack([np.zeros(len(y)), x, y * family.is_least_squares]), axis=1)
+    x, y = _columns(spec, responses, family, source.sample(_SHIFT_ROWS))
+    values = np.sort(np.vstack([np.zeros(y.shape[1]), x, y * family.is_least_squares]), axis=1)
     sizes = np.maximum(-values[:, 0], values[:, -1])
-    _check_squarable(spec, response, (sizes == 0) | ((sizes > 1 / _SQUARABLE) & (sizes < _SQUARABLE)))
-    return values[:, len(y) // 2] * spec.intercept
+    _check_squarable(spec, responses, (sizes == 0) | ((sizes > 1 / _SQUARABLE) & (sizes < _SQUARABLE)))
+    return values[:, y.shape[1] // 2] * spec.intercept
 
 
-def _check_squarable(spec: Spec, response: Response, is_fine: Array) -> None:
+def _check_squarable(spec: Spec, responses: tuple[Response, ...], is_fine: Array) -> None:
     if not is_fine.all():
-        label = ["the weights", *spec.names[spec.intercept :], response.label][is_fine.argmin()]
+        label = ["the weights", *spec.names[spec.intercept :], *(response.label for response in responses)][
+            is_fine.argmin()
+        ]
         raise DataError(f"The values of {label} are too large or small to square in floating point. Use other units.")

@@ -5,18 +5,18 @@ The grid of lam and its early stop follow Friedman, Hastie and Tibshirani (2010)
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import lapack, svd
 
 from gamlite.arrays import Array
 from gamlite.linalg.dense import row_squares, triangular_inverse
-from gamlite.paths.active_set import ActiveSet
 from gamlite.paths.kernels import ALIASED
 from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.method import Method, Trace
 from gamlite.paths.newton import ProximalNewton
+from gamlite.paths.norms import ColumnNorm, Norm
 from gamlite.paths.rows import Sample, compressed
 from gamlite.paths.screen import Screen
 from gamlite.paths.triangle import Triangle
@@ -39,25 +39,54 @@ _LEAST_L1_RATIO = 1e-3
 _WIDEST_STEP = 0.6
 # A linear predictor beyond this comes from data that a logistic model separates.
 _SEPARATED = 23
+# The relative squared error at which an iterative solution of least squares stops: seven digits.
+_ACCURACY = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """`l1_ratio` times the norm of the sample's coefficients b with these `weights`; the rest on |factors b|² / 2."""
+
+    l1_ratio: float
+    weights: Array
+    factors: Array
+    norm: Norm
 
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage(Method):
-    """`lams` is None for the default grid. `is_free` marks the unpenalised columns."""
+    """`lams` is None for the default grid. `shares` has each column's share of the penalty, and 0 where it is free."""
 
     index_name = "lam"
     by_sd = True
     l1_ratio: float
     lams: Array | None
     standardize: bool
-    is_free: Array
-    is_prolonged: bool = False
+    shares: Array
+    nonnegative: bool
+    is_prolonged: bool = field(default=False, kw_only=True)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.l1_ratio or self.nonnegative)
 
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
-        factors = np.where(self.is_free, 0.0, 1.0 if self.standardize else 1 / sample.scales)
-        least_squares = _Squares if self.l1_ratio else _Ridge
+        units = 1.0 if self.standardize else 1 / sample.scales
+        penalty = Penalty(
+            l1_ratio=self.l1_ratio,
+            weights=self.shares * units,
+            factors=np.sqrt(self.shares) * units,
+            norm=ColumnNorm(np.full(len(sample.x), self.nonnegative)),
+        )
+        return self._follow(sample, penalty, tick, whole)
+
+    def _column_df(self, solver: "Solver", lam: float, step: Array) -> Array:
+        return solver.column_df(lam, step)
+
+    def _follow(self, sample: Sample, penalty: Penalty, tick: Tick, whole: Trace | None) -> Trace:
+        least_squares = _Squares if self.is_sparse else _Ridge
         kind = least_squares if sample.family.is_least_squares else _Likelihood
-        solver = kind(sample, factors, self.l1_ratio, tick)
+        solver = kind(sample, penalty, self.is_sparse, tick)
         given = self.lams if whole is None else whole.index
         lams = self._grid(sample, solver) if given is None else given
         sequence = lams if not self.l1_ratio else _with_warm_starts(lams, solver.l1_max / self.l1_ratio)
@@ -67,13 +96,13 @@ class Shrinkage(Method):
                 continue
             steps.append(step)
             if whole is None:
-                column_df.append(solver.column_df(lam, step))
+                column_df.append(self._column_df(solver, lam, step))
             if given is None and self.l1_ratio and solver.l1_max:
                 explained.append(1 - solver.deviance() / solver.null_deviance)
                 if _has_levelled_off(sample, explained):
                     break
         coefficients = np.array(steps)
-        columns = {"nonzero": np.count_nonzero(coefficients[:, 1:], axis=1)} if self.l1_ratio else {}
+        columns = {"nonzero": np.count_nonzero(coefficients[:, 1:], axis=1)} if self.is_sparse else {}
         return Trace(lams[: len(steps)], coefficients, np.array(column_df), columns, converged=solver.converged)
 
     def prolonged(self, index: Array, errors: Array) -> "Shrinkage | None":
@@ -86,7 +115,7 @@ class Shrinkage(Method):
         more = index[-1] * ratio ** np.arange(1, 1 + round(np.log(1e-2) / np.log(ratio)))
         return replace(self, lams=np.concatenate([index, more]), is_prolonged=True)
 
-    def _grid(self, sample: Sample, solver: "_Solver") -> Array:
+    def _grid(self, sample: Sample, solver: "Solver") -> Array:
         """glmnet's grid. It divides a Gaussian ridge penalty by sd(y), so here the grid allows for y's units."""
         if not solver.l1_max:
             return np.zeros(1)
@@ -126,8 +155,8 @@ def _has_levelled_off(sample: Sample, explained: list[float]) -> bool:
     return is_level or explained[-1] > 0.999
 
 
-class _Solver(ABC):
-    """`factors` turn the sample's coefficients into those that are penalised. Deviances are per unit of weight.
+class Solver(ABC):
+    """Follows one sample's path. It `is_sparse` unless the penalty is plain ridge. Deviances are per unit of weight.
 
     `l1_max` is the least l1 penalty that keeps every penalised coefficient at zero.
     """
@@ -135,9 +164,10 @@ class _Solver(ABC):
     l1_max: float
     null_deviance: float
 
-    def __init__(self, sample: Sample, factors: Array, l1_ratio: float, tick: Tick) -> None:
-        self.sample, self.factors, self.tick = sample, factors, tick
-        self.l1, self.l2 = l1_ratio * factors, (1 - l1_ratio) * factors**2
+    def __init__(self, sample: Sample, penalty: Penalty, is_sparse: bool, tick: Tick) -> None:
+        self.sample, self.is_sparse, self.tick = sample, is_sparse, tick
+        self.weights, self.factors, self.norm = penalty.weights, penalty.factors, penalty.norm
+        self.l1, self.l2 = penalty.l1_ratio * self.weights, (1 - penalty.l1_ratio) * self.factors**2
         self.converged = True
         self.start()
 
@@ -169,21 +199,25 @@ class _Solver(ABC):
         return column_df
 
     def _find_l1_max(self, gradient: Array, noise: float) -> None:
-        may_enter = (self.factors > 0) & (np.abs(gradient) > noise)
-        self.l1_max = float(np.max(np.abs(gradient[may_enter]) / self.factors[may_enter], initial=0))
+        dual = self.norm.dual(gradient)
+        may_enter = (self.weights > 0) & (dual > noise)
+        self.l1_max = float(np.max(dual[may_enter] / self.weights[may_enter], initial=0))
 
 
-class _Squares(_Solver):
+class _Squares(Solver):
     def start(self) -> None:
         x, y = self.sample.x, self.sample.y
-        self._set, self._nothing = ActiveSet(x), np.zeros(len(x))
+        self._nothing = np.zeros(len(x))
+        self._set = self.norm.solver(x, self._nothing, _ACCURACY)
         self._set.solve(y, self._nothing, self._nothing, self._nothing, np.flatnonzero(self.factors == 0))
         self._gradient, self.null_deviance = x @ self._set.residual, float(y @ y)
         self._find_l1_max(self._gradient, ALIASED * np.sqrt(self.null_deviance))
 
     def follow(self, lams: Array) -> Iterator[Array]:
         solver, x, before = self._set, self.sample.x, np.inf
-        screen = Screen(x, self._gradient) if len(x) > 2 * x.shape[1] else None
+        # Descent by groups does its own screening.
+        is_screened = len(x) > 2 * x.shape[1] and isinstance(self.norm, ColumnNorm)
+        screen = Screen(x, self._gradient) if is_screened else None
         for done, lam in enumerate(lams):
             l1, l2, is_candidate = lam * self.l1, lam * self.l2, np.ones(len(x), bool)
             if screen:
@@ -202,7 +236,7 @@ class _Squares(_Solver):
         return float(self._set.residual @ self._set.residual)
 
 
-class _Ridge(_Solver):
+class _Ridge(Solver):
     """Least squares with a quadratic penalty alone: every lam from one singular value decomposition."""
 
     def start(self) -> None:
@@ -243,19 +277,21 @@ def principal_axes(x: Array, scales: Array) -> tuple[Array, Array, Array]:
     return vectors * is_used, values * (scaling[0] / scaling[1]), turn.T @ left
 
 
-class _Likelihood(_Solver):
+class _Likelihood(Solver):
     """A ridge penalty is the same on any axes. So a wide matrix is rotated to its principal ones, which are fewer."""
 
     def start(self) -> None:
         sample, factors, is_free = self.sample, self.factors, self.factors == 0
         self._l1, self._l2, self._axes = np.append(0.0, self.l1), np.append(0.0, self.l2), None
-        if not self.l1.any() and len(factors) > sample.n:
+        norm = self.norm
+        if not self.is_sparse and len(factors) > sample.n:
             self._axes, values, left = principal_axes(sample.x[~is_free], 1 / factors[~is_free])
             sample = replace(sample, x=np.vstack([sample.x[is_free], values[:, None] * left]))
             is_free = np.arange(len(sample.x)) < is_free.sum()
             self._l1, self._l2 = np.zeros(1 + len(is_free)), np.append(0.0, ~is_free)
+            norm = ColumnNorm(np.zeros(len(is_free), bool))
         self._likelihood = CanonicalLoss.of(sample)
-        self._newton = ProximalNewton(self._likelihood, lambda share: self.tick(0))
+        self._newton = ProximalNewton(self._likelihood, norm.with_intercept(), lambda share: self.tick(0))
         step = self._fit_only(np.zeros(len(is_free), bool))
         self.null_deviance = self.deviance()
         if is_free.any():

@@ -51,8 +51,7 @@ class Subsets(Method):
             # Bounds cut nothing while the candidates can fit the training rows exactly.
             is_bounded = columns + 1 < n - (n / folds if folds > 1 else 0)
             limit = settings().max_subset // (1 if is_bounded else 2)
-            subsets = sum(comb(count, size) * (1 if size == most else count) for size in range(min(most, 12) + 1))
-            is_short = most < min(count, 12) and searches * subsets * rows * (columns / count) ** 2 < _MOST_ENUMERATED
+            is_short = most < min(count, 12) and searches * self._enumeration_cost(rows, most) < _MOST_ENUMERATED
             if count > limit and not is_short:
                 raise DataError(
                     f"best_subset would search {count:,} candidates, and the limit is {limit}"
@@ -70,6 +69,15 @@ class Subsets(Method):
                 f"A stepwise search of {steps:,} steps among {count:,} candidates, on {n:,} rows, would take too long. "
                 "Go forward with a smaller max_size, pass cv=None, or use lasso()."
             )
+
+    def _enumeration_cost(self, rows: int, most: int) -> float:
+        """The multiplications of a search in which bounds cut nothing, at about three for each subset and row.
+
+        A node's triangle has a row for each free column, and those at depth d have about 2 / (d + 1) of them all.
+        """
+        columns = int(self.edges[-1])
+        by_size = (comb(self.count, size) * min(rows, 2 * columns / (size + 1)) for size in range(1, most + 1))
+        return 3 * sum(by_size) * (columns / self.count) ** 2
 
     def trace(self, sample: Sample, tick: Tick, whole: Trace | None = None) -> Trace:
         search = _Search(self, sample, tick, self.most if whole is None else len(whole.index) - 1)

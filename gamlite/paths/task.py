@@ -20,6 +20,7 @@ from gamlite.progress import progress_bar
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import Predictor
 from gamlite.runtime import ordered_map, total, warn
+from gamlite.settings import check_memory
 from gamlite.terms.response import Response
 from gamlite.terms.spec import Spec
 
@@ -33,7 +34,9 @@ class Findings:
     centres: Array
     scales: Array
     columns: dict[str, Array]
-    folds: int
+    folds: Folds
+    # The method that gave the trace, which may be longer than the task's own.
+    method: Method
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,21 @@ class Task:
 
     recipe: Recipe
     source: Source
-    response: Response
+    responses: tuple[Response, ...]
     family: Family
     spec: Spec
     method: Method
+
+    @property
+    def response(self) -> Response:
+        """The only response; or the first of several, which all have the same rows."""
+        return self.responses[0]
 
     def model(self, title: str, predictor: Predictor, deviance: float, **rest: Any) -> Model:
         return Model(title, self.recipe, self.source, self.response, self.family, predictor, deviance, **rest)
 
     def run(self, folds: Folds) -> Findings:
-        rows = read_matrix(self.spec, self.response, self.family, self.source, folds)
+        rows = read_matrix(self.spec, self.responses, self.family, self.source, folds)
         method: Method | None = self.method
         while method is not None:
             with progress_bar(self.recipe.function.__name__, 100, "%") as advance:
@@ -67,31 +75,55 @@ class Task:
         coefficients = sample.unscaled(whole.coefficients)
 
         def validate(fold: int) -> tuple[Score, bool]:
-            training, test = folds.split(fold, rows.cells)
-            watch.tick(fold, 0)
-            own = rows.sample(training, method.by_sd)
-            trace = method.trace(own, partial(watch.tick, fold), whole)
-            # A fold's path may end sooner, and then stays where it ended.
-            steps = trace.coefficients.take(np.arange(len(whole.index)), axis=0, mode="clip")
-            watch.tick(fold, 1)
-            return rows.score(own.unscaled(steps), test), trace.converged
+            steps, converged = _in_fold(method, rows, folds, whole, watch, fold)
+            return rows.score(steps, folds.split(fold, rows.cells)[1]), converged
 
         results = list(ordered_map(validate, range(folds.count), watch.ended))
-        columns = self._criteria(sample, whole, rows.score(coefficients, everything).deviances) | whole.columns
+        deviance = rows.score(coefficients, everything).deviances
+        columns = self._criteria(sample, whole, deviance.reshape(len(deviance), -1).sum(axis=1)) | whole.columns
+        columns |= self._by_response("deviance", deviance)
         if results:
             deviances, weights = map(np.array, zip(*(score for score, _ in results), strict=True))
-            columns["cv_error"], columns["cv_se"] = pooled_error(deviances, weights)
+            summed = deviances.reshape(*deviances.shape[:2], -1).sum(axis=2)
+            columns["cv_error"], columns["cv_se"] = pooled_error(summed, weights)
+            columns |= self._by_response("cv_error", deviances.sum(axis=0) / weights.sum())
         if not (whole.converged and all(converged for _, converged in results)):
             warn("Some fits along the path did not converge, so their estimates are not the best ones.")
-        centres = sample.centres + rows.shifts[1:-1]
-        return Findings(whole, rows.unshifted(coefficients), centres, sample.scales, columns, folds.count)
+        return Findings(
+            trace=whole,
+            coefficients=rows.unshifted(coefficients),
+            centres=sample.centres + rows.shifts[rows.columns],
+            scales=sample.scales,
+            columns=columns,
+            folds=folds,
+            method=method,
+        )
+
+    def _by_response(self, name: str, values: Array) -> dict[str, Array]:
+        if len(self.responses) == 1:
+            return {}
+        return {f"{name}[{response.label}]": own for response, own in zip(self.responses, values.T, strict=True)}
+
+    def fold_coefficients(self, findings: Findings, steps: Array) -> list[Array]:
+        """Each fold's coefficients at these steps, in the data's units. They are too many to keep, so are refitted."""
+        folds = findings.folds
+        check_memory(folds.count * len(steps) * findings.coefficients[0].size, "The folds' fits", "Ask for one step")
+        rows = read_matrix(self.spec, self.responses, self.family, self.source, folds)
+        with progress_bar("held_out", 100, "%") as advance:
+            watch = Watch(folds.count, advance)
+
+            def refit(fold: int) -> Array:
+                return rows.unshifted(_in_fold(findings.method, rows, folds, findings.trace, watch, fold)[0][steps])
+
+            return list(ordered_map(refit, range(folds.count), watch.ended))
 
     def _criteria(self, sample: Sample, trace: Trace, deviance: Array) -> dict[str, Array]:
         """As the Fit of each step would give them; and Mallows's Cp as in leaps."""
         n, df = self.response.n, self.spec.intercept + trace.column_df.sum(axis=1)
         df = np.where(np.abs(df - df.round()) < 1e-9, df.round(), df)
         columns = {"df": df, "deviance": deviance}
-        if not self.method.has_true_df or (self.family.estimates_dispersion and not self.family.is_least_squares):
+        is_quasi = self.family.estimates_dispersion and not self.family.is_least_squares
+        if not self.method.has_true_df or is_quasi or len(self.responses) > 1:
             return columns
         weight, is_least_squares = self.response.total_weight, self.family.is_least_squares
         if is_least_squares and len(sample.x) + self.spec.intercept < n:
@@ -117,6 +149,18 @@ class Task:
         level = np.array([self.family.functions.link(self.response.mean)])
         null = self.model("", ShrunkenPredictor(Spec(()), level, np.ones(1), np.ones(1)), 1.0)
         return deviance - null.null_deviance - 2 * null.log_likelihood
+
+
+def _in_fold(
+    method: Method, rows: FoldedRows, folds: Folds, whole: Trace, watch: Watch, fold: int
+) -> tuple[Array, bool]:
+    """The coefficients that a fold's training rows give at each step of the whole path, and whether they converged."""
+    watch.tick(fold, 0)
+    sample = rows.sample(folds.split(fold, rows.cells)[0], method.by_sd)
+    trace = method.trace(sample, partial(watch.tick, fold), whole)
+    watch.tick(fold, 1)
+    # A fold's path may end sooner, and then stays where it ended.
+    return sample.unscaled(trace.coefficients.take(np.arange(len(whole.index)), axis=0, mode="clip")), trace.converged
 
 
 def _log_weights(table: Table) -> float:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gamlite.arrays import Array
 from gamlite.families.base import Family
-from gamlite.plots.style import COLOURS, GREY, colour, label_axes, literal, panels
+from gamlite.plots.style import COLOURS, GREY, colour, label_axes, legend, literal, panels
 
 _MARKS = {
     "cv": ("least error", "--"),
@@ -21,37 +21,85 @@ _MARKS = {
 }
 # More lines than this only fill the panel with grey, and slow the drawing.
 _MOST_LINES = 500
+# As many names as fit under a panel.
+_FEW_COLUMNS = 12
 
 
 def plot_path(
-    slopes: pd.DataFrame, table: pd.DataFrame, chosen: Mapping[str, float], family: Family, ax: Any
+    slopes: pd.DataFrame,
+    table: pd.DataFrame,
+    chosen: Mapping[str, float],
+    family: Family,
+    ax: Any,
+    at: float | None = None,
 ) -> Figure:
-    """`slopes` are the standardised coefficients, and `chosen` has the step that each rule picks."""
+    """`chosen` has the step that each rule picks.
+
+    `slopes` are the standardised coefficients by step; or those `at` one step, with a column for each response.
+    """
     figure, axes = panels(1 + bool(chosen), ax, size=(5.2, 3.9))
     name, x = str(table.index.name), table.index.to_numpy(float)
+    along = axes if at is None else axes[1:]
     if name == "lam" and x[0] > 0:
         # The left is the simplest model on every path. A lam of zero lies on a short linear stretch.
-        for panel in axes:
+        for panel in along:
             if x[-1]:
                 panel.set_xscale("log")
             else:
                 panel.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.4)
             panel.xaxis.set_inverted(True)
     else:
-        for panel in axes:
+        for panel in along:
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _coefficients(axes[0], x, slopes)
-    label_axes(axes[0], name, "standardised coefficient")
-    for rule, index in chosen.items():
-        axes[0].axvline(index, color=GREY, linestyle=_MARKS[rule][1], linewidth=1)
+    if at is None:
+        _coefficients(axes[0], x, slopes)
+        label_axes(axes[0], name, "standardised coefficient")
+        for rule, index in chosen.items():
+            axes[0].axvline(index, color=GREY, linestyle=_MARKS[rule][1], linewidth=1)
+    else:
+        by_place(axes[0], slopes)
+        axes[0].set_ylabel(f"standardised coefficient at {name} = {at:.4g}")
     if "cv" in chosen:
         _errors(axes[1], x, table, chosen, family)
     elif chosen:
         axes[1].plot(x, table["bic"], "o-", color=colour(0), markersize=3, linewidth=1)
         axes[1].set_ylabel("BIC")
         _mark(axes[1], chosen)
-    axes[-1].set_xlabel(name)
+    for panel in along:
+        panel.set_xlabel(name)
     return figure
+
+
+def plot_coefficients(slopes: pd.DataFrame, ax: Any) -> Figure:
+    figure, (panel,) = panels(1, ax, size=(5.2, 3.2))
+    by_place(panel, slopes)
+    return figure
+
+
+def by_place(ax: Axes, slopes: pd.DataFrame) -> None:
+    """Coefficients in the order of the columns: a line for each response, or spikes where most are zero."""
+    places, names = np.arange(len(slopes)), list(slopes.index)
+    ax.axhline(0, color="0.2", linewidth=0.6)
+    is_dense = len(places) > _FEW_COLUMNS and np.count_nonzero(slopes) > slopes.size / 2
+    handles = []
+    for i, values in enumerate(slopes.to_numpy().T):
+        if is_dense:
+            handles += ax.plot(places, values, color=colour(i), linewidth=1)
+        else:
+            # Several responses stand side by side.
+            x, y = places[values != 0] + 0.5 * ((i + 0.5) / slopes.shape[1] - 0.5), values[values != 0]
+            ax.vlines(x, 0, y, color=colour(i), linewidth=1)
+            handles += ax.plot(x, y, "o", color=colour(i), markersize=3)
+    margin = 0.5 + 0.02 * len(places)
+    ax.set_xlim(-margin, len(places) - 1 + margin)
+    ticks = places
+    if len(places) > _FEW_COLUMNS:
+        ticks = np.array(MaxNLocator(6, integer=True).tick_values(0, len(places) - 1), int)
+        ticks = ticks[ticks < len(places)]
+    ax.set_xticks(ticks, [literal(names[i], 20) for i in ticks], rotation=25, ha="right", rotation_mode="anchor")
+    label_axes(ax, "column", "coefficient")
+    if len(handles) > 1:
+        legend(ax, handles, list(slopes.columns))
 
 
 def _coefficients(ax: Axes, x: Array, slopes: pd.DataFrame) -> None:

@@ -1,0 +1,204 @@
+"""The group lasso's inner problem: minimise ½|y - Xb|² - c·b + Σ l1ⱼ|bⱼ| + ½ Σ l2ⱼ|bⱼ|², over groups bⱼ.
+
+Block coordinate descent finds the groups that are in the model. On its principal axes a group's Hessian is diagonal,
+and its exact update is the root of one equation (Qin, Scheinberg and Goldfarb 2013). Descent crawls where groups are
+correlated, and then Newton's method takes over on those in the model, where the objective is smooth.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from gamlite.arrays import EPSILON, Array, dot, kernel
+from gamlite.engine.newton import halved
+from gamlite.linalg.dense import cholesky, row_squares
+from gamlite.paths.kernels import ALIASED, add_multiple
+
+# A squared move below this share of the numbers that made it is rounding error: about (500 eps)².
+_NOISE = 1e-26
+# Each round admits groups or ends in Newton's steps, and a few of either suffice. The caps guard against cycling.
+_MOST_ROUNDS, _MOST_NEWTON_STEPS = 200, 50
+# Added to the Hessian's diagonal, as a share of it, so that a step along aliased columns is long but finite.
+_LEAST_PIVOT = 1e-12
+
+
+def by_width(edges: Array) -> Iterator[Array]:
+    """The columns of all the groups of each width, a row for each group, so that they are factorised together."""
+    widths = np.diff(edges)
+    for width in np.unique(widths[widths > 0]):
+        yield edges[:-1][widths == width, None] + np.arange(width)
+
+
+def group_norms(values: Array, edges: Array) -> Array:
+    """For each value, the length of its group."""
+    return np.repeat(np.sqrt(np.add.reduceat(values**2, edges[:-1])), np.diff(edges))
+
+
+class GroupDescent:
+    """The solution for these columns, kept as the start of the next one. `l1` and `l2` are constant in each group.
+
+    A solution's squared error is about `accuracy` times its residual sum of squares.
+    """
+
+    def __init__(self, x: Array, start: Array, edges: Array, accuracy: float) -> None:
+        self.x, self.coefficients, self.everything = x, start.copy(), np.arange(len(x))
+        self.residual, self.converged = np.empty(x.shape[1]), True
+        self._edges, self._accuracy = edges, accuracy
+        self._axes = []
+        for columns in by_width(edges):
+            self._axes.append((columns, np.linalg.eigh(x[columns] @ x[columns].swapaxes(1, 2))[1]))
+        self._x = self._rotated(x)
+        self._curvatures = row_squares(self._x)
+        self._curvatures[self._curvatures <= ALIASED**2 * group_norms(self._curvatures, edges)] = 0
+        self._b = self._rotated(start[:, None]).ravel()
+        # The length of each group's gradient, and its penalty, at the last solution.
+        self._scores, self._last_l1 = np.zeros((2, len(edges) - 1))
+
+    def _rotated(self, rows: Array, back: bool = False) -> Array:
+        rotated = np.empty(rows.shape)
+        for columns, axes in self._axes:
+            rotated[columns] = (axes if back else axes.swapaxes(1, 2)) @ rows[columns]
+        return rotated
+
+    def solve(self, y: Array, linear: Array, l1: Array, l2: Array, candidates: Array) -> Array:
+        """The coefficients, where only the groups of `candidates` may enter. Leaves y - Xb in `residual`."""
+        edges, firsts, b = self._edges, self._edges[:-1], self._b
+        linear = self._rotated(linear[:, None]).ravel() if linear.any() else linear
+        is_candidate = np.zeros(len(b), bool)
+        is_candidate[candidates] = True
+        is_candidate = is_candidate[firsts]
+        # The strong rule (Tibshirani and others 2012) guesses which groups will enter. All the others are checked.
+        is_likely = is_candidate & (self._scores >= l1[firsts] - np.abs(self._last_l1 - l1[firsts]))
+        is_working = is_likely | np.logical_or.reduceat(b != 0, firsts)
+        noise = _NOISE * (y @ y + self._curvatures @ b**2)
+        self.residual = y.copy()
+        _subtract_fit(self.residual, self._x, b)
+        state = self._x, self._curvatures, edges, linear, l1, l2, b, self.residual, self._scores
+        for _ in range(_MOST_ROUNDS):
+            # As many sweeps as cost about the same as a few of Newton's steps.
+            size = int(np.diff(edges) @ is_working)
+            sweeps = 30 + size // 4 + size**2 // (20 * len(y))
+            working = np.flatnonzero(is_working)
+            if not _descend(state, working, sweeps, self._accuracy, noise):
+                is_solved = self._newton(linear, l1, l2, noise)
+                # Newton's steps take no group in, so a sweep must confirm them.
+                if not is_solved or _sweep(state, working) > self._accuracy * (self.residual @ self.residual) + noise:
+                    continue
+            others = np.flatnonzero(is_candidate & ~is_working)
+            if not _sweep(state, others):
+                break
+            is_working[others] = self._scores[others] > l1[firsts[others]]
+        else:
+            self.converged = False
+        self._last_l1, self.coefficients = l1[firsts], self._rotated(b[:, None], back=True).ravel()
+        return self.coefficients
+
+    def _newton(self, linear: Array, l1: Array, l2: Array, noise: float) -> bool:
+        """Steps in the groups that are not zero, and whether they converged. One that reaches zero leaves."""
+        b, edges = self._b, self._edges
+        groups = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        used = np.flatnonzero((group_norms(b, edges) > 0) & (self._curvatures > 0))
+        x = self._x[used]
+        gram, is_within = x @ x.T, groups[used, None] == groups[used]
+
+        def penalty(b: Array) -> float:
+            return l1[edges[:-1]] @ group_norms(b, edges)[edges[:-1]] + l2 @ b**2 / 2 - linear @ b
+
+        def moved(step: Array, leaving: Array, share: float) -> tuple[Array, Array] | None:
+            trial = np.where(leaving & (share == 1), 0, b + share * step)
+            change = (trial - b)[used] @ x
+            rise = change @ (change / 2 - self.residual) + penalty(trial) - penalty(b)
+            return (trial, change) if rise <= 8 * EPSILON * abs(penalty(b)) else None
+
+        for _ in range(_MOST_NEWTON_STEPS):
+            norms = group_norms(b, edges)
+            is_in = norms[used] > 0
+            active, square = used[is_in], np.ix_(is_in, is_in)
+            direction, bending = b[active] / norms[active], l1[active] / norms[active]
+            hessian = gram[square] - is_within[square] * np.outer(bending * direction, direction)
+            hessian[np.diag_indices(len(active))] += (
+                bending + l2[active] + _LEAST_PIVOT * (bending + gram.diagonal()[is_in])
+            )
+            slack = (x @ self.residual)[is_in] + linear[active] - l1[active] * direction - l2[active] * b[active]
+            step = np.zeros(len(b))
+            step[active] = cho_solve((cholesky(hessian), False), slack, check_finite=False)
+            if step[active] @ slack <= self._accuracy * (self.residual @ self.residual) + noise:
+                return True
+            # The share of its own length by which the step would shorten each penalised group.
+            inward = np.bincount(groups[active], -step[active] * direction / norms[active] * (l1[active] > 0))
+            leaving = (groups == inward.argmax()) & (inward.max() >= 1)
+            along: Callable[[float], tuple[Array, Array] | None] = partial(moved, step / max(inward.max(), 1), leaving)
+            if (found := halved(along)) is None:
+                break
+            b[:] = found[0]
+            self.residual -= found[1]
+        return False
+
+
+@kernel
+def _subtract_fit(residual: Array, x: Array, b: Array) -> None:
+    for j in np.flatnonzero(b):
+        add_multiple(residual, -b[j], x[j])
+
+
+@kernel
+def _descend(state: tuple[Array, ...], groups: Array, sweeps: int, accuracy: float, noise: float) -> bool:
+    """Sweep until the moves still to come, which fall geometrically, are small. False if that takes too long."""
+    residual, before = state[7], 0.0
+    for _ in range(sweeps):
+        move = _sweep(state, groups)
+        if move <= noise:
+            return True
+        if move < before and move <= accuracy * dot(residual, residual) * (1 - np.sqrt(move / before)) ** 2:
+            return True
+        before = move
+    return False
+
+
+@kernel
+def _sweep(state: tuple[Array, ...], groups: Array) -> float:
+    """Minimise over each of these groups in turn. Gives the sum of the squared changes in the fit."""
+    x, curvatures, edges, linear, l1, l2, b, residual, scores = state
+    targets, move = np.empty(len(b)), 0.0
+    for group in groups:
+        first, last = edges[group], edges[group + 1]
+        for j in range(first, last):
+            targets[j] = dot(x[j], residual) + linear[j] + curvatures[j] * b[j] if curvatures[j] else 0.0
+        own = targets[first:last]
+        scores[group] = np.sqrt(dot(own, own))
+        # The margin keeps out a group whose gradient only ties with its penalty, as at the first lam.
+        is_in = scores[group] > l1[first] * (1 + 1e-10)
+        ridge = l2[first]
+        if is_in and l1[first]:
+            ridge += l1[first] / _length(own, curvatures[first:last], l1[first], l2[first])
+        for j in range(first, last):
+            new = targets[j] / (curvatures[j] + ridge) if is_in and curvatures[j] else 0.0
+            if new != b[j]:
+                add_multiple(residual, b[j] - new, x[j])
+                move += curvatures[j] * (new - b[j]) ** 2
+                b[j] = new
+    return move
+
+
+@kernel
+def _length(targets: Array, curvatures: Array, l1: float, l2: float) -> float:
+    """The updated group's length t, at which Σ (zᵢ / ((dᵢ + l2) t + l1))² = 1.
+
+    The inverse root of that sum is concave in t, and linear if the curvatures d are equal. So Newton's method rises
+    to the answer from zero, and for orthonormal columns in one step.
+    """
+    length = 0.0
+    for _ in range(_MOST_NEWTON_STEPS):
+        squares, slope = 0.0, 0.0
+        for i in range(len(targets)):
+            inverse = 1 / ((curvatures[i] + l2) * length + l1)
+            squares += (targets[i] * inverse) ** 2
+            slope += (targets[i] * inverse) ** 2 * inverse * (curvatures[i] + l2)
+        step = squares * (np.sqrt(squares) - 1) / slope
+        length += step
+        # Convergence is quadratic, so what is left is the square of this.
+        if step <= 1e-8 * length:
+            break
+    return length
