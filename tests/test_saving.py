@@ -71,7 +71,8 @@ def test_a_loaded_fit_updates_with_data(name, again):
         with pytest.warns(gl.GamliteWarning, match="Aliased|Separation"):
             again(fit).update(". ~ .", other)
     else:
-        assert_series_equal(again(fit).update(". ~ .", other).predict(NEW), fit.update(". ~ .", other).predict(NEW))
+        # Several responses give a frame.
+    assert_frame_equal(*(pd.DataFrame(each.update(". ~ .", other).predict(NEW)) for each in (again(fit), fit)))
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("v*/*.gamlite")), ids=lambda path: f"{path.parent.name}-{path.stem}")

@@ -116,6 +116,10 @@ class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
         sections = [shorter if section.table is whole.coefficients else section for section in whole._sections]
         return Summary(sections, listed, whole.smooths, whole.notes)
 
+    def _like(self, other: Any) -> Any:
+        """One of several responses stays that one."""
+        return getattr(other, "responses", {}).get(self._model.response.label, other)
+
     @wraps(WithTerms.plot)
     def plot(self, terms: str | list[str] | None = None, *, ax: Any = None, **style: Any) -> "Figure":
         """With more terms than a figure has panels, the coefficients are drawn against their place."""

@@ -109,6 +109,8 @@ FITS = {
     "lars": lambda d: gl.lars(LINEAR, d, cv=None).at(3),
     "pcr": lambda d: gl.pcr(LINEAR, d, cv=None).at(3),
     "pls": lambda d: gl.pls(LINEAR, d, cv=None).at(2),
+    "group_lasso": lambda d: gl.lasso(LINEAR, d, unit="term", penalties={"z": 2}, cv=None).at(0.05),
+    "pls_responses": lambda d: gl.pls("cbind(y, size) ~ x + z + g", d, cv=None).at(2),
     "nls": lambda d: gl.nls(
         "y ~ a * sin(b * x) + softened(z, p)", d, start={"a": 1, "b": 5, "p": 1}, bounds={"a": (0, None)}, env=ENV
     ),
