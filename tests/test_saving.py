@@ -72,7 +72,7 @@ def test_a_loaded_fit_updates_with_data(name, again):
             again(fit).update(". ~ .", other)
     else:
         # Several responses give a frame.
-    assert_frame_equal(*(pd.DataFrame(each.update(". ~ .", other).predict(NEW)) for each in (again(fit), fit)))
+        assert_frame_equal(*(pd.DataFrame(each.update(". ~ .", other).predict(NEW)) for each in (again(fit), fit)))
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("v*/*.gamlite")), ids=lambda path: f"{path.parent.name}-{path.stem}")

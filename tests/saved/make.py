@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import gamlite as gl
+from gamlite.data.source import take_snapshot
 from gamlite.saving.files import VERSION
 
 STATISTICS = (
@@ -50,6 +51,10 @@ def rows(n=120, seed=0):
         "signal": 1 + gl.profile(t, 0.3, 0.1, "gaussian") + gl.profile(t, 0.7, 0.1, "gaussian") + 0.1 * noise,
     }
     return pd.DataFrame(columns, pd.Index([f"row {i}" for i in range(n)], name="case"))
+
+
+def with_lists(d):
+    return d.assign(ragged=[[x, z, t][:k] for x, z, t, k in zip(d.x, d.z, d.t, d.k, strict=True)])
 
 
 def new_rows():
@@ -109,6 +114,7 @@ FITS = {
     "lars": lambda d: gl.lars(LINEAR, d, cv=None).at(3),
     "pcr": lambda d: gl.pcr(LINEAR, d, cv=None).at(3),
     "pls": lambda d: gl.pls(LINEAR, d, cv=None).at(2),
+    "lists_unused": lambda d: gl.lm("y ~ x", take_snapshot(with_lists(d), ["y", "x", "ragged"])),
     "group_lasso": lambda d: gl.lasso(LINEAR, d, unit="term", penalties={"z": 2}, cv=None).at(0.05),
     "pls_responses": lambda d: gl.pls("cbind(y, size) ~ x + z + g", d, cv=None).at(2),
     "nls": lambda d: gl.nls(
@@ -120,7 +126,7 @@ FITS = {
     "classifier": _classifier,
 }
 # These are also kept with their rows.
-WITH_ROWS = ("lm", "gam_lo", "loess")
+WITH_ROWS = ("lm", "gam_lo", "loess", "lists_unused")
 
 
 def answers(fit, new, has_rows=False):
