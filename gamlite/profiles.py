@@ -31,12 +31,23 @@ def _pseudo_voigt(u: Array, eta: Array) -> Array:
     return eta * _lorentzian(u) + (1 - eta) * _gaussian(u)
 
 
-def _voigt(u: Array, ratio: Array) -> Array:
-    # The two widths add up to 1, so the half width of the whole is at most 1/2.
+def _voigt_parts(ratio: Array) -> tuple[Array, Array, Array]:
+    """σ and γ of a Voigt whose Gaussian and Lorentzian widths add up to 1, and its own width."""
+    # The half width of the whole is then at most 1/2.
     sigma, gamma = 1 / (1 + ratio) / np.sqrt(8 * _LOG2), ratio / (1 + ratio) / 2
     top = special.voigt_profile(0, sigma, gamma)
     width = 2 * _half_way(lambda z: np.log(special.voigt_profile(z, sigma, gamma) / top), 0, 1)
+    return sigma, gamma, width
+
+
+def _voigt(u: Array, ratio: Array) -> Array:
+    sigma, gamma, width = _voigt_parts(ratio)
     return width * special.voigt_profile(width * u, sigma, gamma)
+
+
+def _voigt_widths(ratio: Array) -> dict[str, Array]:
+    gaussian = 1 / (1 + ratio) / _voigt_parts(ratio)[2]
+    return {"fwhm_gaussian": gaussian, "fwhm_lorentzian": ratio * gaussian}
 
 
 def _pearson7(u: Array, m: Array) -> Array:
@@ -92,11 +103,15 @@ class Parameter(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """`is_solved` says that each call of `density` solves for the width."""
+    """`is_solved` says that each call of `density` solves for the width.
+
+    `part_widths` gives, from the shape's parameters, the widths of its parts as shares of `fwhm`.
+    """
 
     density: Callable[..., Array]
     parameters: dict[str, Parameter]
     is_solved: bool = False
+    part_widths: Callable[..., dict[str, Array]] = lambda *parameters: {}
 
 
 _EXPONENT = Parameter(2, 0.5, np.inf, (0.51, 1000))
@@ -105,7 +120,9 @@ SHAPES = {
     "gaussian": Shape(_gaussian, {}),
     "lorentzian": Shape(_lorentzian, {}),
     "pseudo_voigt": Shape(_pseudo_voigt, {"eta": Parameter(0.5, 0, 1, (0, 1), has_ends=True)}),
-    "voigt": Shape(_voigt, {"ratio": Parameter(1, 0, np.inf, (0, 100), has_ends=True)}, is_solved=True),
+    "voigt": Shape(
+        _voigt, {"ratio": Parameter(1, 0, np.inf, (0, 100), has_ends=True)}, is_solved=True, part_widths=_voigt_widths
+    ),
     "pearson4": Shape(_pearson4, {"m": _EXPONENT, "skew": Parameter(0, -np.inf, np.inf, (-100, 100))}, is_solved=True),
     "pearson7": Shape(_pearson7, {"m": _EXPONENT}),
     "beta": Shape(_beta, {"a": _POWER, "b": _POWER}, is_solved=True),

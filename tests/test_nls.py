@@ -159,10 +159,13 @@ def test_a_failed_fit_names_its_parameters(decay, curve, start, message):
 def test_a_parameter_at_the_edge_of_the_domain_needs_a_bound():
     x = np.linspace(0, 10, 100)
     data, start = {"x": x, "y": gl.profile(x, 4, 1.5, "pearson7", m=0.7)}, {"A": 1, "w": 1, "share": 0.5}
-    formula = "y ~ A * profile(x, 4, w, 'pseudo_voigt', eta=share)"
+    formula = "y ~ A * profile(x, 4, w, 'pseudo_voigt', eta=share / 2)"
     with pytest.raises(gl.DataError, match=r"did not converge.*share.*bounds="):
         gl.nls(formula, data, start=start)
-    assert gl.nls(formula, data, start=start, bounds={"share": (0, 1)}).params["share"] == 1
+    assert gl.nls(formula, data, start=start, bounds={"share": (0, 2)}).params["share"] == 2
+    # Given as it is, a shape's parameter has known limits.
+    fit = gl.nls(formula.replace(" / 2", ""), data, start=start)
+    assert fit.params["share"] == 1 and "at its bound" in str(fit.summary())
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,8 @@ def test_a_parameter_at_the_edge_of_the_domain_needs_a_bound():
         (DECAY, {"start": START | {"c": 1}}, "'c', which the formula does not use"),
         (DECAY, {"start": [1, 1, 0]}, "start must give"),
         (DECAY, {"start": START | {"a": np.nan}}, "finite"),
-        (DECAY, {"start": START | {"a": [1, 2]}}, "one number"),
+        (DECAY, {"start": START | {"a": [1, 2]}}, "a is a vector"),
+        (DECAY, {"start": START | {"a": "1"}}, "one number"),
         (DECAY, {"bounds": {"tao": (0, 1)}}, "not a parameter"),
         (DECAY, {"bounds": {"tau": (2, 3)}}, "outside its bounds"),
         (DECAY, {"bounds": {"tau": (1, 1)}}, "below its upper"),
@@ -193,7 +197,7 @@ def test_rows_outside_memory_are_refused(decay, tmp_path):
     decay.to_parquet(path := tmp_path / "decay.parquet")
     for function, formula, arguments in [
         (gl.nls, DECAY, {"start": START}),
-        (gl.fit_peaks, "y ~ peaks(t, 3)", {}),
+        (gl.fit_peaks, "y ~ peaks(t, [3])", {}),
         (gl.wavelet_smooth, "y ~ t", {}),
     ]:
         with pytest.raises(gl.DataError, match=r"in memory.*read_parquet"):

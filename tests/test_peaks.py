@@ -60,7 +60,7 @@ def test_each_shape_is_recovered_from_rough_centres(shape):
 @pytest.mark.parametrize("shape", ["voigt", "pearson4", "beta"])
 def test_errors_and_intervals_are_those_of_nls(shape):
     data = signal([12], [4], [6], shape)
-    fit = gl.fit_peaks("y ~ peaks(x, 11, shape) + x", data)
+    fit = gl.fit_peaks("y ~ peaks(x, [11], shape) + x", data)
     own = "".join(f", {name}={name}" for name in OWN[shape])
     start = {"b0": 1, "b1": 0, "A": 6, "c": 12, "w": 4} | OWN[shape]
     other = gl.nls(f"y ~ b0 + b1 * x + A * profile(x, c, w, shape{own})", data, start=start)
@@ -71,7 +71,7 @@ def test_errors_and_intervals_are_those_of_nls(shape):
 
 
 def test_intervals_cover_the_truth():
-    tables = [gl.fit_peaks("y ~ peaks(x, 11) + x", signal([12], [3], [1], seed=seed)).peaks for seed in range(60)]
+    tables = [gl.fit_peaks("y ~ peaks(x, [11]) + x", signal([12], [3], [1], seed=seed)).peaks for seed in range(60)]
     table = pd.concat(tables)
     for name, value in {"center": 12, "fwhm": 3, "area": 1, "height": gl.profile(0, 0, 3)}.items():
         assert 0.75 < ((table[name] - value) / table[f"{name}_se"]).std() < 1.25, name
@@ -145,7 +145,7 @@ def test_shared_parameters_can_be_tested(fit):
 
 def test_any_linear_background_and_several_shapes(pair):
     data = pair.assign(g=["a", "b"] * 300)
-    formula = "y ~ peaks(x, 12, 'lorentzian') + peaks(x, 15, 'voigt') + bs(x, df=4) + g + x + offset(x^2 / 900)"
+    formula = "y ~ peaks(x, [12], 'lorentzian') + peaks(x, [15], 'voigt') + bs(x, df=4) + g + x + offset(x^2 / 900)"
     with pytest.warns(gl.GamliteWarning, match="Aliased"):
         fit = pickle.loads(pickle.dumps(gl.fit_peaks(formula, data)))
     assert fit.params.isna().equals(fit.bse.isna()) and fit.params.isna().sum() == 1
@@ -156,7 +156,7 @@ def test_any_linear_background_and_several_shapes(pair):
 
 
 def test_a_shape_at_the_end_of_its_range_is_noted():
-    fit = gl.fit_peaks("y ~ peaks(x, 12, 'pseudo_voigt') + x", signal([12], [3], [5], "beta"))
+    fit = gl.fit_peaks("y ~ peaks(x, [12], 'pseudo_voigt') + x", signal([12], [3], [5], "beta"))
     assert fit.peaks["eta"][0] == 0
     assert "eta[0] is at the end of its range" in str(fit.summary())
 
@@ -172,16 +172,16 @@ def test_a_peak_that_is_not_there_is_named(seed):
     "right, message",
     [
         ("x", "needs a term such as peaks"),
-        ("peaks(x, 80)", "outside the range"),
+        ("peaks(x, [80])", "outside the range"),
         ("peaks(x, [12, 12])", "cannot be told apart"),
-        ("peaks(x, 12, fwhm=1e4)", "out of scale"),
-        ("peaks(x, 12, fixed='fwhm')", "needs its value"),
-        ("peaks(x, 12, shared='eta')", "not one of"),
-        ("peaks(x, 12):x", "interaction"),
-        ("peaks(x, 12) + s(x)", "smooth term"),
-        ("peaks(x, 12) + peaks(sqrt(x), 4)", "one variable"),
-        ("peaks(x, 12) + I(2 * y)", "background alone"),
-        ("peaks(x, 12, fwhm=2, fixed=['center', 'fwhm']) + rbf(x, [12], 2)", r"told apart: area\[0\]"),
+        ("peaks(x, [12], fwhm=1e4)", "out of scale"),
+        ("peaks(x, [12], fixed='fwhm')", "needs its value"),
+        ("peaks(x, [12], shared='eta')", "not one of"),
+        ("peaks(x, [12]):x", "interaction"),
+        ("peaks(x, [12]) + lo(x)", "cannot hold lo"),
+        ("peaks(x, [12]) + peaks(sqrt(x), 4)", "one variable"),
+        ("peaks(x, [12]) + I(2 * y)", "background alone"),
+        ("peaks(x, [12], fwhm=2, fixed=['center', 'fwhm']) + rbf(x, [12], 2)", r"told apart: area\[0\]"),
     ],
 )
 def test_bad_requests_are_refused(pair, right, message):

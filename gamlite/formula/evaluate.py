@@ -2,26 +2,35 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.data.table import Categorical, Column, Table
+from gamlite.data.lists import Lists
+from gamlite.data.table import Categorical, Table
 from gamlite.data.text import why_not_numbers
 from gamlite.errors import DataError, FormulaError, suggestion
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, as_column
 from gamlite.formula.syntax import Call, Constant, Name, Node, label_of, names_in
 from gamlite.profiles import profile
 
-# The names of `profile` in a formula. A caller's own function of that name comes first.
+# The names of `profile` in a formula.
 PROFILE = ("profile", "gl.profile", "gamlite.profile")
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """A vector parameter among the columns, marked so that it is not taken for one of them."""
+
+    entries: Array
 
 
 def evaluate(node: Node, columns: Mapping[str, Any]) -> Any:
     """The expression's value, unchecked: it may be a constant, or hold NaN."""
     if isinstance(node, Name):
-        return columns[node.name]
+        return value.entries if isinstance(value := columns[node.name], Vector) else value
     if isinstance(node, Constant):
         return node.value
     if node.function is not None:
@@ -32,12 +41,39 @@ def evaluate(node: Node, columns: Mapping[str, Any]) -> Any:
         function, read = profile, _text_or_numbers
     else:
         function, read = ON_ANYTHING[node.name], _unchanged
-    args = [read(arg, evaluate(arg, columns)) for arg in node.args]
-    keywords = {key: read(arg, evaluate(arg, columns)) for key, arg in node.keywords}
-    if isinstance(function, np.ufunc) and (keywords or len(args) != function.nin):
+    if isinstance(function, np.ufunc) and (node.keywords or len(node.args) != function.nin):
         # A further argument would be an array to overwrite.
         raise FormulaError(f"{node.text}: {node.name} takes {function.nin} unnamed argument(s).")
-    return as_column(node.text, call(node, function, args, keywords))
+    values = [evaluate(arg, columns) for arg in node.children]
+    lists = None
+    if node.function is not None or node.name != "total":
+        lists, values = flattened(node, values, columns)
+    values = [read(arg, value) for arg, value in zip(node.children, values, strict=True)]
+    keywords = {key: value for (key, _), value in zip(node.keywords, values[len(node.args) :], strict=True)}
+    result = as_column(node.text, call(node, function, values[: len(node.args)], keywords))
+    if lists is None:
+        return result
+    if isinstance(result, Categorical) or np.shape(result) != lists.values.shape:
+        raise FormulaError(f"{node.text} must give a number for each number in the lists. To sum a list, use total().")
+    return lists.with_values(np.asarray(result, float))
+
+
+def flattened(node: Call, values: list[Any], columns: Mapping[str, Any]) -> tuple[Lists | None, list[Any]]:
+    """The deepest lists among a call's arguments, and the arguments with a value for each number in those."""
+    listed = [(arg, value) for arg, value in zip(node.children, values, strict=True) if isinstance(value, Lists)]
+    if not listed:
+        return None, values
+    deepest_arg, deepest = max(listed, key=lambda pair: pair[1].depth)
+    for arg, value in listed:
+        deepest.check_matches(value, deepest_arg.text, arg.text)
+
+    def spread(arg: Node, value: Any) -> Any:
+        if isinstance(value, Categorical):
+            return value[deepest.spread(np.arange(len(value)))]
+        is_vector = isinstance(arg, Constant) or (isinstance(arg, Name) and isinstance(columns[arg.name], Vector))
+        return deepest.spread(value) if isinstance(value, Lists) or (np.ndim(value) and not is_vector) else value
+
+    return deepest, [spread(arg, value) for arg, value in zip(node.children, values, strict=True)]
 
 
 def call(node: Call, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -86,6 +122,8 @@ def as_numbers(node: Node, value: Any) -> Array:
     if isinstance(value, Categorical):
         present = [level for level, count in zip(value.levels, value.counts(), strict=True) if count]
         raise DataError(why_not_numbers(label_of(node), present))
+    if isinstance(value, Lists):
+        raise DataError(f"{label_of(node)} has a list in each row, where one number is needed. total() sums a list.")
     try:
         if value is not None and not isinstance(value, str):
             return np.asarray(value, dtype=float)
@@ -94,18 +132,26 @@ def as_numbers(node: Node, value: Any) -> Array:
     raise FormulaError(f"{node.text} is not a number.")
 
 
-def column(node: Node, table: Table) -> Column:
-    """A finite value for each row, or a matrix with a row for each."""
+def column(node: Node, table: Table) -> Any:
+    """A finite value for each row, a matrix with a row for each, or lists."""
     if isinstance(node, Name):
         return table.columns[node.name]
     values = evaluate(node, table.columns)
     if isinstance(node, Constant) and np.ndim(values) == 0:
         values = np.full(table.n, as_numbers(node, values))
+    if isinstance(values, Lists):
+        if not (is_finite := np.isfinite(values.values)).all():
+            place = int(is_finite.argmin())
+            raise DataError(
+                f"{node.text} is {values.values[place]} in {values.row_name(place, values.depth)}. "
+                "Leave such rows out, or use a transform that is defined for them."
+            )
+        return values
     shape = values.codes.shape if isinstance(values, Categorical) else np.shape(values)
     if shape[:1] != (table.n,) or len(shape) > 2:
         raise FormulaError(f"{node.text} must give one value for each row.")
     if not isinstance(values, Categorical) and not np.isfinite(values).all():
-        raise DataError(_why_not_finite(node, table, values))
+        raise DataError(why_not_finite(node, table, values))
     return values
 
 
@@ -117,11 +163,14 @@ def numbers(node: Node, table: Table) -> Array:
     return values
 
 
-def _why_not_finite(node: Node, table: Table, values: Array) -> str:
+def why_not_finite(node: Node, table: Table, values: Array) -> str:
     place = tuple(np.argwhere(~np.isfinite(values))[0])
     row = table[np.array(place[:1])].columns
-    inputs = {name: _for_caller(node, row[name]).tolist()[0] for name in names_in(node)}
+    plain = [name for name in names_in(node) if name in row and not isinstance(row[name], Lists)]
+    inputs = {name: _for_caller(node, row[name]).tolist()[0] for name in plain}
     where = " and ".join(f"{name} = {value!r}" for name, value in inputs.items())
+    if lists := [column for column in row.values() if isinstance(column, Lists) and column.labels is not None]:
+        where = " and ".join(filter(None, [where, f"the lists are those of {lists[0].row_name(0)}"]))
     return (
         f"{node.text} is {values[place]}{f' where {where}' if where else ''}. "
         "Leave such rows out, or use a transform that is defined for them."

@@ -13,20 +13,25 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
+from gamlite.data.lists import Lists
 from gamlite.data.source import Source
 from gamlite.data.table import Categorical, Column, Table, as_categorical, joined
-from gamlite.errors import FormulaError, suggestion
+from gamlite.errors import FormulaError, counted, suggestion
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
-from gamlite.formula.evaluate import PROFILE, call, evaluate
+from gamlite.formula.evaluate import PROFILE, Vector, call, evaluate
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, WITH_LISTS
 from gamlite.formula.learned import LEARNED
 from gamlite.formula.scope import Scope, is_own_function
-from gamlite.formula.syntax import Call, Constant, Name, Node, names_in, walk
+from gamlite.formula.syntax import Call, Constant, Name, Node, label_of, names_in, positional, walk
 from gamlite.formula.variable import Variable
 from gamlite.profiles import profile
 from gamlite.runtime import warn
 
 _PROBE_ROWS = 256
+# Names that a caller may well have given to a function, which then comes first.
+_YIELDING = (*PROFILE, "spline", "total")
+# A solver inside a non-linear formula steps differently for other rows. SciPy's default tolerance is 1e-3 a step.
+_SOLVER_NOISE = 5e-3
 _LOGICAL = ("==", "!=", "&", "|", "!")
 
 
@@ -35,12 +40,14 @@ class Freezer:
     """`scope` is as `resolve` gives it. `terms` names the functions that can only be whole terms.
 
     `parameters` are the unknowns of a non-linear formula, with trial values. They stay as names.
+    With `whole_columns`, the caller's functions may look across rows.
     """
 
     source: Source
     scope: Scope
     terms: Collection[str] = ()
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    whole_columns: bool = False
 
     def variable(self, node: Node) -> Variable:
         frozen = self.freeze(node)
@@ -67,14 +74,19 @@ class Freezer:
         name = node.name.replace("numpy.", "np.", 1)
         if name in CONTRAST_NAMES:
             return Constant(self.apply(node, _contrast_maker(name)), node.text)
+        if name == "[":
+            return self._entry(node)
         is_built_in = name in LEARNED or name in ON_NUMBERS or name in ON_ANYTHING
-        if is_built_in and is_own_function(self.scope.get(name)):
+        if name in _YIELDING:
+            is_built_in = self.scope.get(name) is profile or not callable(self.scope.get(name))
+        if is_built_in and name not in _YIELDING and is_own_function(self.scope.get(name)):
             warn(f"{node.text} uses gamlite's {name}, not your function of that name. Rename yours to use it.")
         if name in LEARNED:
             learned = self.apply(node, LEARNED[name])
             return replace(learned, text=node.text) if isinstance(learned, Call) else Constant(learned, node.text)
 
-        is_built_in |= name in PROFILE and self.scope.get(name, profile) is profile
+        if is_built_in and name == "spline":
+            node = replace(node, args=positional(node, ("x", "knots", "values")), keywords=())
         function = None if is_built_in else self._function(node)
         frozen = Call(name, *self._arguments(node), node.text, function)
         _check_no_stray_logical(frozen)
@@ -85,7 +97,45 @@ class Freezer:
             self._check_call(frozen)
         else:
             _check_no_lists(frozen)
+            self._check_vectors(frozen)
         return frozen
+
+    def _is_vector(self, node: Node) -> bool:
+        return isinstance(node, Name) and isinstance(self.parameters.get(node.name), Vector)
+
+    def _entry(self, node: Call) -> Call:
+        """`a[2]`, or `a[g]` with an entry for each level of g."""
+        vector, index = node.args[0], self.freeze(node.args[1])
+        if not self._is_vector(vector):
+            raise FormulaError(
+                f"{node.text}: only a vector parameter of nls(), as in start={{'a': [1, 2]}}, has entries."
+            )
+        size = len(self.parameters[label_of(vector)].entries)
+        if isinstance(index, Constant):
+            if not (isinstance(index.value, float) and index.value in range(size)):
+                raise FormulaError(f"{node.text}: the entries of {vector.text} are numbered from 0 to {size - 1}.")
+            return Call("<entry>", (vector, index), (), node.text)
+        levels = tuple(Variable(index, self.source).levels().counts)
+        if len(levels) != size:
+            raise FormulaError(
+                f"{node.text}: {index.text} has {counted(len(levels), 'level')}, and {vector.text} has "
+                f"{counted(size, 'start')}. Give one for each level, or one number for all."
+            )
+        codes = Call("<codes>", (index, Constant(levels, "levels")), (), node.text)
+        return Call("<entry>", (vector, codes), (), node.text)
+
+    def _check_vectors(self, node: Call) -> None:
+        """Among gamlite's functions, only `spline` takes a vector parameter whole."""
+        if node.name == "spline":
+            _, knots, values = node.args
+            if not (isinstance(knots, Constant) and (isinstance(values, Constant) or self._is_vector(values))):
+                raise FormulaError(f"{node.text}: knots must be constants, and values constants or a vector parameter.")
+        for child in node.children[: 1 if node.name == "spline" else None]:
+            if self._is_vector(child):
+                raise FormulaError(
+                    f"{node.text}: {child.text} is a vector. Take one entry, as in {child.text}[0], "
+                    f"or one for each level of a column, as in {child.text}[g]."
+                )
 
     def _arguments(self, node: Call) -> tuple[tuple[Node, ...], tuple[tuple[str, Node], ...]]:
         args = [self.freeze(arg) for arg in node.args]
@@ -123,34 +173,44 @@ class Freezer:
     def _check_call(self, node: Call) -> None:
         """A function that looks across rows would treat new rows differently, without a word."""
         columns = [name for name in names_in(node) if name not in self.parameters]
-        if self.source.summary.n < 2 or not columns or not set(columns) <= set(self.source.summary.types):
+        if self.whole_columns or self.source.summary.n < 2:
+            return
+        if not columns or not set(columns) <= set(self.source.summary.types):
             return
         table = self._varied_rows(columns)
         rows = np.arange(table.n)
         whole = evaluate(node, {**table.columns, **self.parameters})
         # One row alone has its own maximum, mean and rank. The rows with each column's extremes must differ.
-        codes = [as_categorical(table.columns[name]).codes for name in columns]
+        codes = [_ranks(table.columns[name]) for name in columns]
         alone = [np.full(2, row) for own in codes for row in (own.argmin(), own.argmax())]
         for chosen in (rows[::-2], rows[: max(table.n // 2, 2)], *alone):
             part = evaluate(node, {**table[chosen].columns, **self.parameters})
-            if not _agrees(whole, part, chosen, table.n):
+            if not _agrees(whole, part, chosen, table.n, _SOLVER_NOISE if self.parameters else 0):
                 raise FormulaError(
                     f"{node.text} must give one value for each row, from that row alone, or predictions would be "
                     "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
+                    + " For a convolution or a differential equation, pass whole_columns=True."
+                    * bool(self.parameters)
                 )
 
     def _varied_rows(self, columns: list[str]) -> Table:
         """A sample. It may miss the rare values of a column that is nearly constant, so those are added."""
         table = self.source.sample(_PROBE_ROWS)
         for name in columns:
-            if table.n < self.source.summary.n and not np.ptp(as_categorical(table.columns[name]).codes):
+            if table.n < self.source.summary.n and not np.ptp(_ranks(table.columns[name])):
                 usual = table[:1].columns[name]
                 table = joined([table, *self.source.map(partial(_first_unusual, name, usual))])
         return table
 
 
+def _ranks(values: Column) -> Array:
+    return as_categorical(values.hashes() % 2**52 * 1.0 if isinstance(values, Lists) else values).codes
+
+
 def _first_unusual(name: str, usual: Column, table: Table) -> Table:
     values = table.columns[name]
+    if isinstance(values, Lists) and isinstance(usual, Lists):
+        values, usual = values.hashes(), usual.hashes()
     is_unusual = (
         values.codes != usual.codes
         if isinstance(values, Categorical) and isinstance(usual, Categorical)
@@ -159,14 +219,21 @@ def _first_unusual(name: str, usual: Column, table: Table) -> Table:
     return table[np.flatnonzero(is_unusual)[:1]]
 
 
-def _agrees(whole: Any, part: Any, rows: Array, n: int) -> bool:
-    """Whether a function's values for some of the n rows are those that it gave them among all."""
+def _agrees(whole: Any, part: Any, rows: Array, n: int, noise: float) -> bool:
+    """Whether a function's values for some of the n rows are those that it gave them among all.
+
+    They may differ by rounding, and by `noise` as a share of their range.
+    """
+    if isinstance(whole, Lists) and isinstance(part, Lists):
+        whole, part = whole.total(), part.total()
+        return _agrees(whole, part, rows, n, noise)
     if isinstance(whole, Categorical):
         return isinstance(part, Categorical) and np.array_equal(whole[rows].objects(), part.objects())
     if np.shape(whole)[:1] != (n,) or isinstance(part, Categorical) or np.shape(part) != whole[rows].shape:
         return False
-    size = np.abs(whole[np.isfinite(whole)]).max(initial=0)
-    return np.allclose(whole[rows], part, rtol=1e-9, atol=1e-12 * size, equal_nan=True)
+    finite = whole[np.isfinite(whole)].astype(float)
+    allowed = 1e-12 * np.abs(finite).max() + noise * np.ptp(finite) if len(finite) else 0
+    return np.allclose(whole[rows], part, rtol=1e-9, atol=allowed, equal_nan=True)
 
 
 def _contrast_maker(name: str) -> Callable[..., Contrast]:

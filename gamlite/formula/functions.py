@@ -12,9 +12,11 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.columns import read_column
+from gamlite.data.lists import Lists
 from gamlite.data.table import Categorical, Column, ColumnType, as_categorical
 from gamlite.data.text import warn_of_near_misses
 from gamlite.errors import DataError, FormulaError, listing
+from gamlite.formula.natural_spline import spline
 
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "inf": np.inf, "T": True, "F": False}
 CONSTANTS |= {f"{np_}.{name}": getattr(np, name) for np_ in ("np", "numpy") for name in ("pi", "e", "inf")}
@@ -139,6 +141,24 @@ def _intervals(x: Array, breaks: Array, names: tuple[str, ...], right: bool, clo
     return Categorical(codes.astype(np.int32), names, declared=True)
 
 
+def _level_codes(x: Column, levels: tuple[Hashable, ...]) -> Array:
+    """Each row's place among the fitted levels."""
+    labels, places = as_categorical(x), {level: i for i, level in enumerate(levels)}
+    codes = np.array([places.get(level, -1) for level in labels.levels], int)[labels.codes]
+    if len(unseen := labels.codes[codes < 0]):
+        raise DataError(
+            f"the fit never met the level {labels.levels[unseen[0]]!r}, so it has no parameter. "
+            f"Its levels are {listing(map(repr, levels))}."
+        )
+    return codes
+
+
+def _total(x: Any) -> Any:
+    if not isinstance(x, Lists):
+        raise FormulaError("total() sums the list in each row, and there is none here. For a column's sum, use sum().")
+    return x.total()
+
+
 # These are given float64 alone.
 ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -161,6 +181,8 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "pnorm": special.ndtr,
     "qnorm": special.ndtri,
     "lgamma": special.gammaln,
+    "spline": spline,
+    "<entry>": lambda vector, places: vector[places.astype(int)],
     "np.clip": lambda x, a_min, a_max: np.clip(x, a_min, a_max),
 }
 _SHARED_WITH_NUMPY = "negative positive abs sign sqrt exp expm1 log2 log10 log1p floor trunc"
@@ -188,8 +210,10 @@ ON_ANYTHING: dict[str, Callable[..., Any]] = {
     "np.where": _if_else,
     "as.numeric": _as_numeric,
     "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    "total": _total,
     # Learned calls are frozen into these, whose names no formula can spell.
     "<factor>": _factor,
+    "<codes>": _level_codes,
     "<labelled>": _labelled,
     "<dated>": lambda x, kind, zone: _renamed(x, time_names(x.levels, kind, zone)),
     "<intervals>": _intervals,
@@ -197,12 +221,12 @@ ON_ANYTHING: dict[str, Callable[..., Any]] = {
 }
 
 # These take a list of constants beside a column.
-WITH_LISTS = ("%in%", "<factor>", "<labelled>", "<intervals>")
+WITH_LISTS = ("%in%", "<factor>", "<labelled>", "<intervals>", "<codes>", "spline")
 
 
 def as_column(label: str, result: Any) -> Any:
     """What a function returned, as float64, booleans or labels."""
-    if isinstance(result, Categorical | str) or result is None:
+    if isinstance(result, Categorical | Lists | str) or result is None:
         return result
     if isinstance(result, pd.Series | pd.Categorical) or np.asarray(result).dtype.kind not in "fiub":
         if np.ndim(result) == 0:

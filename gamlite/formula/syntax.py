@@ -4,8 +4,8 @@ Two spellings of one expression give equal trees. `text` is the label that users
 """
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gamlite.errors import FormulaError
@@ -163,18 +163,26 @@ class Reader:
             value = re.sub(r"\\(['\"\\])", r"\1", text[1:-1])
             return Constant(value, repr(value))
         if kind == "quoted":
-            return Name(text[1:-1], text)
+            return self._indexed(Name(text[1:-1], text))
         if kind == "name" and self.peek().text == "(":
             self.next()
             return self._call(token, text, f"{text}(", ")")
         if kind == "name":
-            return Constant(_WORDS[text], text) if text in _WORDS else Name(text, text)
+            return Constant(_WORDS[text], text) if text in _WORDS else self._indexed(Name(text, text))
         if text == "[":
             return self._call(token, "c", "[", "]")
         if text == "(":
             is_tuple = self._has_comma()
             return self._call(token, "c" if is_tuple else "I", "(", ")")
         raise self.error(token, "Expected a name, a number or a call here.")
+
+    def _indexed(self, vector: Name) -> Node:
+        if self.peek().text != "[":
+            return vector
+        self.next()
+        index = self.expression()
+        self.expect("]")
+        return self._measured(Call("[", (vector, index), (), f"{vector.text}[{index.text}]"))
 
     def _has_comma(self) -> bool:
         ahead = depth = 0
@@ -221,6 +229,33 @@ def walk(node: Node) -> Iterator[Node]:
     if isinstance(node, Call):
         for child in node.children:
             yield from walk(child)
+
+
+def substituted(node: Node, replacement: Callable[[Node], Node | None]) -> Node:
+    """The expression with each outermost part replaced for which `replacement` gives a node."""
+    if (found := replacement(node)) is not None:
+        return found
+    if not isinstance(node, Call):
+        return node
+    args = tuple(substituted(arg, replacement) for arg in node.args)
+    return replace(node, args=args, keywords=tuple((key, substituted(arg, replacement)) for key, arg in node.keywords))
+
+
+def with_values(node: Node, values: Mapping[str, Any]) -> Node:
+    """The expression with constants in place of these names."""
+
+    def constant(part: Node) -> Node | None:
+        return Constant(values[part.name], part.text) if isinstance(part, Name) and part.name in values else None
+
+    return substituted(node, constant)
+
+
+def positional(call: Call, names: tuple[str, ...]) -> tuple[Node, ...]:
+    """The call's arguments in the order of `names`, whether they were given by place or by name."""
+    keywords, rest = dict(call.keywords), names[len(call.args) :]
+    if len(call.args) > len(names) or set(keywords) != set(rest):
+        raise FormulaError(f"{call.text}: write it as {call.name}({', '.join(names)}).")
+    return (*call.args, *(keywords[name] for name in rest))
 
 
 def names_in(*nodes: Node) -> tuple[str, ...]:

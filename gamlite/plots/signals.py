@@ -1,6 +1,6 @@
 """A signal, its fit and what is left: the plots of `nls`, `fit_peaks` and `wavelet_smooth`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from gamlite.arrays import Array
 from gamlite.data.source import sample_positions
-from gamlite.data.table import NUMBER, ColumnType, Table
+from gamlite.data.table import NUMBER, ColumnType, Table, as_categorical
 from gamlite.errors import check_choice
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, label_of
 from gamlite.formula.variable import Variable
 from gamlite.inference.predictions import band, critical_value
-from gamlite.plots.style import GREY, colour, label_axes, legend, new_figure, panels, scatter
+from gamlite.plots.style import COLOURS, GREY, colour, label_axes, legend, new_figure, panels, scatter
 from gamlite.results.model import Model
 from gamlite.runtime import muted
 
@@ -30,26 +30,34 @@ _MOST_NUMBERED = 30
 
 @dataclass(frozen=True)
 class _Picture:
-    """The fitted rows in the order of `x`, and the axes for the signal and, if any, for its residuals."""
+    """The fitted rows in the order of `x`, and the axes for the signal and, if any, for its residuals.
+
+    `order` has each row's place among the fitted ones, and `groups` the rows of each group, by its label.
+    """
 
     model: Model
     table: Table
     x: Array
     type: ColumnType
+    order: Array
+    groups: dict[str, Array]
     figure: Figure
     axes: list[Axes]
 
     @classmethod
-    def along(cls, model: Model, node: Node | None, ax: Any) -> "_Picture":
+    def along(
+        cls, model: Model, node: Node | None, ax: Any, factors: Sequence[str] = (), needs_rows: bool = False
+    ) -> "_Picture":
         """Draw the data and residuals along an expression, or else along the fitted values."""
-        if not model.source.has_rows and node is not None and len(model.predictor.variables) == 1:
+        if not (model.source.has_rows or needs_rows) and node is not None and len(model.predictor.variables) == 1:
             return cls._without_rows(model, node, ax)
         table = model.source.sample(model.n)
         fitted = model.by_row(model.predictor.eta)
         x = fitted if node is None else numbers(node, table)
         order = np.argsort(x, kind="stable")
         type_ = NUMBER if node is None else Variable(node, model.source).type
-        picture = cls(model, table[order], x[order], type_, *_panels(ax))
+        table = table[order]
+        picture = cls(model, table, x[order], type_, order, _groups(table, factors), *_panels(ax))
         picture._data(fitted[order], "fitted value" if node is None else label_of(node))
         return picture
 
@@ -59,7 +67,8 @@ class _Picture:
         (name,), count = model.predictor.variables, (model.n - 1) * -(-_GRID_POINTS // model.n) + 1
         table = Table({name: np.linspace(*Variable(Name(name, name), model.source).range(), count)}, count)
         order = np.argsort(x := numbers(node, table), kind="stable")
-        picture = cls(model, table[order], x[order], Variable(node, model.source).type, *panels(1, ax))
+        type_ = Variable(node, model.source).type
+        picture = cls(model, table[order], x[order], type_, order, _groups(table, ()), *panels(1, ax))
         label_axes(picture.axes[0], label_of(node), model.response.label)
         return picture
 
@@ -67,6 +76,9 @@ class _Picture:
         y, weights = self.model.response.observe(self.table)
         self._points(self.axes[0], y)
         label_axes(self.axes[0], label if len(self.axes) == 1 else "", self.model.response.label)
+        if not self.model.family.is_normal:
+            # Pearson residuals: a count's variance is its mean.
+            weights = np.divide(1 if weights is None else weights, fitted, out=np.zeros(len(y)), where=fitted > 0)
         for below in self.axes[1:]:
             self._points(below, (y - fitted) * (1 if weights is None else np.sqrt(weights)))
             below.axhline(0, color=colour(0), linewidth=0.8)
@@ -76,7 +88,9 @@ class _Picture:
         rows = np.arange(len(y))
         if len(y) > _MOST_POINTS:
             rows = np.union1d(sample_positions(len(y), _MOST_POINTS), _extremes(y, _POINT_STRETCHES))
-        scatter(ax, self.type.restore(self.x[rows]), y[rows])
+        for i, own in enumerate(self.groups.values()):
+            shown = np.intersect1d(rows, own, assume_unique=True)
+            scatter(ax, self.type.restore(self.x[shown]), y[shown], colour(i) if len(self.groups) > 1 else GREY)
 
     def line(self, x: Array, y: Array, **style: Any) -> Any:
         style = {"color": colour(0), "linewidth": 1.5, "zorder": 4, **style}
@@ -87,8 +101,28 @@ class _Picture:
         """The rows' places and an even grid between them, if one column is all that the curve depends on."""
         if not (isinstance(node, Name) and self.model.predictor.variables == (node.name,)):
             return None
-        x = np.union1d(self.x, np.linspace(self.x[0], self.x[-1], _GRID_POINTS))
+        x = _filled(self.x)
         return Table({node.name: x}, len(x))
+
+
+def _filled(x: Array) -> Array:
+    return np.union1d(x, np.linspace(x[0], x[-1], _GRID_POINTS))
+
+
+def _groups(table: Table, factors: Sequence[str]) -> dict[str, Array]:
+    """The rows of each combination of levels that occurs."""
+    if not factors:
+        return {"": np.arange(table.n)}
+    columns = [as_categorical(table.columns[name]) for name in factors]
+    cells, which = np.unique([column.codes for column in columns], axis=1, return_inverse=True)
+    labels = (
+        ", ".join(_level_name(own.levels[code]) for own, code in zip(columns, cell, strict=True)) for cell in cells.T
+    )
+    return {label: np.flatnonzero(which.ravel() == i) for i, label in enumerate(labels)}
+
+
+def _level_name(level: object) -> str:
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
 
 
 def _extremes(y: Array, count: int) -> Array:
@@ -109,27 +143,50 @@ def _panels(ax: Any) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def plot_curve(model: Model, x: str | None, level: float, ax: Any) -> Figure:
-    predictor, critical = model.predictor, critical_value(model, level)
-    numeric = [name for name in predictor.variables if model.source.summary.types[name].kind not in ("text", "boolean")]
+def plot_curve(
+    model: Model, x: str | None, level: float, ax: Any, groups: Collection[str], whole_columns: bool
+) -> Figure:
+    """`groups` are the columns that index parameters. With `whole_columns` the curve is known at the rows alone."""
+    predictor, critical, types = model.predictor, critical_value(model, level), model.source.summary.types
+    factors = [name for name in predictor.variables if name in groups or types[name].kind in ("text", "boolean")]
+    numeric = [name for name in predictor.variables if types[name].kind in ("number", "date", "duration")]
     if x is not None:
         check_choice("x", x, numeric)
-    name = numeric[0] if x is None and len(numeric) == 1 else x
-    node = None if name is None else Name(name, name)
-    picture = _Picture.along(model, node, ax)
-    grid = picture.filled(node)
-    if node is None:
+    elif len(others := [name for name in numeric if name not in factors]) == 1:
+        x = others[0]
+    if x is None:
+        picture = _Picture.along(model, None, ax)
         picture.line(picture.x, picture.x)
-    elif grid is None:
-        picture.line(picture.x, predictor.eta(picture.table), linestyle="", marker="_", markeredgewidth=1.5)
-    else:
-        places = numbers(node, grid := grid[:: 1 + grid.n // (8 * _STRETCHES)])
-        eta, variance = predictor.eta_and_variance(grid)
-        _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance), critical)
-        picture.axes[0].fill_between(
-            picture.type.restore(places), lower, upper, color=colour(0), alpha=0.2, linewidth=0
-        )
-        picture.line(places, eta)
+        return picture.figure
+    factors = [name for name in factors if name != x]
+    is_curve = x not in groups and set(predictor.variables) == {x, *factors}
+    picture = _Picture.along(model, Name(x, x), ax, factors if is_curve else (), needs_rows=whole_columns)
+    if not is_curve:
+        fitted = model.by_row(predictor.eta)[picture.order]
+        picture.line(picture.x, fitted, linestyle="", marker="_", markeredgewidth=1.5)
+        return picture.figure
+
+    at_rows = (
+        np.array(predictor.eta_and_variance(model.source.sample(model.n)))[:, picture.order] if whole_columns else None
+    )
+    lines = []
+    for i, rows in enumerate(picture.groups.values()):
+        if at_rows is None:
+            places = _filled(picture.x[rows])
+            places = places[:: 1 + len(places) // (8 * _STRETCHES)]
+            alike = picture.table[np.full(len(places), rows[0])]
+            eta, variance = predictor.eta_and_variance(Table(alike.columns | {x: places}, len(places)))
+        else:
+            places, (eta, variance) = picture.x[rows], at_rows[:, rows]
+        if len(picture.groups) <= len(COLOURS):
+            _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance), critical)
+            picture.axes[0].fill_between(
+                picture.type.restore(places), lower, upper, color=colour(i), alpha=0.2, linewidth=0
+            )
+        lines.append(picture.line(places, eta, color=colour(i)))
+    # With more groups than colours, bands would hide each other and a legend could not tell them apart.
+    if 1 < len(lines) <= len(COLOURS):
+        legend(picture.axes[0], lines, list(picture.groups), ", ".join(factors))
     return picture.figure
 
 

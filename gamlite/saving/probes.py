@@ -6,16 +6,17 @@ A file has them for its own predictions, and for each of the caller's functions,
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.data.lists import Lists
 from gamlite.data.table import Categorical, Column, Table
 from gamlite.errors import FormulaError, listing
 from gamlite.formula.evaluate import evaluate
 from gamlite.formula.scope import Scope, resolve
-from gamlite.formula.syntax import Call, Name, names_in
+from gamlite.formula.syntax import Call, Name, names_in, with_values
 from gamlite.formula.variable import Variable
 from gamlite.results.model import Model
 from gamlite.results.predictor import Predictor
@@ -64,6 +65,8 @@ def _values(call: Call, inputs: dict[str, Any]) -> Column | None:
             values = evaluate(call, inputs)
     except Exception:
         return None
+    if isinstance(values, Lists):
+        return values.values
     return values if isinstance(values, Categorical) else np.asarray(values, float)
 
 
@@ -92,7 +95,7 @@ class Predictions(Saved):
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
-        inputs, eta = saved.mapping("inputs", np.ndarray | Categorical), saved.array("eta", None)
+        inputs, eta = saved.mapping("inputs", np.ndarray | Categorical | Lists), saved.array("eta", None)
         require(all(len(column) == len(eta) for column in inputs.values()))
         return cls(inputs, eta)
 
@@ -110,16 +113,22 @@ def probes_of(model: Model, call: Call) -> Iterator[Probe]:
     parameters = model.predictor.parameters
     names, random = names_in(call), np.random.default_rng(0)
     given = {name: np.float64(parameters[name]) for name in names if name in parameters}
+    if any(np.ndim(value) for value in given.values()):
+        # A vector goes into the call itself, where it cannot be taken for a column.
+        call = cast(Call, with_values(call, given))
+        names, given = names_in(call), {}
     columns = {name: _made_up(Variable(Name(name, name), model.source), random) for name in names if name not in given}
-    rounded = {
-        name: x if isinstance(x, Categorical) else x.round() if x.dtype == float else x for name, x in columns.items()
-    }
-    for inputs in (given | columns, given | rounded):
-        if (values := _values(call, inputs)) is not None:
-            yield Probe(call, inputs, values)
+    rounded = {name: x.round() if isinstance(x, np.ndarray) and x.dtype == float else x for name, x in columns.items()}
+    # A solver of differential equations takes its times in order.
+    ordered = {name: np.sort(x) if isinstance(x, np.ndarray) else x for name, x in columns.items()}
+    for trials in ([columns, ordered], [rounded]):
+        for inputs in (given | trial for trial in trials):
+            if (values := _values(call, inputs)) is not None:
+                yield Probe(call, inputs, values)
+                break
 
 
-def _made_up(x: Variable, random: np.random.Generator) -> Column:
+def _made_up(x: Variable, random: np.random.Generator) -> Any:
     shares = random.permutation(np.linspace(0, 1, _PROBE_ROWS))
     if x.type.kind == "boolean":
         return shares > 0.5
@@ -127,7 +136,9 @@ def _made_up(x: Variable, random: np.random.Generator) -> Column:
         levels = tuple(x.levels().counts)
         return Categorical((shares * (len(levels) - 1)).round().astype(np.int32), levels)
     low, high = x.range()
-    return low + (high - low) * shares
+    values = low + (high - low) * shares
+    # Lists of one number each match whatever other lists they are used with.
+    return Lists(values, (np.arange(_PROBE_ROWS + 1),) * x.type.depth) if x.type.depth else values
 
 
 def find_functions(names: Collection[str], scope: Scope, is_given: bool, file: str) -> dict[str, Any]:

@@ -25,13 +25,13 @@ class CurvePredictor(Predictor):
         return self.eta(table), np.square(self.prediction_root(table)).sum(axis=0)
 
 
-def rows_in_memory(request: Request, function: Callable[..., Any], alternative: str) -> Table:
+def rows_in_memory(request: Request, function: Callable[..., Any], alternative: str) -> Snapshot:
     if not isinstance(request.source, Snapshot):
         raise DataError(
             f"{function.__name__}() needs all its rows in memory. Read the columns that it uses first, with "
             f"pd.read_parquet(path, columns=) or .compute(); or for larger data use {alternative}."
         )
-    return request.source.table
+    return request.source
 
 
 def check_enough_rows(n: int, parameters: int) -> None:
@@ -40,7 +40,3 @@ def check_enough_rows(n: int, parameters: int) -> None:
             f"{counted(parameters, 'parameter')} cannot be told apart on {counted(n, 'row')}. "
             "Fit fewer, or give more rows."
         )
-
-
-def root_weights(table: Table) -> Array:
-    return np.ones(table.n) if table.weights is None else np.sqrt(table.weights)

@@ -19,6 +19,8 @@ Bounds = tuple[Array, Array]
 # Relative offsets. The target gives estimates to 1e-7 standard errors; Bates and Watts accept about 1e-3.
 _TARGET_OFFSET = 1e-7
 _CONVERGED_OFFSET = 2e-3
+# A function with a solver inside is too rough for that. A tenth of a standard error changes no conclusion.
+_NOISY_OFFSET = 0.1
 # Gauss-Newton converges linearly: 30 steps cover the range between those offsets at a rate of 0.7.
 _MOST_FULL_STEPS = 30
 # Each round moves along one set of kinks. A fit that needs more is reported as not converged.
@@ -26,12 +28,12 @@ _MOST_ROUNDS = 6
 
 
 class LeastSquares(ABC):
-    """A sum of squares to minimise. `df` is the residual degrees of freedom.
+    """A sum of squares to minimise. Its residual degrees of freedom are `rows` less the length of θ.
 
     Rounding errors in the residuals scale with `magnitude`.
     """
 
-    df: int
+    rows: int
     magnitude: float
     most_evaluations: int
 
@@ -56,6 +58,7 @@ class Iterate(NamedTuple):
     step: Array
     offset: float
     rounding: float
+    allowed_offset: float = _CONVERGED_OFFSET
 
     @property
     def norm(self) -> float:
@@ -63,7 +66,7 @@ class Iterate(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        return self.offset <= _CONVERGED_OFFSET
+        return self.offset <= self.allowed_offset
 
     @property
     def is_moving(self) -> Array:
@@ -106,11 +109,19 @@ def descend(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array |
     def theta(z: Array) -> Array:
         return np.clip(start + units * (z - origin), *bounds)
 
+    def residuals(z: Array) -> Array:
+        # SciPy first moves a start off its bounds by 1e-10, which may cross the edge of the model's domain.
+        norm = problem.norm(theta(z))
+        return np.append(1.0 if norm == np.inf and is_start(z) else norm / length, np.zeros(size))
+
+    def is_start(z: Array) -> bool:
+        return bool(np.abs(z - origin).max() < 1e-9)
+
     def jacobian(z: Array) -> Array:
-        return (first if np.array_equal(z, origin) else problem.triangle(theta(z)))[:, 1:] * (units / length)
+        return (first if is_start(z) else problem.triangle(theta(z)))[:, 1:] * (units / length)
 
     found = least_squares(
-        lambda z: np.append(problem.norm(theta(z)) / length, np.zeros(size)),
+        residuals,
         origin,
         jacobian,
         tuple(origin + (bound - start) / units for bound in bounds),
@@ -120,7 +131,7 @@ def descend(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array |
         gtol=None,
         max_nfev=problem.most_evaluations,
     )
-    return theta(found.x)
+    return start if is_start(found.x) and problem.norm(theta(found.x)) == np.inf else theta(found.x)
 
 
 def inspect(problem: LeastSquares, theta: Array, bounds: Bounds) -> Iterate:
@@ -139,7 +150,7 @@ def inspect(problem: LeastSquares, theta: Array, bounds: Bounds) -> Iterate:
     found = lsq_linear(triangle[:, 1:] / lengths, -triangle[:, 0] / length, room, method="bvls", tol=1e-14)
     step = np.choose(found.active_mask.astype(int) + 1, [bounds[0] - theta, units * found.x, bounds[1] - theta])
     # Where the data lie on the curve, the standard errors are themselves rounding errors.
-    error = max(length / np.sqrt(max(problem.df, 1)), rounding / _CONVERGED_OFFSET)
+    error = max(length / np.sqrt(max(problem.rows - len(theta), 1)), rounding / _CONVERGED_OFFSET)
     return Iterate(theta, triangle, step, float(np.linalg.norm(triangle[:, 1:] @ step) / error), rounding)
 
 
@@ -187,6 +198,21 @@ def minimise(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array 
         if point.norm >= before.norm:
             break
     return point
+
+
+def through_noise(problem: LeastSquares, point: Iterate, bounds: Bounds) -> Iterate:
+    """Where noise in the function hides the last gains in the sum of squares, full steps are judged by the offset."""
+    if point.converged:
+        return point
+    best, variance = point, point.norm**2 / max(problem.rows - len(point.theta), 1)
+    for _ in range(_MOST_ROUNDS):
+        theta = (point.theta + point.step).clip(*bounds)
+        # A rise of one variance is that of a step of one standard error.
+        if not problem.norm(theta) ** 2 < best.norm**2 + variance:
+            break
+        point = inspect(problem, theta, bounds)
+        best = min(best, point, key=lambda each: each.offset)
+    return best._replace(allowed_offset=_NOISY_OFFSET)
 
 
 def _small_steps(point: Iterate) -> Array:

@@ -1,145 +1,57 @@
 """`nls`: non-linear least squares from a formula."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.columns import read_column
+from gamlite.data.lists import Lists
 from gamlite.data.table import Table
-from gamlite.errors import DataError, FormulaError, listing, suggestion
-from gamlite.families import as_family
+from gamlite.errors import (
+    DataError,
+    FormulaError,
+    IdleArgumentError,
+    check_choice,
+    check_level,
+    counted,
+    listing,
+    suggestion,
+)
 from gamlite.fits.base import Fit
 from gamlite.fits.inference import WithCriteria, WithErrors
 from gamlite.fitting.request import Request, read_request
-from gamlite.formula.algebra import Formula, read_response, updated
-from gamlite.formula.derivatives import Differentiator, value_or_nan
-from gamlite.formula.evaluate import evaluate, numbers
+from gamlite.formula.algebra import Formula, parse_formula, read_response, updated
+from gamlite.formula.evaluate import evaluate
+from gamlite.formula.freeze import Freezer
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, names_in, walk
+from gamlite.formula.syntax import Call, Constant, Node, Reader, names_in, walk
 from gamlite.inference.summary import Summary
 from gamlite.results.model import Model
-from gamlite.runtime import computation
+from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
-from gamlite.signals.common import CurvePredictor, check_enough_rows, root_weights, rows_in_memory
-from gamlite.signals.least_squares import (
-    Bounds,
-    CovarianceRoot,
-    Iterate,
-    LeastSquares,
-    covariance_root,
-    minimise,
-    upper_triangle,
+from gamlite.signals import self_starting
+from gamlite.signals.background import Background, learn_background
+from gamlite.signals.common import check_enough_rows, rows_in_memory
+from gamlite.signals.curve_fitting import Estimate, Observations, Projected, fit_curve, read_family, with_smoothness
+from gamlite.signals.formula_predictor import FormulaCurve, FormulaPredictor, curve_values
+from gamlite.signals.parameters import (
+    NEEDS_START,
+    Limits,
+    Parameters,
+    bound_remarks,
+    read_bounds,
+    read_fixed,
+    read_start,
 )
+from gamlite.signals.profile_intervals import profile_intervals
 from gamlite.signals.summaries import summarise_curve
-from gamlite.state import Record, State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# The tolerance on the Jacobian's rank, where it comes from the chain rule and where from differences.
-_EXACT_RANK, _DIFFERENCED_RANK = 1e-11, 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class FormulaPredictor(CurvePredictor):
-    """`root` is R with RR' the covariance. `steps` are those of any differences in the Jacobian."""
-
-    kind = "predictor.formula"
-    curve: Node
-    estimates: dict[str, float]
-    root: Array
-    steps: dict[str, float]
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(name for name in names_in(self.curve) if name not in self.estimates)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.estimates)
-
-    @property
-    def coefficients(self) -> Array:
-        return np.array(list(self.estimates.values()))
-
-    @property
-    def edf(self) -> dict[str, float]:
-        return dict.fromkeys(self.estimates, 1.0)
-
-    @property
-    def parameters(self) -> dict[str, float]:
-        return self.estimates
-
-    def covariance(self) -> Array:
-        return self.root @ self.root.T
-
-    def matrix(self, table: Table) -> Array:
-        values = {**table.columns, **dict(zip(self.names, self.coefficients, strict=True))}
-        return Differentiator(values, self.names, self.steps).jacobian(self.curve, table.n).T
-
-    def eta(self, table: Table) -> Array:
-        return _curve_values(self.curve, self.estimates, table)
-
-    def prediction_root(self, table: Table) -> Array:
-        return (self.matrix(table) @ self.root).T
-
-    def state(self) -> State:
-        return {"curve": self.curve, "estimates": self.estimates, "root": self.root, "steps": self.steps}
-
-    @classmethod
-    def restore(cls, saved: Record) -> Self:
-        estimates = saved.mapping("estimates", float)
-        return cls(
-            saved.take("curve", Node),
-            estimates,
-            saved.array("root", len(estimates), None),
-            saved.mapping("steps", float),
-        )
-
-
-def _curve_values(curve: Node, parameters: Mapping[str, float], table: Table) -> Array:
-    """A finite value for each row, or an error that names a row without one."""
-
-    def filled(node: Node) -> Node:
-        if isinstance(node, Call):
-            keywords = tuple((key, filled(arg)) for key, arg in node.keywords)
-            return replace(node, args=tuple(map(filled, node.args)), keywords=keywords)
-        is_parameter = isinstance(node, Name) and node.name in parameters
-        return Constant(np.float64(parameters[names_in(node)[0]]), node.text) if is_parameter else node
-
-    node = filled(curve)
-    return numbers(node if names_in(node) else Constant(value_or_nan(node, {}), node.text), table)
-
-
-class _Residuals(LeastSquares):
-    most_evaluations = 2000
-
-    def __init__(self, curve: Node, names: list[str], table: Table, y: Array) -> None:
-        self._curve, self._names, self._table, self._y, self._roots = curve, names, table, y, root_weights(table)
-        self.df, self.magnitude = table.n - len(names), float(np.linalg.norm(y * self._roots))
-        self.steps: dict[str, float] = {}
-
-    def _values(self, theta: Array) -> dict[str, Any]:
-        return {**self._table.columns, **dict(zip(self._names, theta, strict=True))}
-
-    def residuals(self, theta: Array) -> Array:
-        return (value_or_nan(self._curve, self._values(theta)) - self._y) * self._roots
-
-    def triangle(self, theta: Array) -> Array:
-        differentiator = Differentiator(self._values(theta), self._names, self.steps, tuned=True)
-        slopes = differentiator.jacobian(self._curve, self._table.n) * self._roots
-        # A parameter without a finite slope stays where it is, and is reported as having no effect.
-        slopes[~np.isfinite(slopes).all(axis=1)] = 0
-        return upper_triangle(np.vstack([self.residuals(theta), slopes]))
-
-    @property
-    def rank_tolerance(self) -> float:
-        return _EXACT_RANK if set(self.steps) <= set(self._names) else _DIFFERENCED_RANK
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,6 +68,43 @@ class NonlinearFit(WithErrors, WithCriteria):
 
     kind = "fit.nonlinear"
     _explanation = "Its curve is no sum of terms. For robust errors, use cov_params(kind=)."
+
+    @property
+    def _predictor(self) -> FormulaPredictor:
+        assert isinstance(self._model.predictor, FormulaPredictor)
+        return self._model.predictor
+
+    @computation()
+    def conf_int(self, *, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
+        """Confidence intervals for the parameters.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage.
+        method : str, default "wald"
+            "wald" is the estimate plus and minus a multiple of its standard error. "profile" is R's `confint`: it
+            holds each parameter in turn and fits the others again, and so follows the curvature of the model.
+
+        Returns
+        -------
+        DataFrame
+            The columns `lower` and `upper`. A profile interval stops at a parameter's bound, and is infinite on a
+            side where the data set no limit.
+
+        Examples
+        --------
+        >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
+        >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
+        >>> fit.conf_int(method="profile").loc["tau"].round(1).tolist()
+        [1.9, 2.1]
+        """
+        check_level(level)
+        check_choice("method", method, ("wald", "profile"))
+        if method == "wald":
+            return WithErrors.conf_int(self, level=level)
+        ends = profile_intervals(self._model, self._predictor, level)
+        return pd.DataFrame(ends, self._model.coefficient_index, ["lower", "upper"])
 
     def update(
         self,
@@ -195,10 +144,15 @@ class NonlinearFit(WithErrors, WithCriteria):
         """
         recipe = self._model.recipe
         used = names_in(_parse(updated(recipe.formula, formula)).terms[0][0])
-        arguments = {
-            key: {name: value for name, value in recipe.arguments[key].items() if name in used} | dict(new)
-            for key, new in (("start", {} if start is None else _read_start(start)), ("bounds", bounds or {}))
-        }
+
+        def is_used(key: str) -> bool:
+            return key in used or key.partition("[")[0] in used
+
+        arguments = dict(recipe.arguments)
+        for key, new in (("start", read_start(start)), ("bounds", bounds or {})):
+            arguments[key] = {name: value for name, value in arguments[key].items() if is_used(name)} | dict(new)
+        if "fixed" in arguments:
+            arguments["fixed"] = tuple(filter(is_used, arguments["fixed"]))
         scope = {**caller_scope(env), **recipe.env} if env is None else env
         fit = Fit(replace(self._model, recipe=replace(recipe, arguments=arguments)))
         return fit.update(formula, data, weights=weights, env=scope)
@@ -218,11 +172,11 @@ class NonlinearFit(WithErrors, WithCriteria):
         >>> print(fit.summary())
         Non-linear least squares...Parameters:...tau...
         """
-        return summarise_curve(self._model)
+        return summarise_curve(self._model, self._predictor.background)
 
     @computation()
     def plot(self, x: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Figure":
-        """Draw the data, the curve with its confidence band, and the residuals below.
+        """Draw the data, the curve with its confidence band, and the residuals below. Each group has its own curve.
 
         Parameters
         ----------
@@ -247,17 +201,22 @@ class NonlinearFit(WithErrors, WithCriteria):
         """
         from gamlite.plots.signals import plot_curve
 
-        return plot_curve(self._model, x, level, ax)
+        groups = names_in(*(entry.args[1] for entry, _ in self._predictor.groupings))
+        return plot_curve(self._model, x, level, ax, groups, self._predictor.whole_columns)
 
 
 def nls(
     formula: str,
     data: Any,
     *,
-    start: Mapping[str, Any],
+    start: Mapping[str, Any] | None = None,
     weights: Any = None,
     env: Scope | None = None,
     bounds: Mapping[str, Any] | None = None,
+    fixed: Iterable[str] | None = None,
+    background: str | None = None,
+    family: str = "gaussian",
+    whole_columns: bool = False,
 ) -> NonlinearFit:
     """Fit a curve by non-linear least squares.
 
@@ -265,17 +224,29 @@ def nls(
     ----------
     formula : str
         Its right side is plain arithmetic on columns and parameters, such as `"y ~ a * exp(-x / tau)"`.
-        It may call `profile` and your own functions.
+        It may call `profile`, `spline(x, knots, values)`, `total(x)` and your own functions. `a[g]` has a
+        parameter for each level of `g`. `SSlogis`, `SSfpl`, `SSmicmen`, `SSasymp` and `SSgompertz` are R's
+        self-starting models.
     data : DataFrame or dict of columns
         The rows, which must fit in memory.
-    start : dict
-        Each parameter's starting value, in the order of the results.
+    start : dict, optional
+        Each parameter's starting value, in the order of the results. A list makes a vector, with the entries
+        `a[0]`, `a[1]` and so on. One number may start all of `a[g]`. A self-starting model needs none.
     weights : str or array, optional
         A column's name, or a weight for each row: 1 / variance, up to a constant.
     env : dict, optional
         The constants and functions that the formula names. By default, the caller's variables.
     bounds : dict, optional
         `{name: (lower, upper)}` for any of the parameters, with None for no bound.
+    fixed : list of str, optional
+        Parameters or entries, such as `"a[0]"`, that are held at their starts and left out of `params`.
+    background : str, optional
+        Linear terms to add, such as `"~ bs(x, df=8)"`, with an intercept as in `lm`. They need no starts.
+    family : str, default "gaussian"
+        With "poisson" the formula is the expected count, and is fitted by maximum likelihood.
+    whole_columns : bool, default False
+        Whether your functions get whole columns, in the order given, at the fit and at each prediction.
+        They may then look across rows, as a convolution or a differential equation does.
 
     Returns
     -------
@@ -293,83 +264,150 @@ def nls(
     >>> fit.params.round(2).to_dict()
     {'a': 8.08, 'tau': 1.98}
     """
-    scope, starts = caller_scope(env), _read_start(start)
-    limits = _read_bounds({} if bounds is None else bounds, starts)
+    scope, distribution = caller_scope(env), read_family(family)
+    starts, limits, held = read_start(start), read_bounds(bounds, "k"), read_fixed(fixed)
+    check_choice("whole_columns", whole_columns, (False, True))
     with computation() as notes:
-        request = _read_request(formula, data, weights, scope, starts)
-        table, family = rows_in_memory(request, nls, "gam(), or lm() on a basis"), as_family("gaussian")
-        response, names = request.response(family), list(starts)
-        check_enough_rows(table.n, len(names))
-        check_memory(6 * table.n * len(names), f"The Jacobian of {table.n:,} rows", "Use fewer rows")
-        freezer = replace(request.learner().freezer, parameters={k: np.float64(v) for k, v in starts.items()})
-        curve = freezer.freeze(request.formula.terms[0][0])
-        # Faults that no other start would mend come first.
-        evaluate(curve, {**table.columns, **freezer.parameters})
-        try:
-            _curve_values(curve, starts, table)
-        except DataError as error:
-            raise DataError(f"At the start, {_described(starts)}: {error} Other starting values may help.") from None
+        request, linear = _read_request(formula, background, data, weights, scope, starts)
+        source, response = rows_in_memory(request, nls, "gam(), or lm() on a basis"), request.response(distribution)
+        table, written = source.table, request.formula.terms[0][0]
+        observed = Observations.of(*response.observe(table), distribution)
+        freezer = replace(request.learner().freezer, whole_columns=whole_columns)
+        first = _first_parameters(written, starts, limits, freezer, table, observed).holding(held)
+        spec = None if linear is None else learn_background(request, linear)
+        size = len(first.free) + (spec.layout.size if spec else 0)
+        check_enough_rows(table.n, size)
+        check_memory(6 * table.n * size, f"The Jacobian of {table.n:,} rows", "Use fewer rows")
+        node = _frozen_curve(written, first, freezer, table)
+        if whole_columns:
+            _check_whole_columns(node, source.summary.incomplete + source.summary.weightless)
 
-        problem = _Residuals(curve, names, table, response.observe(table).y)
-        low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
-        point, root = _solve(problem, starts, (low, high))
-        estimates = dict(zip(names, point.theta.tolist(), strict=True))
+        curve, box = FormulaCurve(node, first, table), first.bounds(limits, node)
+        terms = None
+        if spec is not None:
+            terms = Background.fitted(spec, source, response.label, observed.y, observed.first_weights).stiffened()
+        if Projected(curve, observed.over(terms)).norm(first.theta) == np.inf:
+            raise DataError(f"At the start, {first}, the residuals overflow. Try other starting values.")
+        found = fit_curve(curve, observed.over(terms), first.theta, box)
+        if terms is not None:
+            found, terms = with_smoothness(found, curve, observed, box, terms)
+        estimates, root = first.at(found.theta), found.errors.root
+        if not found.succeeded:
+            raise DataError(_failure(found, estimates))
         # A start of zero may have hidden that one of the caller's functions looks across rows.
-        freezer = replace(freezer, parameters=dict(zip(names, point.theta, strict=True)))
-        freezer.check_row_by_row(curve)
-        remarks = tuple(
-            f"{name} is at its bound, {value:g}, where its standard error and p-value do not have their usual meaning."
-            for name, value in estimates.items()
-            if value in limits.get(name, ())
+        replace(freezer, parameters=estimates.marked).check_row_by_row(node)
+
+        predictor = FormulaPredictor(
+            curve=node,
+            estimates=estimates,
+            root=root,
+            steps=curve.steps,
+            background=None if terms is None else terms.predictor(found.coefficients, root[len(found.theta) :]),
+            whole_columns=whole_columns,
+        )
+        options: dict[str, Any] = {"fixed": held, "background": background, "whole_columns": whole_columns}
+        given = {key: value for key, value in options.items() if value} | (
+            {"family": family} if observed.are_counts else {}
         )
         model = Model(
-            "Non-linear least squares",
-            request.recipe(nls, start=starts, bounds=limits),
-            request.source,
-            response,
-            family,
-            FormulaPredictor(curve, estimates, root, problem.steps),
-            float(np.square(problem.residuals(point.theta)).sum()),
+            title="Non-linear Poisson regression" if observed.are_counts else "Non-linear least squares",
+            recipe=request.recipe(nls, start=starts, bounds=limits, **given),
+            source=source,
+            response=response,
+            family=distribution,
+            predictor=predictor,
+            deviance=found.deviance,
             notes=tuple(notes),
-            remarks=remarks,
+            remarks=(*bound_remarks(estimates.labels, found.theta, box), *_remarks(predictor)),
         )
         return NonlinearFit(model)
 
 
-def _solve(problem: _Residuals, starts: dict[str, float], bounds: Bounds) -> tuple[Iterate, Array]:
-    """Steps are measured first by their effect on the fit; and if that fails, by the sizes of the starts."""
-    start = np.array(list(starts.values()))
-    failures: list[tuple[Iterate, CovarianceRoot]] = []
-    if problem.norm(start) == np.inf:
-        raise DataError(f"At the start, {_described(starts)}, the residuals overflow. Try other starting values.")
-    for scales in (None, np.where(start == 0, 1, np.abs(start)) / 2):
-        point = minimise(problem, start, bounds, scales)
-        found = covariance_root(point.triangle[:, 1:], problem.rank_tolerance)
-        is_beaten = any(other.norm < point.norm * (1 - 1e-6) - point.rounding for other, _ in failures)
-        if point.converged and found.has_full_rank and not is_beaten:
-            return point, found.root
-        failures.append((point, found))
+def _first_parameters(
+    curve: Node, starts: dict[str, Any], limits: Limits, freezer: Freezer, table: Table, observed: Observations
+) -> Parameters:
+    """The starts given, with those that self-starting models find, and one for each level of a group."""
+    values = dict(starts)
+    for call in self_starting.self_starting_calls(curve, freezer.scope):
+        if set(self_starting.parameters_of(call).values()) <= set(values):
+            continue
+        input_, *_ = self_starting.arguments_of(call).values()
+        trial = Parameters(starts)
+        x = curve_values(replace(freezer, parameters=trial.marked).freeze(input_), trial, table)
+        found = self_starting.find_starts(call, x, observed.y, observed.first_weights)
+        within = {name: float(np.clip(value, *limits.get(name, (-np.inf, np.inf)))) for name, value in found.items()}
+        values = values | within | values if set(values) - set(found) else within | values
+    for part in walk(curve):
+        if isinstance(part, Call) and part.name == "[" and (name := names_in(part)[0]) in values:
+            if set(names_in(part.args[1])) & set(values):
+                raise FormulaError(f"{part.text}: the index must be a whole number or a column, and not a parameter.")
+            index = freezer.freeze(part.args[1])
+            if not (np.ndim(values[name]) or isinstance(index, Constant)):
+                values[name] = np.full(len(freezer.variable(part.args[1]).levels().counts), values[name])
+    return Parameters(values)
 
-    point, found = min(failures, key=lambda failure: failure[0].norm)
-    names, reached = np.array(list(starts)), _described(dict(zip(starts, point.theta, strict=True)))
-    if found.has_no_effect.any():
-        raise DataError(
-            f"The curve does not change with {listing(names[found.has_no_effect], 20)} at {reached}, so nls cannot "
-            "estimate that. Start nearer the data, or take it out of the formula."
+
+def _frozen_curve(written: Node, first: Parameters, freezer: Freezer, table: Table) -> Node:
+    # In brackets, a lone vector meets the checks on any argument.
+    whole = Call("I", (self_starting.written_out(written, freezer.scope),), (), written.text)
+    frozen = replace(freezer, parameters=first.marked).freeze(whole)
+    assert isinstance(frozen, Call)
+    curve = frozen.args[0]
+    # Faults that no other start would mend come first.
+    value = evaluate(curve, {**table.columns, **first.marked})
+    if isinstance(value, Lists):
+        raise FormulaError(
+            f"{written.text} gives a list for each row. Sum it with total(), once for each depth of list."
         )
-    if found.is_collinear.any():
-        raise DataError(
-            f"The parameters {listing(names[found.is_collinear], 20)} cannot be told apart at {reached}: a change in one "
-            "can be undone by the others. Replace one with a constant, or try other starting values."
+    try:
+        curve_values(curve, first, table)
+    except DataError as error:
+        raise DataError(f"At the start, {first}: {error} Other starting values may help.") from None
+    return curve
+
+
+def _check_whole_columns(curve: Node, dropped: int) -> None:
+    own = [part.name for part in walk(curve) if isinstance(part, Call) and part.function is not None]
+    if not own:
+        raise IdleArgumentError(
+            "whole_columns has no effect, as the formula calls none of your functions.", "whole_columns"
         )
-    raise DataError(
-        f"nls did not converge: {listing(names[point.is_moving], 20)} had not settled at {reached}. Try other starting "
+    if dropped:
+        warn(
+            f"{counted(dropped, 'row')} with a missing value or no weight will not be in the columns that "
+            f"{own[0]} gets. If it needs an unbroken grid, fill them in and give them a tiny weight."
+        )
+
+
+def _failure(found: Estimate, reached: Parameters) -> str:
+    def named(flags: Array) -> str:
+        own = [label for label, flag in zip(reached.labels, flags, strict=False) if flag]
+        return listing(own + ["the background"] * bool(flags[len(reached.free) :].any()), 20)
+
+    if found.errors.has_no_effect.any():
+        return (
+            f"The curve does not change with {named(found.errors.has_no_effect)} at {reached}, so nls cannot "
+            "estimate that. Start nearer the data, name it in fixed=, or take it out of the formula."
+        )
+    if found.errors.is_collinear.any():
+        return (
+            f"The parameters {named(found.errors.is_collinear)} cannot be told apart at {reached}: a change in one "
+            "can be undone by the others. Name one in fixed=, or try other starting values."
+        )
+    return (
+        f"nls did not converge: {named(found.is_moving)} had not settled at {reached}. Try other starting "
         "values, or give bounds= to a parameter that runs away or reaches the edge of the formula's domain."
     )
 
 
-def _described(values: Mapping[str, float]) -> str:
-    return listing((f"{name} = {value:.6g}" for name, value in values.items()), 12)
+def _remarks(predictor: FormulaPredictor) -> list[str]:
+    """What the entries of each group stand for, and what was held."""
+    remarks, own = [], predictor.estimates
+    for entry, levels in predictor.groupings:
+        pairs = (f"[{i}] is {level!r}" for i, level in enumerate(levels))
+        remarks.append(f"In {entry.text}, {listing(pairs, 30)}.")
+    held = [f"{entry.label} = {entry.of(own.marked):.6g}" for entry in own.entries if entry.label in own.fixed]
+    return [*dict.fromkeys(remarks), *([f"Fixed: {listing(held, 30)}."] if held else [])]
 
 
 def _parse(text: str) -> Formula:
@@ -382,10 +420,19 @@ def _parse(text: str) -> Formula:
     return Formula(text, response, intercept=True, terms=((curve,),), offsets=(), removed=())
 
 
-def _read_request(text: str, data: Any, weights: Any, scope: Scope, starts: dict[str, float]) -> Request:
+def _read_request(
+    text: str, background: Any, data: Any, weights: Any, scope: Scope, starts: dict[str, Any]
+) -> tuple[Request, Formula | None]:
+    """The request, and the background as a formula."""
     formula = _parse(text)
     curve = formula.terms[0][0]
-    for name in starts:
+    calls = self_starting.self_starting_calls(curve, scope)
+    names = dict.fromkeys(
+        [*starts, *(name for call in calls for name in self_starting.parameters_of(call).values())], 1.0
+    )
+    if not names:
+        raise FormulaError(NEEDS_START)
+    for name in names:
         if name in names_in(formula.response):
             raise FormulaError(f"The parameter {name!r} is in the response. Move it to the right side.")
         if name not in names_in(curve):
@@ -394,54 +441,23 @@ def _read_request(text: str, data: Any, weights: Any, scope: Scope, starts: dict
             )
     if any(isinstance(node, Call) and node.name == "offset" for node in walk(curve)):
         raise FormulaError("The right side of nls is plain arithmetic: add an offset without offset().")
+    if background is not None and not (isinstance(background, str) and "~" not in background.strip()[1:]):
+        raise FormulaError(
+            f"background must be the right side of a formula, such as '~ bs(x, df=8)', not {background!r}."
+        )
+    left = f"{formula.response.text} ~ {'1' if background is None else background.strip().removeprefix('~')}"
     try:
-        # As one linear term in which the parameters are constants, it names the same columns.
-        linear = f"{formula.response.text} ~ I({curve.text})"
-        request = read_request(linear, data, weights, ChainMap(starts, dict(scope)))
+        # As one more linear term, in which the parameters are constants, the curve names the same columns.
+        request = read_request(f"{left} + I({curve.text})", data, weights, ChainMap(names, dict(scope)))
     except (FormulaError, DataError) as error:
         if str(error).startswith("The data has no column"):
             raise type(error)(f"{error} If it is a parameter, give it a value in start=.") from None
         raise
-    if both := [name for name in starts if name in request.source.summary.types]:
+    if both := [name for name in names if name in request.source.summary.types]:
         raise FormulaError(f"{both[0]!r} is both a parameter and a column of the data. Rename the parameter.")
-    return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in starts})
-
-
-def _as_number(what: str, value: Any) -> float:
-    """Dates and durations count days, as in the data."""
-    if isinstance(value, float):
-        return float(value)
-    if np.ndim(value) == 0 and value is not None and not isinstance(value, str | Mapping):
-        values, _, type_ = read_column(what, pd.Series([value[()] if isinstance(value, np.ndarray) else value]))
-        if type_.kind != "text":
-            return float(np.asarray(values)[0])
-    raise FormulaError(f"{what} must be one number, not {value!r}.")
-
-
-def _read_start(start: Any) -> dict[str, float]:
-    if not (isinstance(start, Mapping | pd.Series) and len(start)):
-        raise FormulaError("start must give each parameter a starting value, as in start={'a': 1, 'k': 0.1}.")
-    starts = {str(name): _as_number(f"The start of {name}", value) for name, value in start.items()}
-    for name, value in starts.items():
-        if not np.isfinite(value):
-            raise FormulaError(f"The start of {name} must be finite, not {value}.")
-    return starts
-
-
-def _read_bounds(bounds: Any, starts: dict[str, float]) -> dict[str, tuple[float, float]]:
-    if not isinstance(bounds, Mapping) or any(np.shape(pair) != (2,) for pair in bounds.values()):
-        raise FormulaError("bounds must give pairs by name, as in bounds={'k': (0, None)}.")
-    limits = {}
-    for name, pair in bounds.items():
-        if name not in starts:
-            raise FormulaError(f"bounds has {name!r}, which is not a parameter in start.{suggestion(name, starts)}")
-        low, high = (
-            side * np.inf if end is None else _as_number(f"A bound of {name}", end)
-            for side, end in zip((-1, 1), pair, strict=True)
+    linear = None if background is None else parse_formula(left, tuple(request.source.summary.types))
+    if linear and (inside := [name for name in names_in(*linear.expressions()) if name in names]):
+        raise FormulaError(
+            f"The background is linear, and cannot hold the parameter {inside[0]}. Put that in the formula."
         )
-        if not low < high:
-            raise FormulaError(f"The lower bound of {name} must be below its upper one. To fix it, write a constant.")
-        if not low <= starts[name] <= high:
-            raise FormulaError(f"The start of {name}, {starts[name]:g}, is outside its bounds, {low:g} to {high:g}.")
-        limits[name] = low, high
-    return limits
+    return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in names}), linear

@@ -1,7 +1,8 @@
 """Fitted peaks over a linear background: their curve, its variance, and the table of peaks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,23 +11,23 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import names_in
+from gamlite.profiles import SHAPES
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.signals.background import working_columns
 from gamlite.signals.common import CurvePredictor
 from gamlite.signals.peak_set import Peaks, PeakSet
 from gamlite.state import Record, State, require
 
 
-def working_columns(solution: Solution, table: Table) -> Array:
-    """A row for each working coefficient of the background. They are well conditioned, and none is aliased."""
-    coordinates = solution.coordinates
-    return coordinates.extend(solution.spec.rows(table)).times(coordinates.to_raw.dense().T)
-
-
 @dataclass(frozen=True, eq=False)
 class PeakPredictor(CurvePredictor):
     """`labels` are the peaks() terms'. RR' for R = `root` is the covariance of the background's working
-    coefficients, the areas and the peaks' free parameters. `means` has each unit profile's mean over the rows."""
+    coefficients, the areas and the peaks' free parameters. `means` has each unit profile's mean over the rows.
+
+    Where there are ties, `free` has the places among the areas and those parameters that are coefficients, and
+    `tie_slopes` has the derivatives of all in them.
+    """
 
     kind = "predictor.peaks"
     background: SolvedPredictor
@@ -35,6 +36,11 @@ class PeakPredictor(CurvePredictor):
     areas: Array
     means: Array
     root: Array
+    free: Array | None = None
+    tie_slopes: Array | None = None
+
+    def _untied(self, values: Any) -> Array:
+        return np.asarray(values) if self.free is None else np.asarray(values)[self.free]
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -42,23 +48,24 @@ class PeakPredictor(CurvePredictor):
 
     @property
     def names(self) -> list[str]:
-        return [*self.background.names, *self.peak_set.names()]
+        return [*self.background.names, *self._untied(self.peak_set.names()).tolist()]
 
     @property
     def coefficients(self) -> Array:
-        return np.concatenate([self.background.coefficients, self.areas, self.peak_set.free()])
+        return np.concatenate([self.background.coefficients, self._untied(np.append(self.areas, self.peak_set.free()))])
 
     @property
     def edf(self) -> dict[str, float]:
         peak_set = self.peak_set
-        return self.background.edf | {
-            label: float(group.count + sum(slot.group == g for slot in peak_set.slots))
-            for g, (label, group) in enumerate(zip(self.labels, peak_set.groups, strict=True))
-        }
+        of_areas = [g for g, group in enumerate(peak_set.groups) for _ in range(group.count)]
+        terms = self._untied([*of_areas, *(slot.group for slot in peak_set.slots)])
+        return self.background.edf | {label: float(np.sum(terms == g)) for g, label in enumerate(self.labels)}
 
     def covariance(self) -> Array:
         coordinates = self.background.solution.coordinates
-        root = np.vstack([coordinates.to_user.dense() @ self.root[: coordinates.size], self.root[coordinates.size :]])
+        root = np.vstack(
+            [coordinates.to_user.dense() @ self.root[: coordinates.size], self._untied(self.root[coordinates.size :])]
+        )
         root[np.isnan(self.coefficients)] = np.nan
         return root @ root.T
 
@@ -70,7 +77,10 @@ class PeakPredictor(CurvePredictor):
         return np.vstack([columns, self.peak_set.slopes(x, columns, self.areas)])
 
     def matrix(self, table: Table) -> Array:
-        return np.hstack([self.background.matrix(table), self._slopes(table).T])
+        slopes = self._slopes(table).T
+        return np.hstack(
+            [self.background.matrix(table), slopes if self.tie_slopes is None else slopes @ self.tie_slopes]
+        )
 
     def prediction_root(self, table: Table) -> Array:
         return self.root.T @ np.vstack([working_columns(self.background.solution, table), self._slopes(table)])
@@ -106,17 +116,31 @@ class PeakPredictor(CurvePredictor):
             height_roots = tops * area_roots[span] + areas[:, None] * (slopes[1:] * own[1:]).sum(axis=0)
             values = dict(zip(group.names, group.values, strict=True)) | {"height": areas * tops[:, 0], "area": areas}
             spreads = dict(zip(group.names, own, strict=True)) | {"height": height_roots, "area": area_roots[span]}
+            for name, share, slopes in _part_widths(group):
+                values[name] = share * group.values[1]
+                spreads[name] = share[:, None] * own[1] + group.values[1, :, None] * (slopes[:, :, None] * own[2:]).sum(
+                    axis=0
+                )
             errors = {f"{k}_se": np.nan if k in group.fixed else np.hypot.reduce(v, axis=1) for k, v in spreads.items()}
             frames.append(pd.DataFrame(values | errors, pd.RangeIndex(span.start, span.stop, name="peak")))
-        names = dict.fromkeys(["center", "fwhm", "height", "area", *(n for g in peak_set.groups for n in g.names)])
+        names = dict.fromkeys(
+            ["center", "fwhm", "height", "area", *(n for frame in frames for n in frame if not n.endswith("_se"))]
+        )
         return pd.concat(frames)[[*names, *(f"{name}_se" for name in names)]]
 
     def state(self) -> State:
         peaks = tuple(
             {"label": label, **own.state()} for label, own in zip(self.labels, self.peak_set.groups, strict=True)
         )
-        background = self.background.solution
-        return {"background": background, "peaks": peaks, "areas": self.areas, "means": self.means, "root": self.root}
+        return {
+            "background": self.background.solution,
+            "peaks": peaks,
+            "areas": self.areas,
+            "means": self.means,
+            "root": self.root,
+            "free": self.free,
+            "tie_slopes": self.tie_slopes,
+        }
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
@@ -127,5 +151,26 @@ class PeakPredictor(CurvePredictor):
             tuple(own.take("label", str) for own in sections),
         )
         areas, means = saved.array("areas", peak_set.count), saved.array("means", peak_set.count)
-        root = saved.array("root", background.coordinates.size + peak_set.count + len(peak_set.slots), None)
-        return cls(SolvedPredictor(background), peak_set, labels, areas, means, root)
+        size = peak_set.count + len(peak_set.slots)
+        free = saved.array("free", None, kinds="i", optional=True)
+        require(free is None or ((free >= 0) & (free < size)).all())
+        return cls(
+            background=SolvedPredictor(background),
+            peak_set=peak_set,
+            labels=labels,
+            areas=areas,
+            means=means,
+            root=saved.array("root", background.coordinates.size + size, None),
+            free=free,
+            tie_slopes=None if free is None else saved.array("tie_slopes", size, len(free)),
+        )
+
+
+def _part_widths(group: Peaks) -> Iterator[tuple[str, Array, Array]]:
+    """Each part's name, its width as a share of fwhm, and that share's slope in each of the shape's parameters."""
+    part_widths, own = SHAPES[group.shape].part_widths, group.values[2:]
+    # Forward differences, as a parameter may be at its lower end. They are good to six digits.
+    steps = 1e-7 * (1 + np.abs(own))
+    moved = [part_widths(*(own + steps * unit[:, None])) for unit in np.eye(len(own))]
+    for name, share in part_widths(*own).items():
+        yield name, share, np.array([other[name] - share for other in moved]) / steps

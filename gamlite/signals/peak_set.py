@@ -21,13 +21,15 @@ _DIFFERENCE_STEP = 2.0**-17
 _NEGLIGIBLE = 1e-60
 # A centre may start this share of the range beyond the data, for a peak of which one flank is seen.
 _OVERHANG = 0.1
+# Finding peaks refits all those so far, at a cost that grows as the cube of their number.
+_MOST_FOUND = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Peaks:
     """Peaks of one shape. `values` has a column for each, and a row for each of `names`.
 
-    A width of NaN is yet to be guessed.
+    A centre or a width of NaN is yet to be guessed.
     """
 
     x: Node
@@ -95,6 +97,17 @@ def peaks(
 ) -> Peaks:
     """All values are starts, unless named in `fixed`. The peaks have one value of each parameter in `shared`."""
     x, places = variable("x", x), constants("centers", centers)
+    low, high = x.range()
+    # A date is a whole number too, of days.
+    is_date = x.type.kind == "date" and places.size == 1 and places[0] > _MOST_FOUND
+    is_count = np.ndim(centers) == 0 and places[0].is_integer() and not is_date
+    if is_count:
+        if not 1 <= places[0] <= _MOST_FOUND:
+            raise FormulaError(
+                f"a whole number is a count of peaks to find, from 1 to {_MOST_FOUND}. "
+                f"For one peak at that place, write [{places[0]:g}]."
+            )
+        places = np.linspace(low, high, int(places[0]))
     values = profile_values(places, 1.0 if fwhm is None else fwhm, shape, parameters)
     found = Peaks(x.node, shape, values, *(tuple(np.atleast_1d(names).tolist()) for names in (shared, fixed)))
     for name in found.fixed:
@@ -105,8 +118,9 @@ def peaks(
             raise FormulaError(f"a shared {name} is fitted, from one starting value for all the peaks.")
     if "fwhm" in found.fixed and fwhm is None:
         raise FormulaError("a fixed fwhm needs its value, as in fwhm=0.5.")
+    if is_count and {"center"} & {*found.fixed, *found.shared}:
+        raise FormulaError("centres that are to be found cannot be fixed or shared. Give them, as in centers=[3, 5].")
 
-    low, high = x.range()
     if len(outside := places[np.abs(places - (low + high) / 2) > (0.5 + _OVERHANG) * (high - low)]):
         centre, first, last = x.type.restore(np.array([outside[0], low, high]))
         raise DataError(f"the centre {centre} is outside the range of {x.label!r}, {first} to {last}.")
@@ -120,6 +134,8 @@ def peaks(
         )
     if fwhm is None:
         values[1] = np.nan
+    if is_count:
+        values[0] = np.nan
     return found
 
 

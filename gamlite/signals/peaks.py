@@ -1,46 +1,40 @@
 """`fit_peaks`: overlapping peaks over a linear background."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
 
-from gamlite.arrays import EPSILON, Array
-from gamlite.data.table import Table
+from gamlite.arrays import Array
 from gamlite.errors import DataError, FormulaError, listing
-from gamlite.families import as_family
 from gamlite.fits.inference import WithCriteria, WithErrors
-from gamlite.fitting.basis_terms import solve_design
 from gamlite.fitting.request import Request, read_request
 from gamlite.formula.algebra import term_label
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.formula.syntax import Call
+from gamlite.formula.syntax import Call, Constant, Node
 from gamlite.formula.variable import Variable
 from gamlite.inference.predictions import on_rows
 from gamlite.inference.summary import Summary
 from gamlite.profiles import SHAPES
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
-from gamlite.results.solution import Solution
 from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
-from gamlite.signals.common import check_enough_rows, root_weights, rows_in_memory
-from gamlite.signals.least_squares import covariance_root, upper_triangle
-from gamlite.signals.peak_predictor import PeakPredictor, working_columns
-from gamlite.signals.peak_search import find_peaks, strays
+from gamlite.signals.background import Background, learn_background
+from gamlite.signals.common import check_enough_rows, rows_in_memory
+from gamlite.signals.curve_fitting import Observations, read_family
+from gamlite.signals.parameters import bound_remarks, read_bounds
+from gamlite.signals.peak_constraints import Ties, given_bounds, read_ties, searched_bounds
+from gamlite.signals.peak_fitting import FittedPeaks, PeakFitter
+from gamlite.signals.peak_predictor import PeakPredictor
+from gamlite.signals.peak_search import strays
 from gamlite.signals.peak_set import PeakSet, peaks
-from gamlite.signals.projection import Signal, project
 from gamlite.signals.summaries import summarise_peaks
-from gamlite.terms.design import Design
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# The slopes are central differences, good to about ten digits.
-_RANK_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +68,7 @@ class PeakFit(WithErrors, WithCriteria):
         -------
         DataFrame
             A row for each peak: `center, fwhm, height, area`, the shape's parameters, and each with `_se`.
+            A Voigt also has `fwhm_gaussian` and `fwhm_lorentzian`.
             Over dates, the centre is a date and lengths are in days.
 
         Examples
@@ -159,7 +154,7 @@ class PeakFit(WithErrors, WithCriteria):
         >>> print(fit.summary())
         Peaks over...peak 0...Background:...
         """
-        return summarise_peaks(self._model, self.peaks, len(self._predictor.background.names))
+        return summarise_peaks(self._model, self.peaks, self._predictor.background)
 
     @computation()
     def plot(self, *, ax: Any = None) -> "Figure":
@@ -189,8 +184,17 @@ class PeakFit(WithErrors, WithCriteria):
         return plot_peaks(self._model, predictor.peak_set.groups[0].x, predictor.components, ax)
 
 
-def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> PeakFit:
-    """Fit peaks or dips over a linear background, from rough centres.
+def fit_peaks(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    ties: Mapping[str, str | float] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    family: str = "gaussian",
+) -> PeakFit:
+    """Fit peaks or dips over a background, from rough centres or from their number.
 
     Parameters
     ----------
@@ -198,13 +202,22 @@ def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None
         Such as `"counts ~ peaks(angle, centers=[28.4, 28.6], shape='pseudo_voigt') + poly(angle, 2)"`.
         `peaks(x, centers, shape="gaussian", fwhm=None, shared=(), fixed=(), **shape_parameters)` takes the
         shapes of `profile`. Its values are starts, except those named in `fixed`; its peaks have one value
-        of each parameter named in `shared`. All other terms make up the background.
+        of each parameter named in `shared`. A whole number in place of the centres, as in `peaks(x, 3)`, finds
+        that many. All other terms make up the background, in which `s(x)` is a smooth.
     data : DataFrame or dict of columns
         The rows, which must fit in memory.
     weights : str or array, optional
         A column's name, or a weight for each row: 1 / variance, up to a constant.
     env : dict, optional
         The constants and functions that the formula names. By default, the caller's variables.
+    ties : dict, optional
+        Parameters that follow from others, as in `{"center[1]": "center[0] + 0.07", "area[1]": "area[0] / 2"}`.
+        They are left out of `params`, and `peaks` gives them with their errors.
+    bounds : dict, optional
+        `(lower, upper)` for all peaks or for one, as in `{"area": (0, None), "fwhm[0]": (0.1, 0.3)}`.
+        An area without bounds keeps the sign that it starts with.
+    family : str, default "gaussian"
+        With "poisson" the response is a count, and is fitted by maximum likelihood.
 
     Returns
     -------
@@ -224,28 +237,46 @@ def fit_peaks(formula: str, data: Any, *, weights: Any = None, env: Scope | None
     >>> fit.params.round(1).to_dict()
     {'Intercept': 1.0, 'area[0]': 3.0, 'center[0]': 4.0, 'fwhm[0]': 1.0}
     """
-    scope, family = caller_scope(env), as_family("gaussian")
+    scope, distribution = caller_scope(env), read_family(family)
+    rules, limits = read_ties(ties), read_bounds(bounds, "area")
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
-        table = rows_in_memory(request, fit_peaks, "lm() with rbf(), which has fixed centres and widths")
-        request.refuse_smooths(fit_peaks)
+        source = rows_in_memory(request, fit_peaks, "lm() with rbf(), which has fixed centres and widths")
         calls, given = _read_peaks(request)
-        response = request.response(family)
+        tied = Ties.read(rules, given, request.learner().freezer, scope)
+        response, table = request.response(distribution), source.table
         linear = replace(request.formula, terms=tuple(term for term in request.formula.terms if term[0] not in calls))
-        spec = request.learner().spec(linear)
-        size = spec.layout.size + given.count + len(given.slots)
+        spec, unknowns = learn_background(request, linear), int(tied.is_free.sum())
+        size = spec.layout.size + unknowns
         check_enough_rows(table.n, size)
         check_memory(4 * table.n * size, f"The Jacobian of {table.n:,} rows", "Fit part of the range at a time")
+        x = numbers(axis := given.groups[0].x, table)
+        if (count := len(np.unique(x))) < max(unknowns, 3):
+            raise DataError(f"{axis.text} has too few distinct values, {count}, to tell the peaks' parameters apart.")
 
-        background = solve_design(Design.prepare(spec, response, family, request.source))
-        signal = _signal(given, background, table, response.observe(table).y)
-        predictor, deviance = _fit(signal, given, background, tuple(call.text for call in calls))
-        _warn_of_doubtful(predictor, signal, deviance)
-        recipe, remarks = request.recipe(fit_peaks), tuple(_remarks(predictor.peak_set, given))
-        title = "Peaks over a linear background"
-        return PeakFit(
-            Model(title, recipe, request.source, response, family, predictor, deviance, True, tuple(notes), remarks)
+        observed = Observations.of(*response.observe(table), distribution)
+        fitter = PeakFitter(x, observed, given, tied, given_bounds(limits, given, tied))
+        fitted = fitter.fit(Background.fitted(spec, source, response.label, observed.y, observed.first_weights))
+        _check_success(fitted, fitter.limits)
+        predictor, deviance = _predictor(fitted, tuple(call.text for call in calls)), fitted.estimate.deviance
+        df = table.n - predictor.used_df
+        _warn_of_doubtful(predictor, table.n, 1.0 if observed.are_counts else deviance / df if df else np.nan)
+        options = {"ties": rules, "bounds": limits, "family": family if observed.are_counts else None}
+        recipe = replace(request, env=tied.env | request.env).recipe(
+            fit_peaks, **{k: v for k, v in options.items() if v}
         )
+        model = Model(
+            title=f"Peaks over a {'smooth' if any(term.smooths for term in spec.terms) else 'linear'} background",
+            recipe=recipe,
+            source=source,
+            response=response,
+            family=distribution,
+            predictor=predictor,
+            deviance=deviance,
+            notes=tuple(notes),
+            remarks=(*_remarks(fitted, fitter), *(f"Tied: {key} = {rule}." for key, rule in rules.items())),
+        )
+        return PeakFit(model)
 
 
 def _read_peaks(request: Request) -> tuple[list[Call], PeakSet]:
@@ -257,41 +288,59 @@ def _read_peaks(request: Request) -> tuple[list[Call], PeakSet]:
         calls += own
     if not calls:
         raise FormulaError("fit_peaks() needs a term such as peaks(x, centers=[3, 5]). For a linear model use lm().")
-    groups = tuple(request.learner().freezer.apply(call, peaks) for call in calls)
+    groups = tuple(request.learner().freezer.apply(_with_listed_centre(call), peaks) for call in calls)
     if len(axes := {group.x.text: None for group in groups}) > 1:
         raise FormulaError(f"All peaks() terms must lie along one variable, but these have {listing(axes)}.")
     return calls, PeakSet(groups)
 
 
-def _signal(given: PeakSet, background: Solution, table: Table, y: Array) -> Signal:
-    node, offset, roots = given.groups[0].x, background.spec.offset(table), root_weights(table)
-    x = numbers(node, table)
-    order = np.argsort(x, kind="stable")
-    if (count := 1 + np.count_nonzero(np.diff(x[order]))) < max(given.count + len(given.slots), 3):
-        raise DataError(f"{node.text} has too few distinct values, {count}, to tell the peaks' parameters apart.")
-    y = (y if offset is None else y - offset) * roots
-    signal = Signal(x[order], y[order], roots[order], (working_columns(background, table) * roots)[:, order])
-    if np.linalg.norm(signal.target) <= 4 * EPSILON * np.linalg.norm(y):
-        raise DataError("The background alone fits the data exactly, so there are no peaks to fit.")
-    return signal
+def _with_listed_centre(call: Call) -> Call:
+    """Written with a decimal point, as in peaks(x, 12.0), a whole number is a centre and not a count."""
+
+    def listed(node: Node) -> Node:
+        is_decimal = isinstance(node, Constant) and isinstance(node.value, float) and "." in node.text
+        return Call("c", (node,), (), node.text) if is_decimal else node
+
+    args = tuple(listed(arg) if place == 1 else arg for place, arg in enumerate(call.args))
+    keywords = tuple((key, listed(arg) if key == "centers" else arg) for key, arg in call.keywords)
+    return replace(call, args=args, keywords=keywords)
 
 
-def _fit(signal: Signal, given: PeakSet, background: Solution, labels: tuple[str, ...]) -> tuple[PeakPredictor, float]:
-    peak_set, is_moving = find_peaks(signal, given)
-    found = project(signal, peak_set)
-    slopes = peak_set.slopes(signal.x, found.profiles, found.areas)
-    jacobian = np.vstack([signal.background, found.profiles * signal.root_weights, slopes * signal.root_weights])
-    errors = covariance_root(upper_triangle(jacobian), _RANK_TOLERANCE)
-    is_lost = (errors.has_no_effect | errors.is_collinear)[len(signal.background) :]
-    if not errors.has_full_rank:
-        raise DataError(_failure("These parameters cannot be told apart", is_lost, peak_set, given))
-    if is_moving.any():
-        is_moving = np.append(np.zeros(peak_set.count, bool), is_moving)
-        raise DataError(_failure("The fit did not converge, as these had not settled", is_moving, peak_set, given))
-    basis, triangle = signal.factors
-    coefficients = solve_triangular(triangle, basis @ (signal.y - found.areas @ found.profiles * signal.root_weights))
-    fitted = SolvedPredictor(replace(background, coefficients=coefficients))
-    return PeakPredictor(fitted, peak_set, labels, found.areas, found.profiles.mean(axis=1), errors.root), found.squares
+def _check_success(fitted: FittedPeaks, limits: Array) -> None:
+    estimate, ties = fitted.estimate, fitted.curve.ties
+    whole, peak_set, _ = fitted.curve.at(estimate.theta)
+    for complaint, flags in (
+        ("These parameters cannot be told apart", estimate.errors.has_no_effect | estimate.errors.is_collinear),
+        ("The fit did not converge, as these had not settled", estimate.is_moving),
+    ):
+        if flags.any():
+            is_named = np.zeros(len(whole), bool)
+            is_named[ties.is_free] = flags[: len(estimate.theta)]
+            raise DataError(_failure(complaint, is_named, peak_set, fitted.started))
+    # An area that follows another takes its sign from the tie.
+    low, high = searched_bounds(limits, peak_set, np.where(whole[: peak_set.count] < 0, -1, 1))
+    for place in np.flatnonzero(~ties.is_free & ((whole < low) | (whole > high))):
+        raise DataError(
+            f"Its tie puts {ties.names[place]} at {whole[place]:.6g}, outside its bounds, {low[place]:g} to "
+            f"{high[place]:g}. Give narrower bounds to the parameters that it follows."
+        )
+
+
+def _predictor(fitted: FittedPeaks, labels: tuple[str, ...]) -> PeakPredictor:
+    estimate, ties = fitted.estimate, fitted.curve.ties
+    whole, peak_set, profiles = fitted.curve.at(estimate.theta)
+    of_peaks, of_background = np.split(estimate.errors.root, [len(estimate.theta)])
+    tie_slopes = ties.jacobian(whole) if ties.rules else None
+    return PeakPredictor(
+        background=fitted.background.predictor(estimate.coefficients, of_background),
+        peak_set=peak_set,
+        labels=labels,
+        areas=whole[: peak_set.count],
+        means=profiles.mean(axis=1),
+        root=np.vstack([of_background, of_peaks if tie_slopes is None else tie_slopes @ of_peaks]),
+        free=None if tie_slopes is None else np.flatnonzero(ties.is_free),
+        tie_slopes=tie_slopes,
+    )
 
 
 def _failure(complaint: str, is_named: Array, peak_set: PeakSet, given: PeakSet) -> str:
@@ -304,15 +353,14 @@ def _failure(complaint: str, is_named: Array, peak_set: PeakSet, given: PeakSet)
     return (
         f"{complaint}: {listing(np.array(peak_set.names())[is_named], 12)} ({listing(moves, 4)}). The data may have no "
         "such peak, or the background may stand in for it. Leave it out, give a nearer centre or a starting fwhm=, "
-        "or tie the peaks with shared= or fixed=."
+        "or constrain the peaks with shared=, fixed=, ties= or bounds=."
     )
 
 
-def _warn_of_doubtful(predictor: PeakPredictor, signal: Signal, deviance: float) -> None:
-    df = len(signal.x) - len(predictor.root)
-    table = predictor.table(deviance / df if df else np.nan)
+def _warn_of_doubtful(predictor: PeakPredictor, n: int, dispersion: float) -> None:
+    table = predictor.table(dispersion)
     # The search finds the largest bump in the noise, which is about this many standard errors high.
-    least = np.sqrt(2 * np.log(len(signal.x)))
+    least = np.sqrt(2 * np.log(n))
     if len(weak := table.index[table["height"].abs() < least * table["height_se"]]):
         warn(
             f"{listing(f'Peak {i}' if i == weak[0] else f'peak {i}' for i in weak)} cannot be told apart from noise, "
@@ -321,8 +369,11 @@ def _warn_of_doubtful(predictor: PeakPredictor, signal: Signal, deviance: float)
         )
 
 
-def _remarks(peak_set: PeakSet, given: PeakSet) -> list[str]:
-    remarks = []
+def _remarks(fitted: FittedPeaks, fitter: PeakFitter) -> list[str]:
+    theta, is_free, given = fitted.estimate.theta, fitter.ties.is_free, fitter.given
+    _, peak_set, _ = fitted.curve.at(theta)
+    low, high = fitter.limits[:, is_free]
+    remarks = bound_remarks(np.array(peak_set.names())[is_free], theta, (low, high))
     for slot, kind, name, value in zip(
         peak_set.slots, peak_set.kinds(), peak_set.names()[peak_set.count :], peak_set.free(), strict=True
     ):

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
 
 from gamlite.arrays import Array
 from gamlite.linalg.dense import square_root
 from gamlite.profiles import SHAPES
 from gamlite.runtime import ordered_map, total
+from gamlite.signals.background import Projector
 from gamlite.signals.least_squares import Bounds, LeastSquares, upper_triangle
 from gamlite.signals.peak_set import PeakSet
 
@@ -26,27 +26,27 @@ _FARTHEST = 20
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """A signal in the order of x. `y` and the rows of `background` are multiplied by `root_weights`."""
+    """A signal in the order of x. `y` and the background in `projector` are multiplied by `root_weights`."""
 
     x: Array
     y: Array
     root_weights: Array
-    background: Array
+    projector: Projector
 
-    @cached_property
-    def factors(self) -> tuple[Array, Array]:
-        """Q and R of the background, with Q transposed."""
-        q, r = qr(self.background.T, mode="economic")
-        return np.ascontiguousarray(q.T), r
-
-    def residualised(self, rows: Array) -> Array:
-        basis = self.factors[0]
-        return rows - (rows @ basis.T) @ basis
+    @property
+    def background(self) -> Array:
+        return self.projector.columns
 
     @cached_property
     def target(self) -> Array:
-        # Twice, as a large offset leaves rounding errors along the background.
-        return self.residualised(self.residualised(self.y))
+        """What the background leaves of y."""
+        return self.projector.residualised(self._levelled)
+
+    @cached_property
+    def _levelled(self) -> Array:
+        """y less the unpenalised part of the background. A large offset would leave rounding errors along that."""
+        own = self.projector
+        return (own.unpenalised() if own.is_penalised else own).residualised(self.y)
 
     def binned(self, most: int) -> "Signal":
         """Weighted means over runs of rows."""
@@ -56,12 +56,18 @@ class Signal:
         roots = np.sqrt(np.add.reduceat(self.root_weights**2, starts))
         x, y, background = (
             np.add.reduceat(values * self.root_weights, starts, axis=-1) / roots
-            for values in ((self.x - self.x[0]) * self.root_weights, self.target, self.factors[0])
+            for values in ((self.x - self.x[0]) * self.root_weights, self._levelled, self.background)
         )
-        return Signal(self.x[0] + x / roots, y, roots, background)
+        return Signal(self.x[0] + x / roots, y, roots, Projector(background, self.projector.penalty))
 
 
-class Projected(NamedTuple):
+def is_plausible(centres: Array, widths: Array, low: float, high: float) -> bool:
+    """Whether peaks are near data with this range, and neither far wider than it nor narrower than rounding."""
+    widths, distances = widths / (high - low), np.abs(centres - low) / (high - low)
+    return bool((widths > 1e-14).all() and (widths < _FARTHEST).all() and (distances < _FARTHEST).all())
+
+
+class LinearPart(NamedTuple):
     """`profiles` are the peaks' own; `columns` are weighted, and lack what the background can fit."""
 
     profiles: Array
@@ -82,14 +88,14 @@ def _chunks(signal: Signal, peak_set: PeakSet) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(signal.x), size)]
 
 
-def project(signal: Signal, peak_set: PeakSet) -> Projected:
+def project(signal: Signal, peak_set: PeakSet) -> LinearPart:
     profiles = np.concatenate([peak_set.columns(signal.x[rows]) for rows in _chunks(signal, peak_set)], axis=1)
     return solve_areas(signal, profiles)
 
 
-def solve_areas(signal: Signal, profiles: Array) -> Projected:
+def solve_areas(signal: Signal, profiles: Array) -> LinearPart:
     """By the normal equations with a step of refinement. Directions that they cannot resolve are left out."""
-    columns = signal.residualised(profiles * signal.root_weights)
+    columns = signal.projector.residualised(profiles * signal.root_weights)
     gram = columns @ columns.T
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     scales = np.outer(lengths, lengths)
@@ -97,7 +103,7 @@ def solve_areas(signal: Signal, profiles: Array) -> Projected:
     inverse = np.linalg.pinv(gram / scales, rcond=1e-13, hermitian=True) / scales
     areas = inverse @ (columns @ signal.target)
     areas += inverse @ (columns @ (signal.target - areas @ columns))
-    return Projected(profiles, columns, inverse, areas, signal.target - areas @ columns)
+    return LinearPart(profiles, columns, inverse, areas, signal.target - areas @ columns)
 
 
 class Projection(LeastSquares):
@@ -106,7 +112,7 @@ class Projection(LeastSquares):
 
     def __init__(self, signal: Signal, peak_set: PeakSet, most_evaluations: int) -> None:
         self.signal, self._peak_set, self.most_evaluations = signal, peak_set, most_evaluations
-        self.df = len(signal.x) - len(signal.background) - peak_set.count - len(peak_set.slots)
+        self.rows = len(signal.x) - len(signal.background) - peak_set.count
         self.magnitude = float(np.linalg.norm(signal.y))
         kinds = np.array(peak_set.kinds())
         own = [
@@ -116,7 +122,7 @@ class Projection(LeastSquares):
         self._is_width, self._is_centre = kinds == "fwhm", kinds == "center"
         self._is_inverted = np.array([p is not None and p.low > -np.inf and p.high == np.inf for p in own])
         self._limits = np.array([(-np.inf, np.inf) if p is None else p.searched for p in own]).T
-        self._last: tuple[Array, Projected] | None = None
+        self._last: tuple[Array, LinearPart] | None = None
 
     def _transformed(self, free: Array) -> Array:
         return np.select([self._is_width, self._is_inverted], [np.log(free.clip(0)), 1 / (1 + free)], free)
@@ -142,27 +148,30 @@ class Projection(LeastSquares):
             free = np.where(theta == self._transformed(limit), limit, free)
         return self._peak_set.with_free(free)
 
-    def _projected(self, theta: Array) -> Projected:
+    def _projected(self, theta: Array) -> LinearPart:
         if self._last is None or not np.array_equal(self._last[0], theta):
             self._last = theta.copy(), project(self.signal, self.peak_set(theta))
         return self._last[1]
 
     def residuals(self, theta: Array) -> Array:
         x = self.signal.x
-        span = x[-1] - x[0]
-        widths, places = np.exp(theta[self._is_width]) / span, np.abs(theta[self._is_centre] - x[0]) / span
-        if not (np.isfinite(theta).all() and (widths > 1e-14).all() and (np.append(widths, places) < _FARTHEST).all()):
+        centres, widths = theta[self._is_centre], np.exp(theta[self._is_width])
+        if not (np.isfinite(theta).all() and is_plausible(centres, widths, x[0], x[-1])):
             return np.full(len(x), np.inf)
         return self._projected(theta).residuals
 
     def triangle(self, theta: Array) -> Array:
         """From J'J, which costs the steps some accuracy, and the optimum none: the gradient is exact."""
         signal, peak_set, found = self.signal, self.peak_set(theta), self._projected(theta)
+        projector, columns, residuals = signal.projector, found.columns, found.residuals
+        if projector.is_penalised:
+            # The slopes below are not residualised. Only a true projection makes that needless.
+            columns, residuals = projector.residualised(columns), projector.residualised(residuals)
 
         def sums(rows: slice) -> tuple[Array, ...]:
             slopes = peak_set.slopes(signal.x[rows], found.profiles[:, rows], found.areas)
             slopes *= signal.root_weights[rows]
-            others = (slopes, signal.factors[0][:, rows], found.columns[:, rows], found.residuals[rows])
+            others = (slopes, projector.basis[:, rows], columns[:, rows], residuals[rows])
             return tuple(other @ slopes.T for other in others)
 
         gram, with_background, with_peaks, with_residuals = total(ordered_map(sums, _chunks(signal, peak_set)))

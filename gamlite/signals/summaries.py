@@ -5,12 +5,13 @@ import pandas as pd
 
 from gamlite.inference.summary import Summary, heading_lines, summarise
 from gamlite.results.model import Model
+from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.render import Section, number
 
 _DAY = pd.Timedelta(days=1)
 
 
-def summarise_curve(model: Model) -> Summary:
+def summarise_curve(model: Model, background: SolvedPredictor | None) -> Summary:
     """A physical constant may be known to many digits, so each estimate is shown as finely as its error."""
     plain = summarise(model)
     heading, coefficients, *rest = plain._sections
@@ -20,11 +21,12 @@ def summarise_curve(model: Model) -> Summary:
         estimate=[f"{value:#.{count}g}".rstrip(".") for value, count in zip(estimates, digits, strict=True)],
         se=[number(error) for error in errors],
     )
-    sections = [heading, coefficients._replace(heading="Parameters:", table=shown), *rest]
+    shown = shown.drop(_smooth_coefficients(background))
+    sections = [heading, coefficients._replace(heading="Parameters:", table=shown), *_smooth_lines(background), *rest]
     return Summary(sections, plain.coefficients, plain.smooths, plain.notes)
 
 
-def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summary:
+def summarise_peaks(model: Model, peaks: pd.DataFrame, background: SolvedPredictor) -> Summary:
     """The peaks take the place of their coefficients, whose tests against zero would say little."""
     plain = summarise(model)
     heading, coefficients, *rest = plain._sections
@@ -32,9 +34,24 @@ def summarise_peaks(model: Model, peaks: pd.DataFrame, background: int) -> Summa
     cells = {name: list(map(_with_error, peaks[name], peaks[f"{name}_se"])) for name in names}
     table = pd.DataFrame(cells, [f"peak {i}" for i in peaks.index])
     sections = [heading, Section("Peaks (standard errors in brackets):", table=table)]
-    if background:
-        sections.append(coefficients._replace(heading="Background:", table=plain.coefficients.iloc[:background]))
+    linear = plain.coefficients.iloc[: len(background.names)].drop(_smooth_coefficients(background))
+    if len(linear):
+        sections.append(coefficients._replace(heading="Background:", table=linear))
+    sections += _smooth_lines(background)
     return Summary([*sections, *rest], plain.coefficients, plain.smooths, plain.notes)
+
+
+def _smooth_coefficients(background: SolvedPredictor | None) -> list[str]:
+    """These mean nothing one by one."""
+    return [name for _, _, own in background.spec.smooths() for name in background.names[own]] if background else []
+
+
+def _smooth_lines(background: SolvedPredictor | None) -> list[Section]:
+    edf = (
+        {term.label: background.edf[term.label] for term in background.spec.terms if term.smooths} if background else {}
+    )
+    lines = [f"{label}: {value:.1f} effective degrees of freedom" for label, value in edf.items()]
+    return [Section("Smooth background:", lines)] if lines else []
 
 
 def _with_error(value: float | pd.Timestamp | pd.Timedelta, error: float) -> str:

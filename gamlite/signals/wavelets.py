@@ -283,7 +283,7 @@ def wavelet_smooth(
     rule = _read_threshold(threshold)
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
-        table = rows_in_memory(request, wavelet_smooth, "gam() with s(x)")
+        table = rows_in_memory(request, wavelet_smooth, "gam() with s(x)").table
         x, response = _axis(request), request.response(family)
         if table.weights is not None and np.ptp(table.weights):
             raise DataError("wavelet_smooth() takes the noise to be even, and so no weights. Use gam() with s(x).")

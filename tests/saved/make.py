@@ -121,6 +121,19 @@ FITS = {
         "y ~ a * sin(b * x) + softened(z, p)", d, start={"a": 1, "b": 5, "p": 1}, bounds={"a": (0, None)}, env=ENV
     ),
     "fit_peaks": lambda d: gl.fit_peaks("signal ~ peaks(t, [0.3, 0.7]) + t", d),
+    "nls_vectors": lambda d: gl.nls(
+        "y ~ spline(x, [0, 0.3, 0.6, 1], v) + b[g] * z",
+        d,
+        start={"v": [0, 1, 0, -1], "b": 0},
+        fixed=["v[0]"],
+        background="~ t",
+    ),
+    "nls_whole_columns": lambda d: gl.nls(
+        "y ~ a * sin(b * x) + softened(z, p)", d, start={"a": 1, "b": 5, "p": 1}, env=ENV, whole_columns=True
+    ),
+    "tied_peaks": lambda d: gl.fit_peaks(
+        "signal ~ peaks(t, [0.3, 0.7]) + s(t, k=6)", d, ties={"center[1]": "center[0] + 0.4"}
+    ),
     "wavelet_smooth": lambda d: gl.wavelet_smooth("signal ~ t", d),
     "parquet": _parquet,
     "classifier": _classifier,

@@ -1,0 +1,118 @@
+"""R's self-starting models: each stands for plain arithmetic, and finds its own starting values.
+
+Each is linear in some parameters. The others are tried on a grid, with the linear ones solved for at each point.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.errors import DataError
+from gamlite.formula.derivatives import value_or_nan
+from gamlite.formula.syntax import Call, Name, Node, parse_expression, positional, substituted, walk
+
+# A start needs only the outline of the data.
+_MOST_ROWS = 500
+
+
+class SelfStarter(NamedTuple):
+    """`arguments` has the input first. `grid` gives, for the input's values, trials of those that are not `linear`."""
+
+    arguments: tuple[str, ...]
+    curve: str
+    linear: tuple[str, ...]
+    grid: Callable[[Array], Iterator[tuple[float, ...]]]
+
+
+def _sigmoids(x: Array) -> Iterator[tuple[float, float]]:
+    """Midpoints across the data, with rises and falls from a fiftieth of the range to a half."""
+    scales = np.ptp(x) * np.geomspace(0.02, 0.5, 5)
+    return product(np.linspace(x.min(), x.max(), 9), [*scales, *-scales])
+
+
+def _four_parameter(x: Array) -> Iterator[tuple[float, float]]:
+    """Two asymptotes can make a fall, so the scale stays positive."""
+    return (trial for trial in _sigmoids(x) if trial[1] > 0)
+
+
+def _gompertz(x: Array) -> Iterator[tuple[float, float]]:
+    return ((np.exp(middle / scale), np.exp(-1 / scale)) for middle, scale in _sigmoids(x))
+
+
+def _sizes(x: Array) -> Array:
+    return np.abs(x).max() * np.geomspace(1e-4, 10, 26)
+
+
+SELF_STARTERS = {
+    "SSlogis": SelfStarter(
+        ("input", "Asym", "xmid", "scal"), "Asym * plogis((input - xmid) / scal)", ("Asym",), _sigmoids
+    ),
+    "SSfpl": SelfStarter(
+        ("input", "A", "B", "xmid", "scal"), "A + (B - A) * plogis((input - xmid) / scal)", ("A", "B"), _four_parameter
+    ),
+    "SSmicmen": SelfStarter(("input", "Vm", "K"), "Vm * input / (K + input)", ("Vm",), lambda x: product(_sizes(x))),
+    "SSasymp": SelfStarter(
+        ("input", "Asym", "R0", "lrc"),
+        "Asym + (R0 - Asym) * exp(-exp(lrc) * input)",
+        ("Asym", "R0"),
+        lambda x: product(-np.log(_sizes(x))),
+    ),
+    "SSgompertz": SelfStarter(("x", "Asym", "b2", "b3"), "Asym * exp(-b2 * b3^x)", ("Asym",), _gompertz),
+}
+
+
+def _is_self_starting(node: Node, scope: Mapping[str, Any]) -> bool:
+    """A caller's own function of such a name comes first."""
+    return isinstance(node, Call) and node.name in SELF_STARTERS and not callable(scope.get(node.name))
+
+
+def self_starting_calls(curve: Node, scope: Mapping[str, Any]) -> list[Call]:
+    return [node for node in walk(curve) if isinstance(node, Call) and _is_self_starting(node, scope)]
+
+
+def arguments_of(call: Call) -> dict[str, Node]:
+    names = SELF_STARTERS[call.name].arguments
+    return dict(zip(names, positional(call, names), strict=True))
+
+
+def parameters_of(call: Call) -> dict[str, str]:
+    """For each argument that is a name, alone or indexed, that name."""
+    _, *rest = arguments_of(call).items()
+    nodes = {role: node.args[0] if isinstance(node, Call) and node.name == "[" else node for role, node in rest}
+    return {role: node.name for role, node in nodes.items() if isinstance(node, Name)}
+
+
+def written_out(curve: Node, scope: Mapping[str, Any]) -> Node:
+    def arithmetic(node: Node) -> Node | None:
+        if not (isinstance(node, Call) and _is_self_starting(node, scope)):
+            return None
+        given = {role: written_out(arg, scope) for role, arg in arguments_of(node).items()}
+        template = parse_expression(SELF_STARTERS[node.name].curve)
+        return replace(
+            substituted(template, lambda part: given[part.name] if isinstance(part, Name) else None), text=node.text
+        )
+
+    return substituted(curve, arithmetic)
+
+
+def find_starts(call: Call, x: Array, y: Array, weights: Array) -> dict[str, float]:
+    model = SELF_STARTERS[call.name]
+    curve, (input_name, *roles) = parse_expression(model.curve), model.arguments
+    rows = np.argsort(x)[:: -(-len(x) // _MOST_ROWS)]
+    x, y, root_weights = x[rows], y[rows], np.sqrt(weights[rows])
+    best: tuple[float, dict[str, float]] = np.inf, {}
+    for trial in model.grid(x):
+        values = dict(zip([role for role in roles if role not in model.linear], trial, strict=True))
+        units = [{other: float(other == role) for other in model.linear} for role in model.linear]
+        columns = np.array([value_or_nan(curve, {input_name: x, **values, **unit}) for unit in units]) * root_weights
+        if np.isfinite(columns).all() and np.isfinite(trial).all():
+            linear = np.linalg.lstsq(columns.T, y * root_weights, rcond=None)[0]
+            if (squares := np.square(y * root_weights - linear @ columns).sum()) < best[0]:
+                best = squares, values | dict(zip(model.linear, linear, strict=True))
+    if not best[1]:
+        raise DataError(f"{call.text} found no starting values, as its input hardly varies. Give them in start=.")
+    return {name: float(best[1][role]) for role, name in parameters_of(call).items()}
