@@ -11,6 +11,7 @@ from gamlite.families.tweedie import Tweedie
 from gamlite.fits.base import Fit
 from gamlite.fits.inference import anova
 from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.fits.table import table
 from gamlite.inference.summary import Summary
 from gamlite.profiles import profile
 from gamlite.regression import gam, glm, lm
@@ -71,6 +72,7 @@ __all__ = [
     "ridge",
     "smooth_spline",
     "stepwise",
+    "table",
     "wavelet_smooth",
 ]
 

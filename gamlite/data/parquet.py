@@ -76,6 +76,11 @@ class ParquetStore(Store):
     root: Path
     files: tuple[File, ...]
     columns: tuple[str, ...]
+    origin: "ParquetStore | None" = None
+
+    @property
+    def unselected(self) -> "ParquetStore":
+        return self.origin or self
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -83,7 +88,7 @@ class ParquetStore(Store):
 
     def select(self, names: Sequence[str]) -> "ParquetStore":
         check_agreement(self.files, names)
-        return replace(self, columns=tuple(names))
+        return replace(self, columns=tuple(names), origin=self.unselected)
 
     @property
     def _frame_rows(self) -> int:

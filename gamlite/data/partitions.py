@@ -38,13 +38,19 @@ _DESCRIPTION = "Reading partitions"
 class DaskStore(Store):
     """`stamps` has the size and time of the local Parquet files behind the frame, by which errors name them."""
 
-    def __init__(self, frame: Any, stamps: dict[Path, Any] | None = None) -> None:
-        self.frame = frame
+    def __init__(self, frame: Any, stamps: dict[Path, Any] | None = None, origin: "DaskStore | None" = None) -> None:
+        self.frame, self.origin = frame, origin
         self.stamps = stamps or {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A graph may hold lambdas, and is unpacked only if the rows are asked for again."""
-        return {"stamps": self.stamps, "_packed": vars(self).get("_packed") or cloudpickle.dumps(self.frame)}
+        packed = vars(self).get("_packed") or cloudpickle.dumps(self.frame)
+        # The columns that the fit did not use stay out of its pickle.
+        return {"stamps": self.stamps, "origin": None, "_packed": packed}
+
+    @property
+    def unselected(self) -> "DaskStore":
+        return self.origin or self
 
     @cached_property
     def frame(self) -> Any:
@@ -63,7 +69,7 @@ class DaskStore(Store):
             # Dask fills a column that a file lacks with missing values, and its rows would be left out.
             check_agreement(files, read.columns)
             stamps |= {file.path: _stamp(file.path) for file in files}
-        return DaskStore(frame, stamps)
+        return DaskStore(frame, stamps, self.unselected)
 
     @cached_property
     def _graph(self) -> tuple[dict[Any, Any], list[Any]]:

@@ -26,6 +26,11 @@ class Store(ABC):
     def select(self, names: Sequence[str]) -> "Store":
         """The same rows with only these columns, which every piece must have."""
 
+    @property
+    @abstractmethod
+    def unselected(self) -> "Store":
+        """The same rows with all the columns that they had at first."""
+
     @abstractmethod
     def places(self) -> list[str]:
         """What an error calls each piece."""

@@ -11,11 +11,12 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data import sketch
+from gamlite.data.outside import in_use
 from gamlite.data.source import CHUNK_ROWS, DataSummary, Result, Source, sample_positions, why_no_rows
 from gamlite.data.store import Store
 from gamlite.data.table import Categorical, Column, Table, joined
 from gamlite.data.tally import MOST_LEVELS, checksums, read_at, take_tally
-from gamlite.errors import DataError
+from gamlite.errors import DataError, counted, listing
 from gamlite.runtime import Parts, add, total
 
 _MOST_CELLS_KEPT = 2**22
@@ -107,6 +108,18 @@ class Streamed(Source):
         checked = [0, 1, *(2 + i for i in used)]
         pieces = tuple(piece._replace(checksums=piece.checksums[:, checked]) for piece in self.pieces)
         return replace(self, reader=reader, pieces=pieces, known={})
+
+    def widened(self, names: Sequence[str]) -> "Streamed":
+        """The same rows with these further columns, which must have no gaps in them."""
+        # This pass finds any change to the data, which a new reading would take as it is.
+        total(self.map(lambda table: table.n))
+        wanted, weights = list(dict.fromkeys([*self.reader.names, *names])), self.reader.weights
+        wide = stream(in_use(self.store.unselected, wanted, weights), wanted, weights)
+        if lost := self.summary.n - wide.summary.n:
+            raise DataError(
+                f"{listing(map(repr, names))} is missing in {counted(lost, 'fitted row')}. Fit again without those."
+            )
+        return wide
 
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
         return Parts(

@@ -46,6 +46,8 @@ class Family(Likelihood, Saved):
     is_share: ClassVar[bool] = False
     # Whether the errors are normal, so that sums of squares and t intervals are exact.
     is_normal: ClassVar[bool] = False
+    # What to use for responses that vary more than it allows.
+    overdispersion_remedy: ClassVar[str] = ""
 
     link: str = ""
 
@@ -115,6 +117,10 @@ class Family(Likelihood, Saved):
     @abstractmethod
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         """P(Y <= y) for a response of mean μ and variance dispersion · V(μ) / weight."""
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        """A new response for each row. As in R, the weights of counts repeat rows, and do not change them."""
+        raise ValueError(f"The {self.name} family gives a mean and a variance, but no distribution to simulate from.")
 
     def log_likelihood(self, at: Callable[[float], float], deviance: float, n: int, total_weight: float) -> float:
         """Given its value `at` any dispersion. R's glm takes the mean deviance for that."""

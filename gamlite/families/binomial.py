@@ -20,6 +20,7 @@ class Binomial(Family):
     range = (0, 1)
     support = "between 0 and 1. For counts out of trials, write cbind(successes, failures)"
     is_share = is_discrete = wants_whole_numbers = True
+    overdispersion_remedy = "family='quasibinomial'"
 
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
@@ -43,6 +44,12 @@ class Binomial(Family):
         # A lone outcome says little, and the overall share is the better guess.
         trials = np.clip(weights - 1, 0, 1e6)
         return (y * trials + overall) / (trials + 1)
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        trials = np.round(weights).astype(np.int64)
+        if not np.allclose(trials, weights):
+            raise ValueError("Binomial weights count trials, so they must be whole numbers to simulate from.")
+        return random.binomial(trials, mu) / trials
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         trials, successes = np.round(weights), np.round(weights * y)
@@ -79,6 +86,9 @@ class QuasiBinomial(Binomial):
     kind = "family.quasibinomial"
     estimates_dispersion = True
     is_discrete = wants_whole_numbers = False
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return Family.draw(self, random, mu, weights, dispersion)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         return np.full(len(y), np.nan)

@@ -29,6 +29,9 @@ class Gaussian(Family):
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         return np.square(y - mu)
 
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return random.normal(mu, np.sqrt(dispersion / weights))
+
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         return -0.5 * (np.log(2 * np.pi * dispersion / weights) + weights * (y - mu) ** 2 / dispersion)
 
@@ -64,6 +67,9 @@ class Gamma(Family):
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return np.maximum(y, overall / 100)
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return random.gamma(weights / dispersion, mu * dispersion / weights)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         shape = 1 / dispersion
@@ -101,6 +107,9 @@ class InverseGaussian(Family):
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return (y + overall) / 2
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return random.wald(mu, weights / dispersion)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         return -0.5 * weights * (np.log(2 * np.pi * dispersion * y**3) + self.unit_deviance(y, mu) / dispersion)

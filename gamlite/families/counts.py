@@ -1,5 +1,6 @@
 """Families for counts: Poisson, quasi-Poisson and negative binomial."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -27,6 +28,7 @@ class Poisson(Family):
     estimates_dispersion = False
     support = "zero or more"
     is_discrete = wants_whole_numbers = True
+    overdispersion_remedy = "family='negative_binomial' or 'quasipoisson'"
 
     def allows(self, y: Array) -> Array:
         return y >= 0
@@ -43,6 +45,9 @@ class Poisson(Family):
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return y + min(overall, 1) / 2
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return random.poisson(mu)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         return weights * (special.xlogy(y, mu) - mu - special.gammaln(y + 1))
@@ -66,6 +71,9 @@ class QuasiPoisson(Poisson):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return y + overall / 10
 
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return Family.draw(self, random, mu, weights, dispersion)
+
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         return np.full(len(y), np.nan)
 
@@ -82,6 +90,7 @@ class NegativeBinomial(Poisson):
     name = "negative_binomial"
     kind = "family.negative_binomial"
     canonical = None
+    overdispersion_remedy = ""
     limit_warning = "The counts vary no more than Poisson counts do, so theta has no finite estimate. Use 'poisson'."
 
     theta: float = np.nan
@@ -105,6 +114,10 @@ class NegativeBinomial(Poisson):
     @property
     def shape(self) -> dict[str, float]:
         return {"theta": self.theta}
+
+    def comparable_form(self) -> Hashable:
+        """The Poisson is its limit."""
+        return Poisson.name, self.link
 
     def started(self) -> Self:
         return replace(self, theta=_FIRST_THETA) if np.isnan(self.theta) else self
@@ -147,6 +160,9 @@ class NegativeBinomial(Poisson):
         excess = y - mu
         shifted = y_log_ratio(y + self.theta, excess, mu + self.theta)
         return where_positive(mu, 2 * (y_log_ratio(y, excess, mu) - shifted))
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        return random.poisson(random.gamma(self.theta, mu / self.theta))
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         theta = self.theta

@@ -423,7 +423,9 @@ class Fit(Saved):
 
     @computation()
     def check(self) -> "Figure":
-        """A QQ plot, the residuals and the response against the fit, and whether each basis is large enough.
+        """A QQ plot, the residuals and the response against the fit, the size of each basis, and the leverages.
+
+        The three most extreme rows are named. Beyond 5,000 rows a sample is shown, without names.
 
         Returns
         -------

@@ -1,6 +1,7 @@
 """The groups of methods that rest on a likelihood, on coefficients, or on their covariance."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.errors import check_level
+from gamlite.errors import check_choice, check_level
 from gamlite.fits.base import Fit
+from gamlite.fits.effects import WithEffects
 from gamlite.inference import predictions
 from gamlite.inference.anova import by_term, compare
-from gamlite.inference.robust import robust_covariance, robust_kind
-from gamlite.results.model import Model
+from gamlite.inference.influence import INFLUENCE, influence_of, simulate
+from gamlite.inference.profile_likelihood import profile_intervals
+from gamlite.inference.robust import robust_covariance
 from gamlite.runtime import computation
 
 
@@ -184,6 +187,47 @@ class WithIntervals(Fit):
         return self._model.loocv
 
     @computation()
+    def influence(self) -> pd.DataFrame:
+        """How unusual each fitted row is, and how much the fit would change without it.
+
+        Returns
+        -------
+        DataFrame
+            By row: `leverage`, the `standardized` and `studentized` deviance residuals, and `cooks_distance`.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.influence().max().round(3).to_dict()
+        {'leverage': 0.004, 'standardized': 4.914, 'studentized': 4.933, 'cooks_distance': 0.012}
+        """
+        return predictions.on_rows(self._model, None, partial(influence_of, self._model), INFLUENCE)
+
+    @computation()
+    def simulate(self, n: int, *, seed: int | np.random.Generator | None = 0) -> pd.DataFrame:
+        """New responses for the fitted rows, drawn from the family at the fitted means.
+
+        Parameters
+        ----------
+        n : int
+            How many responses to draw for each row.
+        seed : int, Generator or None, default 0
+            The same seed gives the same draws.
+
+        Returns
+        -------
+        DataFrame
+            A column for each draw. A binomial response is the share of successes.
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.simulate(5).shape
+        (3000, 5)
+        """
+        return simulate(self._model, n, seed)
+
+    @computation()
     def anova(self, *others: "Fit", kind: str = "sequential") -> pd.DataFrame:
         """Test the terms of this fit, or compare it with others.
 
@@ -191,27 +235,31 @@ class WithIntervals(Fit):
         ----------
         *others : Fit
             Nested fits to compare this one with, as in `gl.anova`.
-        kind : {"sequential", "drop"}, default "sequential"
-            Add the terms in order, or drop each in turn.
+        kind : {"sequential", "drop", "II", "III", "wald"}, default "sequential"
+            Add the terms in order, or drop each that no interaction contains. Type II tests each term after all
+            but the interactions that contain it. Type III tests it after all the others, with factors coded to
+            sum to zero. "wald" is Type II by Wald's test. A robust fit, or one with random effects, has Wald's
+            tests for both types.
 
         Returns
         -------
         DataFrame
-            `df_resid, deviance, df, delta_deviance, statistic, pvalue`.
+            `df_resid, df, statistic, pvalue`. Tests by deviance also have `delta_deviance`, the first two kinds
+            have `deviance`, and "drop" has R's `aic`.
 
         Examples
         --------
         >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
-        >>> fit.anova(kind="drop")["statistic"].dropna().round(1).to_dict()
+        >>> fit.anova(kind="II")["statistic"].round(1).to_dict()
         {'age': 102.1, 'jobclass': 116.8}
         """
         if others and kind != "sequential":
             raise ValueError("kind is for the terms of one fit, and has no effect between fits.")
-        return anova(self, *others) if others else by_term(_for_anova(self), kind)
+        return anova(self, *others) if others else by_term(self._model, kind)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WithErrors(WithCoefficients, WithIntervals):
+class WithErrors(WithCoefficients, WithIntervals, WithEffects):
     """A fit that knows the covariance of its coefficients."""
 
     def _errors(self) -> Array:
@@ -296,13 +344,16 @@ class WithErrors(WithCoefficients, WithIntervals):
         return pd.DataFrame(covariance, *[model.coefficient_index] * 2)
 
     @computation()
-    def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Wald intervals for the coefficients.
+    def conf_int(self, *, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
+        """Intervals for the coefficients.
 
         Parameters
         ----------
         level : float, default 0.95
             The coverage.
+        method : {"wald", "profile"}, default "wald"
+            Wald's are the estimate plus or minus a multiple of its error. A profile follows the likelihood,
+            with Firth's penalty if the fit has it. Under separation it has one infinite end.
 
         Returns
         -------
@@ -311,11 +362,16 @@ class WithErrors(WithCoefficients, WithIntervals):
 
         Examples
         --------
-        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
-        >>> fit.conf_int().loc["age"].round(2).to_dict()
-        {'lower': 0.52, 'upper': 0.77}
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.conf_int(method="profile").loc["age"].round(4).to_dict()
+        {'lower': 0.0129, 'upper': 0.0328}
         """
         check_level(level)
+        check_choice("method", method, ("wald", "profile"))
+        if method == "profile":
+            return pd.DataFrame(
+                profile_intervals(self._model, level), self._model.coefficient_index, ["lower", "upper"]
+            )
         reach = -special.stdtrit(self._model.coefficient_df, (1 - level) / 2) * self.bse
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
 
@@ -344,14 +400,5 @@ def anova(*fits: Fit) -> pd.DataFrame:
     """
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise TypeError("anova takes fits, as in gl.anova(small, large). For a list, write gl.anova(*fits).")
-    models = [_for_anova(fit) for fit in fits]
+    models = [fit._model for fit in fits]
     return by_term(models[0], "sequential") if len(fits) == 1 else compare(models)
-
-
-def _for_anova(fit: Fit) -> Model:
-    if kind := robust_kind(fit._model):
-        raise ValueError(
-            f"anova compares deviances, so robust({kind!r}) would have no effect on it. "
-            "Pass the plain fit, or read the robust tests in summary()."
-        )
-    return fit._model

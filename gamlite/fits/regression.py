@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from gamlite.errors import check_choice
 from gamlite.fits.inference import WithCriteria, WithErrors
 from gamlite.fits.terms import WithTerms
-from gamlite.inference import diagnostics
-from gamlite.inference.robust import made_robust, robust_kind
+from gamlite.inference import diagnostics, influence
+from gamlite.inference.dispersion import theta_error
+from gamlite.inference.robust import Errors, made_robust, with_errors_of
+from gamlite.inference.summary import Summary, summarise
 from gamlite.runtime import computation
 
 
@@ -42,13 +45,19 @@ class RegressionFit(WithErrors, WithTerms, WithCriteria):
         return pd.Series(self._model.solved("lam").lam_by_label, dtype=float)
 
     @computation()
-    def robust(self, kind: str = "HC3") -> Self:
+    def robust(self, kind: str | None = None, *, cluster: Any = None, lags: int | None = None) -> Self:
         """The same fit, with standard errors, tests and intervals that hold whatever each row's variance is.
 
         Parameters
         ----------
-        kind : {"HC0", "HC1", "HC2", "HC3"}, default "HC3"
-            "HC0" is White's sandwich. The others correct it for small samples.
+        kind : {"HC0", "HC1", "HC2", "HC3"}, optional
+            "HC0" is White's sandwich, and the others correct it for small samples. The default is "HC3", which
+            with clusters is the jackknife; with `lags` it is "HC0".
+        cluster : str, Series, array, or a list of two, optional
+            Groups within which rows may be correlated. A name is that of a column which the fit used, or for
+            Parquet and Dask data of any column. Tests then use t on one fewer df than there are clusters.
+        lags : int, optional
+            Newey and West's errors, for rows in time order that may be correlated up to this far apart.
 
         Returns
         -------
@@ -56,15 +65,76 @@ class RegressionFit(WithErrors, WithTerms, WithCriteria):
 
         Examples
         --------
-        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> wage = gl.load_dataset("Wage")
+        >>> fit = gl.lm("wage ~ age", wage)
         >>> fit.robust().bse.round(2).tolist()
-        [2.58, 0.06, 1.48]
+        [2.6, 0.06]
+        >>> fit.robust("HC1", cluster=wage.year).bse.round(2).tolist()
+        [3.1, 0.07]
         """
-        return replace(self, _model=made_robust(self._model, kind))
+        return replace(self, _model=made_robust(self._model, Errors.read(kind, cluster, lags)))
+
+    @computation()
+    def summary(self, *, exponentiate: bool = False) -> Summary:
+        """Prints like R's, renders in notebooks, and holds the tables `coefficients` and `smooths`.
+
+        Parameters
+        ----------
+        exponentiate : bool, default False
+            Whether to show ratios, such as odds ratios. Their `se` stays that of the log.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
+        >>> fit.summary(exponentiate=True).coefficients["estimate"].round(2).tolist()
+        [0.03, 1.02, 2.39]
+        """
+        check_choice("exponentiate", exponentiate, (False, True))
+        return summarise(self._model, exponentiate)
+
+    @computation()
+    def vif(self) -> pd.DataFrame:
+        """By how much the other terms inflate the variance of each term that is not smooth.
+
+        Returns
+        -------
+        DataFrame
+            By term: `gvif`, which for one coefficient is the usual variance inflation factor, and `df`.
+
+        Examples
+        --------
+        >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
+        >>> fit.vif()["gvif"].round(2).to_dict()
+        {'age': 1.01, 'jobclass': 1.01}
+        """
+        return influence.vif(self._model)
+
+    @property
+    @computation()
+    def theta_se(self) -> float:
+        """The standard error of a negative binomial's `family.theta`; NaN if no theta was estimated.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> fit = gl.glm("bikers ~ temp", gl.load_dataset("Bikeshare"), family="negative_binomial")
+        >>> print(round(fit.family.theta, 2), round(fit.theta_se, 3))
+        1.02 0.014
+        """
+        return theta_error(self._model)
 
     def _like(self, other: Any) -> Any:
-        kind = robust_kind(self._model)
-        return other.robust(kind) if kind and isinstance(other, RegressionFit) else other
+        if not isinstance(other, RegressionFit):
+            return other
+        with computation():
+            return replace(other, _model=with_errors_of(self._model, other._model))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -129,8 +129,7 @@ def solve_firth(problem: Problem, identified: Identified) -> tuple[Estimate, Lik
         raise FormulaError("firth=True cannot be combined with random effects or smooths.")
     # The estimates are then within 1e-8 standard errors.
     descent = Descent(problem.objective, coordinates, is_firth=True, tolerance=1e-16)
-    # A constant response would put the constant fit at infinity.
-    start = descent.point(initial.model.at.clip(-30, 30), initial.model)
+    start = descent.point(initial.model.at, initial.model)
     assert start is not None
     outcome = descent.run(start)
     # Rounding may stop the last digits.

@@ -1,23 +1,31 @@
-"""Analysis of deviance: between nested fits, term by term, and dropping each term."""
+"""Analysis of deviance: between nested fits, term by term, dropping each term, and by Type II and III tests."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.fitting.refit import refitted
 from gamlite.inference.anova_random import by_term_beside_random, compared_beside_random, random_terms
-from gamlite.inference.anova_table import anova_table
+from gamlite.inference.anova_table import COLUMNS, anova_table
+from gamlite.inference.anova_wald import relatives, summing_to_zero, wald_rows
 from gamlite.inference.deviance_tests import Scale, Stage, deviance_test, droppable, first_row, scale_of, stage_of
+from gamlite.inference.estimates import WaldTest
 from gamlite.inference.nesting import check_comparable
+from gamlite.inference.profile_likelihood import Profile
+from gamlite.inference.robust import robust_kind, with_errors_of
+from gamlite.inference.wording import errors_label
 from gamlite.linalg.dense import cholesky
 from gamlite.results.model import Model
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT
 
+_AT_EDGE = "Theta counts as one df. The p-value allows for its being at the edge of its range under the null."
 _BESIDE_RANDOM = "Random effects count as error, at the larger fit's variances. An F test has Satterthwaite's df."
 
 
@@ -25,9 +33,13 @@ def _formula(model: Model) -> str:
     return " ".join(model.recipe.formula.text.split())
 
 
-def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
+def _check_rows(model: Model) -> None:
     if not model.source.has_rows:
         refuse_without_rows("This anova fits again, so it")
+
+
+def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
+    _check_rows(model)
     try:
         return stage_of(refitted(model, terms))
     except DataError:
@@ -36,6 +48,10 @@ def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
 
 
 def compare(models: Sequence[Model]) -> pd.DataFrame:
+    for model in models:
+        refuse_robust(model)
+        if model.is_firth:
+            raise ValueError("Each of Firth's fits has its own penalty. Test the larger one's terms with kind='II'.")
     directions = [check_comparable(first, second) for first, second in pairwise(models)]
     for model in models:
         model.predictor.variances()  # Refuses fits that claim no p-values.
@@ -45,6 +61,12 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
     rows = [first_row(stages[0])]
     notes = []
     for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
+        if pair[0].family.name != pair[1].family.name:
+            rows.append(
+                [after.df_resid, after.deviance, *_theta_test(before, after, _theta_direction(*pair, direction))]
+            )
+            notes = [_AT_EDGE]
+            continue
         direction = direction or np.copysign(1, before.df_resid - after.df_resid)
         if kept := [key for key in random_terms(pair[0]) if key in random_terms(pair[1])]:
             first, second = compared_beside_random(*pair, direction, kept)
@@ -53,62 +75,142 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
         else:
             rows.append([after.df_resid, after.deviance, *deviance_test(before, after, scale, direction)])
     lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
-    if len(set(map(_formula, models))) < len(models):
+    if len({model.family.name for model in models}) > 1:
+        lines = [f"{line} ({model.family})" for line, model in zip(lines, models, strict=True)]
+    elif len(set(map(_formula, models))) < len(models):
         lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
     return anova_table(rows, pd.RangeIndex(len(rows), name="model"), models[0], [*lines, *notes])
 
 
+def _theta_direction(first: Model, second: Model, direction: int) -> int:
+    """For a family and its limit, such as the negative binomial and the Poisson. The limit is the smaller model."""
+    wider = len(second.family.extra) - len(first.family.extra)
+    if not wider or direction == -wider:
+        raise DataError(
+            f"The {first.family.name} and {second.family.name} fits are not nested. The fit with theta must estimate "
+            "it, and have all the terms of the other. Compare their aic."
+        )
+    return wider
+
+
+def _theta_test(before: Stage, after: Stage, direction: float) -> list[float]:
+    """The limit is at the edge of theta's range, so half the time theta gains nothing (Self and Liang 1987)."""
+    df, change = before.df_resid - after.df_resid + direction, before.misfit - after.misfit
+    statistic, rest = max(direction * change, 0), max(direction * df - 1, 0)
+    without_theta = special.chdtrc(rest, statistic) if rest > 1e-8 else float(statistic == 0)
+    return [df, change, statistic, (without_theta + special.chdtrc(rest + 1, statistic)) / 2]
+
+
 def by_term(model: Model, kind: str) -> pd.DataFrame:
-    check_choice("kind", kind, ("sequential", "drop"))
+    check_choice("kind", kind, ("sequential", "drop", "II", "III", "wald"))
     spec = model.solved("anova() of one fit").spec
+    if kind not in ("sequential", "drop"):
+        return _by_type(model, kind)
+    refuse_robust(model)
     if random_terms(model):
         rows, tested = by_term_beside_random(model, kind)
         first = INTERCEPT if spec.intercept and kind == "sequential" else "<none>"
         heading = "Terms added in order" if kind == "sequential" else "Each term dropped in turn"
         labels = [first, *(term.label for term in tested)]
         return anova_table(rows, labels, model, [f"{heading}: {_formula(model)}", _BESIDE_RANDOM])
-    full, scale = stage_of(model), scale_of(model)
+    smaller, scale = _SmallerFits(model), scale_of(model)
     if kind == "sequential":
-        stages = _sequence(model)
+        stages = smaller.sequence()
         rows = [
             [after.df_resid, after.deviance, *deviance_test(before, after, scale)] for before, after in pairwise(stages)
         ]
         labels = [INTERCEPT if spec.intercept else "<none>", *(term.label for term in spec.terms)]
-        return anova_table([first_row(stages[0]), *rows], labels, model, [f"Terms added in order: {_formula(model)}"])
+        lines = [f"Terms added in order: {_formula(model)}", *smaller.notes]
+        return anova_table([first_row(stages[0]), *rows], labels, model, lines)
 
+    full, dropped = smaller.without(()), droppable(spec.terms)
     if scale.df and not full.is_adaptive:
         # R's drop1 takes its F from the deviance, where anova takes it from Pearson's statistic.
         scale = Scale(max(model.deviance / scale.df, model.rounding), scale.df)
-    dropped = droppable(spec.terms)
-    rows = [
-        [s.df_resid, s.deviance, *deviance_test(s, full, scale)] for s in (_without(model, term) for term in dropped)
-    ]
+    stages = [smaller.without((term,)) for term in dropped]
+    rows = [first_row(full), *([s.df_resid, s.deviance, *deviance_test(s, full, scale)] for s in stages)]
+    rows = [[*row, _aic(model, stage, full)] for row, stage in zip(rows, [full, *stages], strict=True)]
     labels = ["<none>", *(term.label for term in dropped)]
-    return anova_table([first_row(full), *rows], labels, model, [f"Each term dropped in turn: {_formula(model)}"])
+    lines = [f"Each term dropped in turn: {_formula(model)}", *smaller.notes]
+    return anova_table(rows, labels, model, lines, [*COLUMNS, "aic"])
 
 
-def _is_least_squares(model: Model) -> bool:
-    """Then X'WX holds every smaller fit, and no pass is needed."""
-    return model.family.is_least_squares and not any(term.smooths for term in model.solved("anova()").spec.terms)
+def refuse_robust(model: Model) -> None:
+    if kind := robust_kind(model):
+        raise ValueError(
+            f"This anova compares deviances, so robust({kind!r}) would have no effect on it. "
+            "Pass the plain fit, or use anova(kind='wald') or wald_test()."
+        )
 
 
-def _sequence(model: Model) -> list[Stage]:
-    solution = model.solved("anova()")
-    spec = solution.spec
-    if not _is_least_squares(model):
-        return [*(_refitted(model, spec.terms[:size]) for size in range(len(spec.terms))), stage_of(model)]
-    squares = np.square(cholesky(solution.gram.block(slice(0, solution.coordinates.size))) @ solution.coefficients)
-    deviances = model.deviance + np.append(squares[::-1].cumsum()[::-1], 0)
-    ends = [int(spec.intercept), *(solution.coordinates.within(spec.layout.coefficients[t]).stop for t in spec.terms)]
-    return [Stage(model.n - end, deviances[end], deviances[end]) for end in ends]
+def _aic(model: Model, stage: Stage, full: Stage) -> float:
+    """As R's drop1 has it: at the full fit's dispersion, and for lm without the likelihood's constant."""
+    cost = 2 * (full.df_resid - stage.df_resid)
+    if model.recipe.function.__name__ == "lm":
+        return model.n * np.log(stage.deviance / model.n) + 2 * (model.n - stage.df_resid)
+    if model.family.is_normal:
+        return model.information(2) + model.n * np.log(np.divide(stage.deviance, full.deviance)) + cost
+    return model.information(2) + np.divide(stage.misfit - full.misfit, model.dispersion) + cost
 
 
-def _without(model: Model, term: Term) -> Stage:
-    solution = model.solved("anova()")
-    spec, coordinates = solution.spec, solution.coordinates
-    if not _is_least_squares(model) or len(coordinates.extra) or len(coordinates.aliases):
-        return _refitted(model, tuple(other for other in spec.terms if other is not term))
-    own = spec.layout.coefficients[term]
-    coefficients = solution.coefficients[own]
-    deviance = model.deviance + float(coefficients @ np.linalg.solve(solution.covariance.block(own), coefficients))
-    return Stage(model.df_resid + len(coefficients), deviance, deviance)
+def _by_type(model: Model, kind: str) -> pd.DataFrame:
+    """Type II tests each term after all but its relatives, and Type III after all the others."""
+    terms, is_three, formula = model.solved("anova()").spec.terms, kind == "III", _formula(model)
+    heading = f"Type {'III' if is_three else 'II'} tests"
+    if is_three and any(relatives(terms, term) for term in terms):
+        _check_rows(model)
+        model = with_errors_of(model, refitted(model, map(summing_to_zero, terms)))
+        terms = model.solved("anova()").spec.terms
+    if kind == "wald" or robust_kind(model) or random_terms(model):
+        tests, errors = wald_rows(model, is_three), errors_label(model)
+        lines = [f"{heading}, by Wald's method: {formula}", *([f"Errors: {errors}"] if errors else [])]
+        return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)
+    smaller, scale, rows = _SmallerFits(model), scale_of(model), []
+    for term in terms:
+        ignored = () if is_three else tuple(relatives(terms, term))
+        test = deviance_test(smaller.without((term, *ignored)), smaller.without(ignored), scale)
+        rows.append([scale.df or np.inf, *test])
+    columns = [name for name in COLUMNS if name != "deviance"]
+    return anova_table(rows, [term.label for term in terms], model, [f"{heading}: {formula}", *smaller.notes], columns)
+
+
+class _SmallerFits:
+    """The fits without some terms. Firth's keep the whole fit's penalty, and only hold those terms at zero."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.solution, self._profile = model, model.solved("anova()"), Profile(model)
+        self.notes = ["The deviances include Firth's penalty."] * model.is_firth
+        self.without = cache(self._without)
+        # Then X'WX holds every smaller fit, and no pass is needed.
+        self._is_least_squares = model.family.is_least_squares and not model.has_smooths
+
+    def sequence(self) -> list[Stage]:
+        model, solution, spec = self.model, self.solution, self.solution.spec
+        if not self._is_least_squares or spec.eliminated:
+            return [self.without(spec.terms[size:]) for size in range(len(spec.terms) + 1)]
+        squares = np.square(cholesky(solution.gram.block(slice(0, solution.coordinates.size))) @ solution.coefficients)
+        deviances = model.deviance + np.append(squares[::-1].cumsum()[::-1], 0)
+        ends = [
+            int(spec.intercept),
+            *(solution.coordinates.within(spec.layout.coefficients[t]).stop for t in spec.terms),
+        ]
+        return [Stage(model.n - end, deviances[end], deviances[end]) for end in ends]
+
+    def _without(self, dropped: tuple[Term, ...]) -> Stage:
+        model, solution = self.model, self.solution
+        spec, coordinates = solution.spec, solution.coordinates
+        if not dropped:
+            return (
+                Stage(model.df_resid, self._profile.least, self._profile.least) if model.is_firth else stage_of(model)
+            )
+        own = np.r_[tuple(coordinates.within(spec.layout.coefficients[term]) for term in dropped)]
+        if model.is_firth:
+            _check_rows(model)
+            loss = self._profile.loss(coordinates.kept[own], np.zeros(len(own)))
+            return Stage(model.df_resid + len(own), loss, loss)
+        is_direct = not (len(coordinates.extra) or len(coordinates.aliases) or set(dropped) & set(spec.eliminated))
+        if not (self._is_least_squares and is_direct):
+            return _refitted(model, tuple(term for term in spec.terms if term not in dropped))
+        coefficients = solution.coefficients[own]
+        deviance = model.deviance + float(coefficients @ np.linalg.solve(solution.covariance.block(own), coefficients))
+        return Stage(model.df_resid + len(own), deviance, deviance)

@@ -2,41 +2,35 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from gamlite.results.model import Model
-from gamlite.results.render import STAR_LEGEND, Section, as_html, as_text
+from gamlite.results.render import STAR_LEGEND, PrintedFrame
 
 COLUMNS = ["df_resid", "deviance", "df", "delta_deviance", "statistic", "pvalue"]
 
 
-class AnovaTable(pd.DataFrame):
-    """A DataFrame that prints whole, as R's table does. Whatever is derived from it is a plain DataFrame."""
-
-    _metadata = ["_heading", "_headers"]  # noqa: RUF012
-    _heading = ""
-    _headers: Sequence[str] = COLUMNS
-
-    def _sections(self) -> list[Section]:
-        return [Section(self._heading), Section("", ["---", STAR_LEGEND], self, self._headers, missing="")]
-
-    def _is_intact(self) -> bool:
-        return list(self.columns) == COLUMNS and all(dtype.kind == "f" for dtype in self.dtypes)
-
-    def __repr__(self) -> str:
-        return as_text(self._sections()) if self._is_intact() else super().__repr__()
-
-    def _repr_html_(self) -> str | None:
-        return as_html(self._sections()) if self._is_intact() else super()._repr_html_()
-
-
-def anova_table(rows: list[list[float]], index: Sequence[str] | pd.Index, model: Model, lines: list[str]) -> AnovaTable:
-    table, family = AnovaTable(rows, index, COLUMNS, float), model.family
+def anova_table(
+    rows: Sequence[Sequence[float]],
+    index: Sequence[str] | pd.Index,
+    model: Model,
+    lines: list[str],
+    columns: Sequence[str] = COLUMNS,
+) -> PrintedFrame:
+    family = model.family
+    headers = {
+        "df_resid": "Resid. Df",
+        "deviance": "Resid. Dev",
+        "df": "Df",
+        "delta_deviance": "Deviance",
+        "aic": "AIC",
+    }
+    title = f"Analysis of Deviance Table ({family.name}, {family.link} link)"
     if family.is_least_squares:
-        title, headers = "Analysis of Variance Table", ["Res.Df", "RSS", "Df", "Sum of Sq"]
-    else:
-        title = f"Analysis of Deviance Table ({family.name}, {family.link} link)"
-        headers = ["Resid. Df", "Resid. Dev", "Df", "Deviance"]
-    table._heading = "\n".join([title, *lines])
-    table._headers = [*headers, *(["F", "Pr(>F)"] if family.estimates_dispersion else ["Chisq", "Pr(>Chi)"])]
-    return table
+        title = "Analysis of Variance Table"
+        headers |= {"df_resid": "Res.Df", "deviance": "RSS", "delta_deviance": "Sum of Sq"}
+    is_f = np.isfinite(model.test_df)
+    headers |= {"statistic": "F" if is_f else "Chisq", "pvalue": "Pr(>F)" if is_f else "Pr(>Chi)"}
+    table = PrintedFrame(list(map(list, rows)), index, list(columns), float)
+    return table.captioned("\n".join([title, *lines]), [headers[name] for name in columns], ["---", STAR_LEGEND])

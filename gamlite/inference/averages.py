@@ -41,7 +41,7 @@ def averaged_columns(model: Model, term: Term, points: Table, names: Collection[
     others = tuple(basis for basis in term.bases if basis not in given)
     axis = {basis: place + 1 for place, basis in enumerate(term.bases)}
     values, means = values.reshape(-1, *_shape(given)), product_means(model, term, others).reshape(_shape(others))
-    first, second, both = ([axis[basis] for basis in _slowest_first(part)] for part in (given, others, term.bases))
+    first, second, both = ([axis[basis] for basis in slowest_first(part)] for part in (given, others, term.bases))
     return np.einsum(values, [0, *first], means, second, [0, *both]).reshape(points.n, term.size)
 
 
@@ -73,21 +73,21 @@ def _key(term: Term, bases: tuple[Basis, ...]) -> str:
     return f"{term.label} {[term.bases.index(basis) for basis in bases]}"
 
 
-def _slowest_first(bases: Sequence[Basis]) -> list[Basis]:
+def slowest_first(bases: Sequence[Basis]) -> list[Basis]:
     return [bases[place] for place in reversed(product_order([basis.storage for basis in bases]))]
 
 
 def _shape(bases: Sequence[Basis]) -> list[int]:
-    return [basis.size for basis in _slowest_first(bases)]
+    return [basis.size for basis in slowest_first(bases)]
 
 
 def _from_margins(predictor: TermPredictor, bases: tuple[Basis, ...]) -> Array | None:
     """From the means of a term that has these bases, and beside them only such as sum to one in every row."""
     for term in predictor.spec.terms_with[bases[0]]:
         if set(bases) <= set(term.bases) and all(basis in bases or basis.sums_to_one for basis in term.bases):
-            order = _slowest_first(term.bases)
+            order = slowest_first(term.bases)
             means = predictor.raw_means[predictor.spec.layout.raw[term]].reshape(_shape(term.bases))
-            return np.einsum(means, range(len(order)), [order.index(basis) for basis in _slowest_first(bases)]).ravel()
+            return np.einsum(means, range(len(order)), [order.index(basis) for basis in slowest_first(bases)]).ravel()
     return None
 
 

@@ -171,7 +171,7 @@ class Curve:
 
     def _differenced(self, points: Table) -> Array:
         name, names = self.selection.variables[0], set(self.selection.set_variables)
-        if name in discrete_variables(self.model, self.selection) or any(_has_steps(t, name) for t in self.terms):
+        if name in discrete_variables(self.model, self.selection) or any(has_steps(t, name) for t in self.terms):
             raise ValueError(f"{self.terms[0].label} has levels or steps in {name!r}, and so no derivative.")
         ends = Variable(Name(name, name), self.model.source).range()
         inputs = [node for term in self.terms for node in term.inputs if names.issuperset(names_in(node))]
@@ -186,8 +186,8 @@ class Curve:
         lengths = np.sqrt(row_squares(root))
         root = root[lengths > 0] / lengths[lengths > 0, None]
         largest = np.abs(random.standard_normal((_DRAWS, root.shape[1])) @ root.T).max(axis=1, initial=0)
-        if self.model.family.estimates_dispersion:
-            largest /= np.sqrt(random.chisquare(self.model.df_resid, _DRAWS) / self.model.df_resid)
+        if not np.isinf(df := self.model.test_df):
+            largest /= np.sqrt(random.chisquare(df, _DRAWS) / df)
         return float(np.quantile(largest, level))
 
 
@@ -201,5 +201,5 @@ def _root_of(found: Combination) -> Array:
     return rows @ square_root(found.covariance)
 
 
-def _has_steps(term: Term, name: str) -> bool:
+def has_steps(term: Term, name: str) -> bool:
     return any(hasattr(basis, "levels") and name in names_in(*basis.inputs) for basis in term.bases)

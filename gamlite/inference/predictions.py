@@ -102,10 +102,9 @@ def _check_size(n: int, columns: Sequence[str] | None) -> None:
 
 
 def critical_value(model: Model, level: float) -> float:
-    """t where the dispersion is estimated, and else normal."""
+    """t where the dispersion is estimated or the rows are clustered, and else normal."""
     check_level(level)
-    tail = (1 - level) / 2
-    return float(-special.stdtrit(model.df_resid, tail) if model.family.estimates_dispersion else -special.ndtri(tail))
+    return float(-special.stdtrit(model.test_df, (1 - level) / 2))
 
 
 def two_sided(model: Model, statistics: Array) -> Array:
@@ -121,12 +120,12 @@ def predict(model: Model, new: Any, scale: str) -> pd.Series:
 
 def _checked_mean(family: Family, eta: Array) -> Array:
     mu = family.mean(eta)
-    if not family.is_least_squares and not (family.allows(mu) & ~np.isnan(mu)).all():
+    if not family.is_least_squares and not ((family.allows(mu) & ~np.isnan(mu)) | np.isnan(eta)).all():
         warn(f"The {family.link} link takes some predictions outside the range of a {family.name} mean.")
     return mu
 
 
-def band(eta: Array, se: Array, critical: float, family: Family | None = None) -> Array:
+def band(eta: Array, se: Array, critical: float | Array, family: Family | None = None) -> Array:
     """The rows of `BAND`. Given a family, the bounds are mapped back to the response scale."""
     out = np.empty((4, len(eta)))
     out[0], out[1], reach = eta, se, critical * se

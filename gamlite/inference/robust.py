@@ -2,124 +2,219 @@
 
 Ω is diagonal, with each row's squared score (White 1980). HC1 multiplies it by n / df_resid, HC2 divides it by
 1 - leverage, and HC3 by the square of that (MacKinnon and White 1985). φS keeps the allowance for smoothing bias,
-so that the sandwich is the Bayesian covariance φV when the family's variance is right.
+so that the sandwich is the Bayesian covariance φV when the family's variance is right. For rows that are correlated,
+`correlated` gives what takes the place of X'ΩX.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from gamlite.arrays import Array
+from gamlite.data.outline import refuse_without_rows
 from gamlite.data.table import Table
 from gamlite.errors import DataError, check_choice
-from gamlite.linalg.covariance import Covariance, DenseCovariance
-from gamlite.linalg.gram import Gram
+from gamlite.inference.clusters import Clusters, as_groupings, read_clusters
+from gamlite.inference.correlated import Sums, cluster_sums, deleted_cluster_meat, meat_of, window_sums
+from gamlite.linalg.covariance import Covariance
+from gamlite.linalg.gram import DenseGram, Gram
+from gamlite.linalg.sandwich import Meat, sandwich
 from gamlite.results.model import Model
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.results.solution import Solution
-from gamlite.runtime import Result
-from gamlite.settings import check_memory
+from gamlite.runtime import total, warn
 from gamlite.state import Record, State, require
-from gamlite.terms.response import Observed
 
-# The power of 1 - leverage that each kind divides by.
-_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+# The power of 1 - leverage that each kind divides a score by.
+_POWERS = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
+
+
+class Errors(NamedTuple):
+    """What `robust` was asked for. A grouping that came as values is None once the fit has been saved."""
+
+    kind: str
+    groupings: tuple[Any, ...] = ()
+    lags: int | None = None
+
+    @classmethod
+    def read(cls, kind: str | None, cluster: Any = None, lags: int | None = None) -> Self:
+        if cluster is not None and lags is not None:
+            raise ValueError("Give cluster or lags, and not both. Clusters allow for any correlation within them.")
+        if lags is not None and (isinstance(lags, bool) or not isinstance(lags, Integral) or lags < 0):
+            raise ValueError(f"lags={lags!r} must be a whole number, zero or more.")
+        kind = ("HC3" if lags is None else "HC0") if kind is None else kind
+        check_choice("kind", kind, _POWERS)
+        return cls(kind, () if cluster is None else as_groupings(cluster), None if lags is None else int(lags))
 
 
 @dataclass(frozen=True, eq=False)
 class RobustPredictor(SolvedPredictor):
-    """`meat` is X'ΩX in working coordinates, divided by the dispersion as every predictor's variances are."""
+    """`meat` is in working coordinates, and divided by the dispersion as every predictor's variances are.
+
+    `counts` has the number of clusters in each grouping.
+    """
 
     kind = "predictor.robust"
-    label: str
-    meat: Gram
+    errors: Errors
+    meat: Meat
+    counts: tuple[int, ...] = ()
+
+    @property
+    def label(self) -> str:
+        kind, groupings, lags = self.errors
+        names = [each if isinstance(each, str) else None for each in groupings]
+        ways = [
+            f"{count:,} clusters{f' of {name}' if name else ''}" for count, name in zip(self.counts, names, strict=True)
+        ]
+        return ", ".join([kind, *ways, *([] if lags is None else [f"Newey-West to lag {lags}"])])
+
+    @property
+    def covariance_df(self) -> float | None:
+        return min(self.counts) - 1 if self.counts else None
 
     @cached_property
     def working_covariance(self) -> Covariance:
-        bread = self.solution.covariance.whole()
-        matrix = bread @ (self.meat @ bread)
-        if self.solution.penalty.any():
-            # This is VSV, also where a band has relaxed the penalty in V.
-            matrix += bread - bread @ (self.solution.gram @ bread)
-        return DenseCovariance((matrix + matrix.T) / 2)
+        solution = self.solution
+        # By way of X'WX, VSV is right also where a band has relaxed the penalty in V.
+        return sandwich(solution.covariance, self.meat, solution.gram if solution.penalty.any() else None)
+
+    def variances(self) -> Array:
+        """Two groupings can give a negative variance, which is no variance."""
+        variances = super().variances()
+        return np.where(variances > 0, variances, np.nan) if len(self.counts) > 1 else variances
 
     def leverages(self, table: Table, weights: Array) -> Array:
         return SolvedPredictor(self.solution).leverages(table, weights)
 
-    def wald_statistic(self, first: int) -> float:
-        """For all coefficients from the `first` on being zero, at unit dispersion; NaN if the rows cannot test that."""
-        covariance = self.working_covariance.whole()[first:, first:]
-        errors = np.sqrt(covariance.diagonal())
-        if not (errors > 0).all():
-            return np.nan
-        sizes, axes = np.linalg.eigh(covariance / errors / errors[:, None])
-        scores = self.solution.coefficients[first:] / errors @ axes
-        return float(np.sum(scores**2 / sizes)) if sizes[0] > 1e-12 else np.nan
-
     def state(self) -> State:
-        return {"solution": self.solution, "errors": self.label, "meat": self.meat}
+        kind, groupings, lags = self.errors
+        names = [each if isinstance(each, str) else None for each in groupings]
+        ways = tuple({"column": name, "count": count} for name, count in zip(names, self.counts, strict=True))
+        sums = None if self.meat.sums is None else {"sums": self.meat.sums, "factors": self.meat.factors}
+        correlated = {"clusters": ways or None, "lags": lags, "eliminated": sums}
+        return {"solution": self.solution, "errors": kind, "meat": self.meat.gram, **correlated}
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
-        solution, meat = saved.take("solution", Solution), saved.take("meat", Gram)
-        require(meat.sizes == solution.gram.sizes)
-        return cls(solution, saved.take("errors", str), meat)
+        solution, meat = saved.take("solution", Solution), Meat(saved.take("meat", Gram))
+        require(meat.gram.sizes[0] == solution.gram.sizes[0])
+        if "eliminated" in saved:
+            factors = (section := saved.section("eliminated")).array("factors", None)
+            sums = sparse.csr_array(section.array("sums", len(factors), solution.spec.layout.eliminated))
+            meat = Meat(meat.gram, sums, factors)
+        ways = saved.sections("clusters") if "clusters" in saved else []
+        names, counts = (way.take("column", str, None) for way in ways), (way.take("count", int) for way in ways)
+        errors = Errors(saved.take("errors", str), tuple(names), saved.take("lags", int, None))
+        return cls(solution, errors, meat, tuple(counts))
 
 
 def robust_kind(model: Model) -> str | None:
     return model.predictor.label if isinstance(model.predictor, RobustPredictor) else None
 
 
-def made_robust(model: Model, kind: str) -> Model:
+def plain(model: Model) -> Model:
+    """With the covariance that its family gives."""
+    predictor = model.predictor
+    return (
+        replace(model, predictor=SolvedPredictor(predictor.solution))
+        if isinstance(predictor, RobustPredictor)
+        else model
+    )
+
+
+def with_errors_of(other: Model, model: Model) -> Model:
+    """The model, robust in the same way as the other."""
+    if not isinstance(other.predictor, RobustPredictor):
+        return model
+    if any(each is None for each in other.predictor.errors.groupings):
+        raise DataError(
+            "The fit's clusters came as values, and were not saved. Fit again, and pass them to robust(cluster=)."
+        )
+    return made_robust(model, other.predictor.errors)
+
+
+def made_robust(model: Model, errors: Errors) -> Model:
     solution = model.solution
     if solution is None or solution.edf_matrix is not None or not model.predictor.has_variances:
         raise ValueError(
             "robust() needs a linear or additive fit without lo() terms, shape constraints or shrinkage. "
             "A non-linear fit has cov_params(kind=)."
         )
-    coordinates, plain = solution.coordinates, replace(model, predictor=SolvedPredictor(solution))
-    check_memory(5 * coordinates.size**2, f"A robust covariance of {coordinates.size:,} coefficients")
-    unit = model.dispersion or 1
-    raw = _weighted_sum(
-        plain, kind, lambda table, omega: coordinates.extend(solution.spec.rows(table)).gram(omega / unit)
+    _check_residuals(model)
+    model, coordinates, unit = plain(model), solution.coordinates, model.dispersion or 1
+    counts: tuple[int, ...] = ()
+    scores = partial(_scores, model, errors.kind)
+    if errors.groupings:
+        meat, counts = _clustered(model, errors, unit)
+    elif errors.lags is not None:
+        if errors.lags >= model.n:
+            raise DataError(f"lags={errors.lags} must be fewer than the {model.n:,} rows.")
+        meat = meat_of(solution, window_sums(solution, model.source, scores, errors.lags), unit)
+    else:
+
+        def gram(table: Table) -> Gram:
+            return coordinates.extend(solution.spec.rows(table)).gram(scores(table) ** 2 / unit)
+
+        meat = Meat(total(model.source.map(gram, model.predictor.chunk_rows)).transformed(coordinates.to_raw))
+    predictor = RobustPredictor(solution, errors, meat, counts)
+    if len(counts) > 1 and (np.isnan(predictor.variances()) > np.isnan(model.predictor.variances())).any():
+        warn("Two-way clustering gives some coefficients a negative variance, so their errors are NaN.")
+    return replace(model, predictor=predictor)
+
+
+def _clustered(model: Model, errors: Errors, unit: float) -> tuple[Meat, tuple[int, ...]]:
+    """Also the number of clusters in each grouping. HC0 and HC1 have the factor G / (G - 1) for G clusters."""
+    solution, (source, ways) = model.solved("robust()"), read_clusters(model.source, errors.groupings)
+    signed: list[tuple[int, Clusters]] = [(1, way) for way in ways]
+    if len(ways) == 2:
+        signed.append((-1, ways[0].crossed(source, ways[1])))
+    if power := _POWERS[errors.kind]:
+        matrix = np.sum([sign * deleted_cluster_meat(model, source, way, power) for sign, way in signed], axis=0)
+        return Meat(DenseGram(matrix / unit)), tuple(map(len, ways))
+    factor, scores = (model.n - 1) / model.df_resid if errors.kind == "HC1" else 1, partial(_scores, model, "HC0")
+    parts: Iterable[Sums] = (
+        (sign * factor * len(way) / (len(way) - 1), cluster_sums(solution, source, scores, way)) for sign, way in signed
     )
-    return replace(model, predictor=RobustPredictor(solution, kind, raw.transformed(coordinates.to_raw)))
+    return meat_of(solution, parts, unit), tuple(map(len, ways))
 
 
 def robust_covariance(model: Model, kind: str) -> Array:
-    predictor = model.predictor
+    predictor, errors = model.predictor, Errors.read(kind)
     if isinstance(predictor, TermPredictor):
-        return model.dispersion * made_robust(model, kind).predictor.covariance()
+        return model.dispersion * made_robust(model, errors).predictor.covariance()
     # A non-linear fit, whose X is its Jacobian.
+    _check_residuals(model)
     bread = predictor.covariance()
 
-    def products(table: Table, omega: Array) -> Array:
-        pulls = predictor.matrix(table) @ np.nan_to_num(bread)
-        return pulls.T * omega @ pulls
+    def products(table: Table) -> Array:
+        pulls = predictor.matrix(table) @ np.nan_to_num(bread) * _scores(model, kind, table)[:, None]
+        return pulls.T @ pulls
 
-    return np.where(np.isnan(bread), np.nan, _weighted_sum(model, kind, products))
+    return np.where(np.isnan(bread), np.nan, total(model.source.map(products, predictor.chunk_rows)))
 
 
-def _weighted_sum(model: Model, kind: str, function: Callable[[Table, Array], Result]) -> Result:
-    """The sum over chunks of a function of the rows and their diagonal of Ω."""
-    check_choice("kind", kind, _POWERS)
+def _check_residuals(model: Model) -> None:
     if model.df_resid < 1e-8:
         raise DataError("A robust covariance is made from the residuals, and this fit leaves none.")
+    if not model.source.has_rows:
+        refuse_without_rows()
 
-    def part(table: Table, observed: Observed, eta: Array) -> Result:
-        _, score, weight, _ = model.family.working(observed.y, eta, observed.weights)
-        omega = score**2 * (model.n / model.df_resid if kind == "HC1" else 1)
-        if power := _POWERS[kind]:
-            slack = 1 - model.predictor.leverages(table, weight)
-            if slack.min() < 1e-10:
-                raise DataError(
-                    f"{kind} divides by 1 - leverage, and a row has leverage 1, as the only row of a level does. "
-                    "Find it in fit.hatvalues and leave it out, or use 'HC1'."
-                )
-            omega /= slack**power
-        return function(table, omega)
 
-    return model.total(part)
+def _scores(model: Model, kind: str, table: Table) -> Array:
+    """Each row's score, corrected so that its square is the diagonal of Ω."""
+    y, prior = model.response.observe(table)
+    _, score, weight, _ = model.family.working(y, model.predictor.eta(table), prior)
+    if not (power := _POWERS[kind]):
+        return score * np.sqrt(model.n / model.df_resid) if kind == "HC1" else score
+    slack = 1 - model.predictor.leverages(table, weight)
+    if slack.min() < 1e-10:
+        raise DataError(
+            f"{kind} divides by 1 - leverage, and a row has leverage 1, as the only row of a level does. "
+            "Find it in fit.hatvalues and leave it out, or use 'HC1'."
+        )
+    return score / slack**power

@@ -11,8 +11,10 @@ from gamlite.data.table import Categorical, Column, Table
 from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.inference.averages import means_to_keep
-from gamlite.inference.diagnostics import basis_remarks
+from gamlite.inference.dispersion import errors_to_keep
+from gamlite.inference.reference_grid import values_to_keep
 from gamlite.inference.selection import is_discrete
+from gamlite.inference.summary import remarks_on_rows
 from gamlite.results.model import Model
 from gamlite.results.predictor import TermPredictor
 from gamlite.results.rowless import STATISTICS, Fingerprint, RowlessModel
@@ -23,7 +25,7 @@ def without_rows(model: Model) -> RowlessModel:
     if isinstance(model, RowlessModel):
         return model
     kept = {field.name: getattr(model, field.name) for field in fields(model)}
-    kept |= {"source": _outline(model), "remarks": (*model.remarks, *basis_remarks(model))}
+    kept |= {"source": _outline(model), "remarks": (*model.remarks, *remarks_on_rows(model))}
     kept["predictor"] = model.predictor.without_rows()
     statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.predictor.has_variances}
     return RowlessModel(**kept, statistics=statistics, fingerprint=fingerprint_of(model))
@@ -36,7 +38,7 @@ def _outline(model: Model) -> Outline:
     factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
     ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
     levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
-    return Outline(source.summary, ranges, levels, means_to_keep(model))
+    return Outline(source.summary, ranges, levels, means_to_keep(model) | values_to_keep(model) | errors_to_keep(model))
 
 
 def fingerprint_of(model: Model) -> Fingerprint:

@@ -37,7 +37,7 @@ class Test(NamedTuple):
 def smooth_table(model: Model) -> pd.DataFrame:
     solution = model.solution
     rows, curvature = {}, {}
-    df_resid = model.df_resid if model.family.estimates_dispersion else None
+    df_resid = None if np.isinf(model.test_df) else model.test_df
     for term, smooth, columns in solution.spec.smooths() if solution else ():
         assert solution is not None
         own = solution.coordinates.within(columns)

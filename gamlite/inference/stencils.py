@@ -26,6 +26,25 @@ def differenced(
     derivative: int,
 ) -> Array:
     """The derivative in the column `name`, whose range is `ends`, of a matrix that is made from the `inputs`."""
+    steps = _steps(inputs, table, name, ends, derivative)
+    with muted():
+        shifted = [matrix(_shifted(table, name, shift * steps)) for shift in _SHIFTS]
+    change = sum(weight * rows for weight, rows in zip(_WEIGHTS[derivative], shifted, strict=True))
+    return change / (12 * steps[:, None] ** derivative)
+
+
+def stencil(inputs: Iterable[Node], table: Table, name: str, ends: tuple[float, float]) -> list[tuple[Table, Array]]:
+    """For a first derivative that is summed over rows: the shifted rows, and the weight of each."""
+    steps = _steps(inputs, table, name, ends, 1)
+    pairs = zip(_SHIFTS, _WEIGHTS[1], strict=True)
+    return [(_shifted(table, name, shift * steps), weight / (12 * steps)) for shift, weight in pairs if weight]
+
+
+def _shifted(table: Table, name: str, by: Array) -> Table:
+    return Table(table.columns | {name: np.asarray(table.columns[name]) + by}, table.n)
+
+
+def _steps(inputs: Iterable[Node], table: Table, name: str, ends: tuple[float, float], derivative: int) -> Array:
     x = np.asarray(table.columns[name])
     steps = np.full(table.n, (ends[1] - ends[0]) * _LONGEST[derivative])
     if ends[0] > 0:
@@ -37,9 +56,7 @@ def differenced(
         for node in inputs:
             if isinstance(node, Call) and name in names_in(node):
                 steps = _shortened(steps, node, table, name, ends)
-        shifted = [matrix(Table(table.columns | {name: x + shift * steps}, table.n)) for shift in _SHIFTS]
-    change = sum(weight * rows for weight, rows in zip(_WEIGHTS[derivative], shifted, strict=True))
-    return change / (12 * steps[:, None] ** derivative)
+    return steps
 
 
 def _shortened(steps: Array, node: Call, table: Table, name: str, ends: tuple[float, float]) -> Array:

@@ -8,12 +8,18 @@ from scipy import special
 
 from gamlite.data.source import DataSummary
 from gamlite.errors import counted
+from gamlite.inference.anova_wald import zero_test
 from gamlite.inference.diagnostics import basis_remarks
+from gamlite.inference.dispersion import overdispersion_remarks, theta_error
+from gamlite.inference.estimates import WaldTest
 from gamlite.inference.predictions import two_sided
-from gamlite.inference.robust import RobustPredictor, robust_kind
+from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
+from gamlite.inference.wording import ratio_name
 from gamlite.results.model import Model
 from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
+
+_COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
 
 
 class Summary(Report):
@@ -22,7 +28,7 @@ class Summary(Report):
     Attributes
     ----------
     coefficients : DataFrame
-        `estimate, se, statistic, pvalue`, without the rows of a smooth's basis.
+        `estimate, se, statistic, pvalue`, and the 95% interval `lower, upper`, without the rows of a smooth's basis.
     smooths : DataFrame
         `edf, ref_df, statistic, pvalue`, and for a fixed df or span `pvalue_nonlinear`.
     notes : tuple of str
@@ -43,16 +49,25 @@ class Summary(Report):
         self.coefficients, self.smooths, self.notes = coefficients, smooths, tuple(notes)
 
 
-def summarise(model: Model) -> Summary:
-    coefficients, smooths = _coefficient_table(model), smooth_table(model)
-    notes = [*model.notes, *model.remarks, *(basis_remarks(model) if model.source.has_rows else ())]
+def remarks_on_rows(model: Model) -> list[str]:
+    """Those that take a pass. A fit that was saved without its rows has them among its own."""
+    return [*basis_remarks(model), *overdispersion_remarks(model)] if model.source.has_rows else []
+
+
+def summarise(model: Model, exponentiate: bool = False) -> Summary:
+    ratio = ratio_name(model, "exponentiate=True") if exponentiate else ""
+    coefficients, smooths = coefficient_table(model, exponentiate), smooth_table(model)
+    notes = [*model.notes, *model.remarks, *remarks_on_rows(model)]
+    if model.is_firth:
+        notes.append("These tests and intervals are Wald's. conf_int(method='profile') and anova() are more exact.")
     if robust_kind(model) and len(smooths):
         notes.append("Tests of nonlinearity, and of random, cyclic or select=True smooths, are not robust.")
-    is_estimated = model.family.estimates_dispersion
+    is_estimated = np.isfinite(model.test_df)
     sections = [Section(model.title, heading_lines(model))]
     if len(coefficients):
         letter = "t" if is_estimated else "z"
-        headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+        first = [ratio.capitalize(), "SE of log"] if ratio else ["Estimate", "Std. Error"]
+        headers = [*first, f"{letter} value", f"Pr(>|{letter}|)", "2.5 %", "97.5 %"]
         sections.append(Section("Coefficients:", table=coefficients, headers=headers[: coefficients.shape[1]]))
     if len(smooths):
         headers = ["edf", "Ref.df", "F" if is_estimated else "Chi.sq", "p-value", "p (nonlinear)"]
@@ -65,10 +80,11 @@ def summarise(model: Model) -> Summary:
     return Summary(sections, coefficients, smooths, notes)
 
 
-def _coefficient_table(model: Model) -> pd.DataFrame:
-    predictor = model.predictor
+def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
+    """Of ratios, the errors stay on the scale of their logs."""
+    predictor, scaled = model.predictor, np.exp if exponentiate else np.asarray
     if not predictor.has_variances:
-        return pd.DataFrame({"estimate": predictor.coefficients}, predictor.names)
+        return pd.DataFrame({"estimate": scaled(predictor.coefficients)}, predictor.names)
     shown = slice(None)
     if model.solution is not None:
         shown = slice(min((columns.start for _, _, columns in model.solution.spec.smooths()), default=None))
@@ -76,8 +92,9 @@ def _coefficient_table(model: Model) -> pd.DataFrame:
         (predictor.coefficients + predictor.limits)[shown],
         np.sqrt(model.dispersion * predictor.variances()[shown]),
     )
-    values = np.array([estimates, errors, estimates / errors, two_sided(model, estimates / errors)])
-    return pd.DataFrame(values.T, predictor.names[shown], ["estimate", "se", "statistic", "pvalue"])
+    reach, statistics = special.stdtrit(model.coefficient_df[shown], 0.975) * errors, estimates / errors
+    tests, bounds = [errors, statistics, two_sided(model, statistics)], [estimates - reach, estimates + reach]
+    return pd.DataFrame(np.array([scaled(estimates), *tests, *scaled(bounds)]).T, predictor.names[shown], _COLUMNS)
 
 
 def heading_lines(model: Model) -> list[str]:
@@ -104,7 +121,13 @@ def _fit_lines(model: Model) -> list[str]:
     if not model.family.is_least_squares:
         null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
+        theta = (
+            [f"Theta: {number(model.family.shape['theta'])},  standard error: {number(error)}"]
+            if (error := theta_error(model)) > 0
+            else []
+        )
         return [
+            *theta,
             f"Dispersion: {number(model.dispersion)} ({source})",
             f"Null deviance: {number(model.null_deviance, 6)} on {null_df} degrees of freedom",
             f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",
@@ -116,11 +139,12 @@ def _fit_lines(model: Model) -> list[str]:
     ]
     terms_df = model.predictor.used_df - model.null_has_intercept
     if model.solution is not None and terms_df and not model.has_smooths:
-        if isinstance(model.predictor, RobustPredictor):
-            explained = model.predictor.wald_statistic(int(model.null_has_intercept))
+        if robust_kind(model):
+            test = zero_test(model, model.solution.spec.terms)
         else:
-            explained = model.null_deviance - model.deviance
-        statistic = np.divide(explained / terms_df, model.dispersion)
-        tail = special.fdtrc(terms_df, model.df_resid, statistic)
-        lines.append(f"F-statistic: {number(statistic)} on {terms_df:.0f} and {df} DF,  p-value: {pvalue(tail)}")
+            test = WaldTest.of(
+                np.divide(model.null_deviance - model.deviance, model.dispersion), terms_df, model.df_resid
+            )
+        dfs = f"{terms_df:.0f} and {number(test.df_resid, 6)}"
+        lines.append(f"F-statistic: {number(test.statistic)} on {dfs} DF,  p-value: {pvalue(test.pvalue)}")
     return lines

@@ -1,6 +1,9 @@
 """Diagnostic plots of a fit."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
@@ -9,9 +12,13 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.fitting.adequacy import SIGNIFICANT
 from gamlite.inference.diagnostics import basis_checks
+from gamlite.inference.influence import influence_of
 from gamlite.inference.predictions import residuals_of
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
 from gamlite.results.model import Model
+from gamlite.results.render import as_label
+
+_LABELLED = 3
 
 
 def plot_checks(model: Model) -> Figure:
@@ -19,12 +26,18 @@ def plot_checks(model: Model) -> Figure:
     eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
     name = "standardised residual" if model.family.is_normal else "quantile residual"
     bases = basis_checks(model)
-    figure, (normal, against_fit, response, last) = panels(4)
+    has_leverages = model.predictor.has_variances
+    figure, (normal, against_fit, response, last, *leverage) = panels(4 + has_leverages)
 
-    _normal_quantiles(normal, residuals)
+    labels = _row_labels(model, table)
+    extreme = np.argsort(-np.nan_to_num(np.abs(residuals)))[:_LABELLED]
+
+    quantiles = _normal_quantiles(normal, residuals)
+    _name_rows(normal, labels, extreme, quantiles, residuals)
     label_axes(normal, "normal quantile", name)
 
     scatter(against_fit, eta, residuals)
+    _name_rows(against_fit, labels, extreme, eta, residuals)
     against_fit.axhline(0, color="0.3", linewidth=0.8)
     groups = np.array_split(np.argsort(eta), int(np.clip(table.n // 30, 1, 20)))
     against_fit.plot(*([values[rows].mean() for rows in groups] for values in (eta, residuals)), color=colour(1))
@@ -50,7 +63,37 @@ def plot_checks(model: Model) -> Figure:
     else:
         last.hist(residuals, bins="auto" if table.n < 500 else 40, color=colour(0), alpha=0.8)
         label_axes(last, name, "rows")
+    if has_leverages:
+        _leverages(leverage[0], model, table, labels)
     return figure
+
+
+def _row_labels(model: Model, table: Table) -> pd.Index | None:
+    """None where the panels show a sample, whose extremes are not the fit's."""
+    return model.source.index() if table.n == model.source.summary.n else None
+
+
+def _name_rows(ax: Axes, labels: pd.Index | None, rows: Array, x: Array, y: Array) -> None:
+    """Each label points inwards, and those of neighbouring points take turns above and below."""
+    middle = (np.nanmin(x) + np.nanmax(x)) / 2
+    for turn, row in enumerate(rows[np.argsort(y[rows])] if labels is not None else ()):
+        assert labels is not None
+        side, height = -1 if x[row] > middle else 1, ("top", "center", "bottom")[turn]
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right" if side < 0 else "left", "va": height}
+        ax.annotate(
+            literal(as_label(labels[row]), 16), (x[row], y[row]), (4 * side, 3 * (turn - 1)), size="x-small", **place
+        )
+
+
+def _leverages(ax: Axes, model: Model, table: Table, labels: pd.Index | None) -> None:
+    """With the rows of the largest Cook's distances named."""
+    leverage, standardized, _, distance = influence_of(model, table)
+    scatter(ax, leverage, standardized)
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    known = np.flatnonzero(np.isfinite(distance))
+    _name_rows(ax, labels, known[np.argsort(-distance[known])[:_LABELLED]], leverage, standardized)
+    ax.set_xlim(left=0)
+    label_axes(ax, "leverage", "standardised residual")
 
 
 def _quantile_residuals(model: Model, table: Table) -> Array:
@@ -66,11 +109,12 @@ def _quantile_residuals(model: Model, table: Table) -> Array:
     return special.ndtri((lower + uniforms(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
 
 
-def _normal_quantiles(ax: Axes, residuals: Array) -> None:
-    """With the band that holds each order statistic of normal values 95 times in 100."""
+def _normal_quantiles(ax: Axes, residuals: Array) -> Array:
+    """With the band that holds each order statistic 95 times in 100. Gives each row's quantile."""
     rank, n = np.arange(1, len(residuals) + 1), len(residuals)
     normal = special.ndtri((rank - 0.5) / n)
     lower, upper = (special.ndtri(special.betaincinv(rank, n + 1 - rank, share)) for share in (0.025, 0.975))
     ax.fill_between(normal, lower, upper, color=colour(0), alpha=0.15, linewidth=0)
     ax.plot(normal, normal, color=GREY, linewidth=0.8)
     ax.plot(normal, np.sort(residuals), "o", color=colour(0), markersize=2.5, markeredgewidth=0)
+    return normal[residuals.argsort().argsort()]

@@ -6,8 +6,10 @@ from typing import Any
 import matplotlib.dates as dates
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator, MaxNLocator
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
@@ -60,13 +62,38 @@ def panels(count: int, given: Any = None, size: tuple[float, float] = (4.0, 3.4)
     return figure, axes
 
 
-def label_axes(ax: Axes, x: object, y: object) -> None:
+class _Roomy(MaxNLocator):
+    """Matplotlib allows each label three letters' room. This takes fewer ticks where the labels are longer."""
+
+    def __init__(self, is_whole: bool) -> None:
+        super().__init__(steps=[1, 2, 5, 10] if is_whole else [1, 2, 2.5, 5, 10], integer=is_whole)
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        axis: Any = self.axis
+        for bins in range(int(np.clip(axis.get_tick_space(), 2, 9)), 1, -1):
+            self.set_params(nbins=bins)
+            ticks = super().tick_values(vmin, vmax)
+            letters = max(map(len, map(_shown, axis.get_major_formatter().format_ticks(ticks))))
+            # A digit is about 0.64 em wide, and the tick space counts widths of 3 em.
+            if (0.64 * letters + 1) * abs(vmax - vmin) <= 3 * axis.get_tick_space() * (ticks[1] - ticks[0]):
+                break
+        return ticks
+
+
+def _shown(label: str) -> str:
+    return label.removeprefix(r"$\mathdefault{").removesuffix("}$")
+
+
+def label_axes(ax: Axes, x: object, y: object, is_whole: bool = False) -> None:
+    """If x `is_whole`, so are its ticks."""
     ax.set_xlabel(literal(x, 50))
     ax.set_ylabel(literal(y, 50))
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(given := axis.get_major_locator(), dates.AutoDateLocator):
             axis.set_major_locator(locator := dates.AutoDateLocator(given.tz, minticks=3, maxticks=7))
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=given.tz))
+    if type(ax.xaxis.get_major_locator()) is AutoLocator:
+        ax.xaxis.set_major_locator(_Roomy(is_whole))
 
 
 def scatter(ax: Axes, x: Any, y: Any, color: str = GREY) -> None:
@@ -82,3 +109,13 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: ob
     heading = None if title is None else literal(title, 30)
     box = ax.legend(handles, names, title=heading, fontsize="small", title_fontsize="small", framealpha=0.75)
     box.get_frame().set_linewidth(0)
+
+
+def dodge(group: Any, groups: int) -> Any:
+    """How far a group's points stand from their level's tick."""
+    return 0.6 * ((group + 0.5) / groups - 0.5)
+
+
+def drawable(values: Any) -> Any:
+    """Matplotlib has no axis for durations."""
+    return np.asarray(values / pd.Timedelta(days=1)) if isinstance(values, pd.TimedeltaIndex) else values

@@ -1,13 +1,13 @@
 """A panel for the terms of the same variables: a curve, points by level, a surface, or a random effect's quantiles."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from gamlite.arrays import Array
@@ -17,6 +17,7 @@ from gamlite.formula.syntax import Call
 from gamlite.inference.averages import is_entangled
 from gamlite.inference.curves import Curve, partial
 from gamlite.inference.predictions import SCALES, residuals_of
+from gamlite.inference.reference_grid import is_rate, two_values
 from gamlite.inference.selection import (
     Selection,
     axes_of,
@@ -27,8 +28,22 @@ from gamlite.inference.selection import (
     grouping_of,
     select,
 )
-from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, legend, literal, panels, scatter, uniforms
+from gamlite.inference.wording import mean_label
+from gamlite.plots.style import (
+    GREY,
+    MOST_POINTS,
+    colour,
+    dodge,
+    drawable,
+    label_axes,
+    legend,
+    literal,
+    panels,
+    scatter,
+    uniforms,
+)
 from gamlite.results.model import Model
+from gamlite.results.render import as_label
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
@@ -64,9 +79,18 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     # A fit that was saved without its rows has no rug, and its source refuses residuals.
     sample = model.source.sample(MOST_POINTS) if model.source.has_rows or style.residuals else Table({}, 0)
     figure, axes = panels(len(selections), ax)
-    for selection, panel in zip(selections, axes, strict=True):
-        _Panel(model, selection, style, sample, panel).draw()
+    drawn = [_Panel(model, selection, style, sample, panel) for selection, panel in zip(selections, axes, strict=True)]
+    for panel in drawn:
+        panel.draw()
+    if style.scale == "response":
+        _share_scale([panel.ax for panel in drawn if panel.shows_heights])
     return figure
+
+
+def _share_scale(axes: list[Axes]) -> None:
+    limits = [end for ax in axes for end in ax.get_ylim()]
+    for ax in axes:
+        ax.set_ylim(min(limits), max(limits))
 
 
 def _is_entangled(model: Model, selection: Selection) -> bool:
@@ -105,12 +129,30 @@ class _Panel:
     sample: Table
     ax: Axes
 
+    @cached_property
+    def _factors(self) -> dict[str, Any]:
+        """The variables that are shown as points, with the values of those that are numbers which take only two."""
+        model, factors = self.model, dict.fromkeys(discrete_variables(self.model, self.selection))
+        for name in self.selection.variables:
+            if (
+                name not in factors
+                and model.source.summary.types[name].kind == "number"
+                and len(pair := two_values(model, name))
+            ):
+                factors[name] = [int(value) if value.is_integer() else value for value in pair.tolist()]
+        return factors
+
+    @property
+    def shows_heights(self) -> bool:
+        """Whether the vertical axis is the fit's, as it is not for a surface or a random effect."""
+        return not self.selection.terms[0].is_random and len(set(self.selection.variables) - set(self._factors)) < 2
+
     def draw(self) -> None:
         if self.selection.terms[0].is_random:
             self._quantiles()
             return
-        axes = axes_of(self.model, self.selection)
-        factors = [name for name in axes if name in discrete_variables(self.model, self.selection)]
+        axes = {name: self._factors.get(name) or own for name, own in axes_of(self.model, self.selection).items()}
+        factors = [name for name in axes if name in self._factors]
         numbers = [name for name in axes if name not in factors]
         shown = {name: axes.pop(name) for name in [*numbers, *factors][:2]}
         held = {name: values[0 if name in factors else len(values) // 2] for name, values in axes.items()}
@@ -138,24 +180,28 @@ class _Panel:
         if 1 < len(groups) <= _MOST_BANDS:
             self.ax.margins(y=0.12)
             legend(self.ax, handles, groups, by)
-        label_axes(self.ax, self._axis_label(name), self._label())
+        label_axes(self.ax, self._axis_label(name), self._label(), is_whole=not has_levels and self._is_whole(name))
+
+    def _is_whole(self, name: str) -> bool:
+        values = drawable(self._values(name)) if self.sample.n else None
+        return isinstance(values, np.ndarray) and values.dtype.kind == "f" and bool((values == values.round()).all())
 
     def _band(self, points: pd.DataFrame) -> pd.DataFrame:
         style = self.style
         return partial(self.model, self.selection, points, 0, style.simultaneous, style.level, style.scale)
 
     def _label(self) -> str:
-        terms, response = self.selection.terms, self.model.response.label
+        terms = self.selection.terms
         is_smooth = any(term.smooths for term in terms)
         if self.style.scale == "response":
-            event = response[2:-1] if response.startswith("I(") else response
-            name = f"P({event})" if self.model.family.is_share else response
-        elif self._is_joint():
+            offsets = self.model.additive("plot() by term").spec.offsets
+            without = "" if not offsets else " (rate)" if is_rate(self.model) else " (no offset)"
+            return _shortened(mean_label(self.model)) + without
+        if self._is_joint():
             return "effect of " + " and ".join(self.selection.variables)
-        else:
-            name = " + ".join(map(_short_label, terms))
-            name = f"effect of {name}" if name in self.selection.variables else name
-        return (name if len(name) <= 28 else name[:27] + "…") + (f", edf {self._edf():z.2f}" if is_smooth else "")
+        name = " + ".join(map(_short_label, terms))
+        name = f"effect of {name}" if name in self.selection.variables else name
+        return _shortened(name) + (f", edf {self._edf():z.2f}" if is_smooth else "")
 
     def _is_joint(self) -> bool:
         """Whether the panel shows an interaction, or more than its own terms."""
@@ -174,13 +220,13 @@ class _Panel:
         return f"{name} (days)" if self.model.source.summary.types[name].kind == "duration" else name
 
     def _curve(self, axis: Any, band: Array, group: int, groups: int) -> Any:
-        x, is_few = _drawable(axis), groups <= _MOST_BANDS
+        x, is_few = drawable(axis), groups <= _MOST_BANDS
         if is_few:
             self.ax.fill_between(x, band[:, 2], band[:, 3], color=colour(group), alpha=0.2, linewidth=0, zorder=2)
         return self.ax.plot(x, band[:, 0], color=colour(group), linewidth=1.8 if is_few else 0.8, zorder=3)[0]
 
     def _levels(self, levels: Any, band: Array, group: int, groups: int) -> Any:
-        ax, places = self.ax, np.arange(len(levels)) + _dodge(group, groups)
+        ax, places = self.ax, np.arange(len(levels)) + dodge(group, groups)
         is_few = len(levels) <= _MOST_NAMED_LEVELS
         is_infinite = np.isnan(band[:, 1]) & ~np.isnan(band[:, 0]) & self.model.predictor.has_variances
         # One line with gaps, which a legend knows to avoid.
@@ -192,7 +238,7 @@ class _Panel:
             ax.plot(place, edge, marker, color=colour(group), fillstyle="none", transform=ax.get_xaxis_transform())
 
         named = range(0, len(levels), 1 if is_few else -(-len(levels) // 12))
-        names = [literal(levels[i], 22) for i in named]
+        names = [literal(as_label(levels[i]), 22) for i in named]
         is_crowded = (max(map(len, names)) + 2) * len(names) > 42
         angle = 30 if len(names) < 9 else 60
         slant: dict[str, Any] = {"rotation": angle, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
@@ -210,9 +256,7 @@ class _Panel:
         return pd.Index(levels).get_indexer(rows)
 
     def _rug(self, name: str) -> None:
-        ax, rug = self.ax, pd.unique(_drawable(self._values(name)))
-        if isinstance(rug, np.ndarray) and rug.dtype.kind == "f" and (rug == rug.round()).all():
-            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        ax, rug = self.ax, pd.unique(drawable(self._values(name)))
         alpha, place = np.clip(60 / len(rug), 0.08, 0.8), ax.get_xaxis_transform()
         ax.plot(rug, np.full(len(rug), 0.015), "|", color=GREY, alpha=alpha, markersize=6, transform=place)
 
@@ -236,9 +280,9 @@ class _Panel:
         groups = self._places(by, levels) if 1 < len(levels) <= _MOST_BANDS else None
         if has_levels:
             jitter = (uniforms(n) - 0.5) / 2
-            x = self._places(name, axis) + (jitter if groups is None else _dodge(groups, len(levels)) + jitter / 4)
+            x = self._places(name, axis) + (jitter if groups is None else dodge(groups, len(levels)) + jitter / 4)
         else:
-            x = _drawable(self._values(name))
+            x = drawable(self._values(name))
         if groups is None:
             scatter(self.ax, x[is_shown], y[is_shown])
         else:
@@ -255,14 +299,14 @@ class _Panel:
             shades: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
         else:
             shades = {"cmap": "viridis"}
-        x, y = _drawable(x), _drawable(y)
+        x, y = drawable(x), drawable(y)
         filled = self.ax.contourf(x, y, heights, levels=12, **shades)
         self.ax.contour(x, y, heights, levels=filled.levels, colors="0.25", linewidths=0.4)
         # An inset takes no column of the grid from the other panels.
         bar = self.ax.figure.colorbar(filled, cax=self.ax.inset_axes((1.03, 0, 0.04, 1)), label=literal(self._label()))
         bar.ax.tick_params(labelsize="small")
         if self.style.residuals or 0 < self.sample.n <= 1000:
-            spots = (_drawable(self._values(name)) for name in axes)
+            spots = (drawable(self._values(name)) for name in axes)
             self.ax.scatter(*spots, s=2, color="0.15", alpha=0.35, linewidths=0)  # type: ignore[misc]
         label_axes(self.ax, self._axis_label(across), self._axis_label(up))
 
@@ -287,6 +331,10 @@ class _Panel:
         label_axes(self.ax, "normal quantile", f"{_short_label(term)}, edf {self._edf():z.2f}")
 
 
+def _shortened(name: str) -> str:
+    return name if len(name) <= 28 else name[:27] + "…"
+
+
 def _short_label(term: Term) -> str:
     """A smooth whose label is too long for an axis loses its settings."""
     call = term.factors[0]
@@ -294,16 +342,6 @@ def _short_label(term: Term) -> str:
         return term.label
     by = [f"by={node.text}" for key, node in call.keywords if key == "by"]
     return f"{call.name}({', '.join([*(node.text for node in call.args), *by])})"
-
-
-def _dodge(group: Any, groups: int) -> Any:
-    """How far a group's points stand from their level's tick."""
-    return 0.6 * ((group + 0.5) / groups - 0.5)
-
-
-def _drawable(values: Any) -> Any:
-    """Matplotlib has no axis for durations."""
-    return np.asarray(values / pd.Timedelta(days=1)) if isinstance(values, pd.TimedeltaIndex) else values
 
 
 def _shares(values: Any, axis: Any) -> Array:

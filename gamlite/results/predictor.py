@@ -12,6 +12,7 @@ from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
+from gamlite.linalg.maps import LinearMap
 from gamlite.linalg.rows import DesignRows
 from gamlite.results.solution import Solution
 from gamlite.runtime import warn
@@ -94,6 +95,21 @@ class Predictor(Saved, ABC):
 
     def variances(self) -> Array:
         return self.covariance().diagonal()
+
+    def working_rows(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+        """Combinations of these raw columns, as the working coefficients that they use and their rows in those."""
+        return columns, rows
+
+    def coefficient_rows(self, places: Array, rows: Array) -> tuple[Array, Array]:
+        """The same, for combinations of the coefficients at these places."""
+        return places, rows
+
+    def times_covariance(self, columns: Array, rows: Array) -> Array:
+        """`rows` times the covariance of these working coefficients."""
+        covariance = self.covariance()[np.ix_(columns, columns)]
+        # A coefficient without a variance spoils only the rows that use it.
+        is_unknown = (rows[:, np.isnan(covariance.diagonal())] != 0).any(axis=1, keepdims=True)
+        return np.where(is_unknown, np.nan, rows @ np.nan_to_num(covariance))
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -260,15 +276,32 @@ class SolvedPredictor(TermPredictor):
             parts.append(rows.quadratic_forms(direct) + np.einsum("ij,ij->j", rows.times(by_node), influences))
         return weights * np.concatenate(parts)
 
+    def working_rows(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+        coordinates, extra = self.solution.coordinates, self.solution.coordinates.extra
+        is_leading = columns < extra.shape[1]
+        rows = np.hstack([rows[:, is_leading] @ extra[:, columns[is_leading]].T, rows])
+        return _through(coordinates.to_raw, np.r_[: len(extra), len(extra) + columns], rows)
+
+    def coefficient_rows(self, places: Array, rows: Array) -> tuple[Array, Array]:
+        return _through(self.solution.coordinates.to_user, places, rows)
+
+    def times_covariance(self, columns: Array, rows: Array) -> Array:
+        size = self.solution.coordinates.size
+        if columns.max(initial=-1) < size - self.spec.layout.eliminated:
+            return rows @ self.working_covariance.block(columns)
+        whole = np.zeros((size, len(rows)))
+        whole[columns] = rows.T
+        return (self.working_covariance @ whole)[columns].T
+
     def combine(self, columns: Array, rows: Array) -> Combination:
-        solution, extra = self.solution, self.solution.coordinates.extra
-        used, to_raw = solution.coordinates.to_raw.rows(np.r_[: len(extra), len(extra) + columns])
-        rows = np.hstack([rows @ extra[:, columns].T, rows]) @ to_raw
+        solution, (used, rows) = self.solution, self.working_rows(columns, rows)
         estimate = rows @ solution.coefficients[used] + solution.limits(used, rows)
         return Combination(estimate, rows, self.working_covariance.block(used))
 
     def is_estimable(self, columns: Array, rows: Array) -> Array:
-        return (np.abs(rows @ self.solution.coordinates.aliases[:, columns].T) <= 1).all(axis=1)
+        aliases = self.solution.coordinates.aliases
+        is_leading = columns < aliases.shape[1]
+        return (np.abs(rows[:, is_leading] @ aliases[:, columns[is_leading]].T) <= 1).all(axis=1)
 
     def finite_rows(self, table: Table) -> Array:
         divergence, coordinates = self.solution.divergence, self.solution.coordinates
@@ -300,3 +333,12 @@ class SolvedPredictor(TermPredictor):
     @classmethod
     def restore(cls, saved: Record) -> Self:
         return cls(saved.take("solution", Solution))
+
+
+def _through(linear: LinearMap, places: Array, rows: Array) -> tuple[Array, Array]:
+    """Combinations of the map's results at these places, as the inputs that they use and their rows in those."""
+    results, inputs = linear.matrix.shape
+    is_mapped = places < results
+    used, matrix = linear.rows(places[is_mapped])
+    used = np.concatenate([used, places[~is_mapped] - results + inputs])
+    return used, np.hstack([rows[:, is_mapped] @ matrix, rows[:, ~is_mapped]])

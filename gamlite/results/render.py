@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ def number(value: float, digits: int = 4) -> str:
 def pvalue(value: float) -> str:
     if np.isnan(value):
         return "NA"
-    return "< 2e-16" if value < 2e-16 else f"{value:.2e}" if value < 1e-4 else f"{value:.4f}"
+    return "< 2e-16" if value < 2e-16 else f"{value:.2e}" if value < 1e-4 else f"{value:.{4 + (value < 1e-3)}f}"
 
 
 def _column(name: str, values: Sequence[float]) -> list[str]:
@@ -51,11 +51,17 @@ def _column(name: str, values: Sequence[float]) -> list[str]:
     return [format(value, style) if np.isfinite(value) else number(value) for value in values]
 
 
+def as_label(label: object) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(map(as_label, label))
+    return f"{label:.6g}" if isinstance(label, float) else " ".join(str(label).splitlines())
+
+
 def _cells(section: Section) -> list[list[str]]:
     """The table by column, each with its header first."""
     assert section.table is not None
     names = list(map(str, section.table.columns))
-    columns = [["", *(" ".join(str(label).splitlines()) for label in section.table.index)]]
+    columns = [["", *map(as_label, section.table.index)]]
     for name, header, (_, values) in zip(names, section.headers or names, section.table.items(), strict=True):
         is_text = pd.api.types.is_string_dtype(values)
         if is_text:
@@ -119,3 +125,33 @@ class Report:
 
     def _repr_html_(self) -> str:
         return as_html(self._sections)
+
+
+class PrintedFrame(pd.DataFrame):
+    """A DataFrame that prints as R's tables do. Whatever is derived from it is a plain DataFrame."""
+
+    _metadata = ["_caption", "_captioned"]  # noqa: RUF012
+    _caption = Section()
+    _captioned: Sequence[str] = ()
+    # A longer table shows a few rows, evenly spaced.
+    _most_rows: float = np.inf
+
+    def captioned(self, heading: str, headers: Sequence[str], lines: Sequence[str], missing: str = "") -> Self:
+        self._caption, self._captioned = Section(heading, lines, None, headers, missing), tuple(self.columns)
+        return self
+
+    def _sections(self) -> list[Section]:
+        caption, shown = self._caption, self
+        if len(self) > self._most_rows:
+            shown = self.iloc[np.linspace(0, len(self) - 1, 12).round().astype(int)]
+            caption = caption._replace(lines=[f"{len(shown)} of {len(self):,} rows are shown.", *caption.lines])
+        return [Section(caption.heading), caption._replace(heading="", table=shown)]
+
+    def _is_intact(self) -> bool:
+        return tuple(self.columns) == self._captioned and all(dtype.kind == "f" for dtype in self.dtypes)
+
+    def __repr__(self) -> str:
+        return as_text(self._sections()) if self._is_intact() else super().__repr__()
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self._sections()) if self._is_intact() else super()._repr_html_()

@@ -1,0 +1,79 @@
+"""Wald's tests of whole terms, and the coding that Type III tests need (Fox 2016, chapter 8)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.inference.averages import slowest_first
+from gamlite.inference.estimates import Estimates, WaldTest
+from gamlite.inference.robust import robust_kind
+from gamlite.inference.smooth_tests import smooth_table
+from gamlite.results.model import Model
+from gamlite.terms.base import Term
+from gamlite.terms.plain import Factor
+
+
+def relatives(terms: Sequence[Term], term: Term) -> list[Term]:
+    """The interactions that contain it."""
+    return [other for other in terms if set(term.factors) < set(other.factors) and not other.is_random]
+
+
+def wald_rows(model: Model, is_type_three: bool) -> dict[str, WaldTest]:
+    """By label. A Type II test ignores the term's relatives, and a smooth has its test from the summary."""
+    solution, smooths = model.solved("anova()"), smooth_table(model)
+    spec, rows = solution.spec, {}
+    for term in spec.terms:
+        if term.is_random:
+            continue
+        if term.smooths:
+            for label in (smooth.label for smooth in term.smooths):
+                _, df, statistic, pvalue, *_ = smooths.loc[label]
+                rows[label] = WaldTest(statistic, df, model.test_df, pvalue)
+        else:
+            rows[term.label] = zero_test(model, [term], [] if is_type_three else relatives(spec.terms, term))
+    return rows
+
+
+def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ()) -> WaldTest:
+    """That the terms' coefficients are zero, given that those of the `ignored` are."""
+    solution = model.solved("A Wald test")
+    spec, coordinates = solution.spec, solution.coordinates
+    runs = [coordinates.within(spec.layout.coefficients[term]) for term in (*ignored, *terms)]
+    first, count = sum(run.stop - run.start for run in runs[: len(ignored)]), sum(run.stop - run.start for run in runs)
+    if any(term in spec.eliminated for term in (*ignored, *terms)):
+        # Only the plain covariance of an eliminated term can be inverted without forming it.
+        is_quick = len(runs) == 1 and not robust_kind(model) and solution.divergence is None
+        statistic = solution.covariance.wald(runs[0], solution.coefficients[runs[0]]) if is_quick else np.nan
+        return WaldTest.of(statistic / model.dispersion, count - first, model.test_df)
+    if count == first:
+        return WaldTest.of(np.nan, 0, model.test_df)
+    columns, rows = model.predictor.coefficient_rows(coordinates.kept[np.r_[tuple(runs)]], np.eye(count))
+    # Orthogonal rows state the same hypothesis, and keep their digits where columns nearly coincide.
+    lengths = np.sqrt(solution.gram.diagonal()[columns]) + 1e-150
+    rows = np.linalg.qr((rows / lengths).T).Q.T * lengths
+
+    def estimates(rows: Array) -> Estimates:
+        return Estimates.of(model, rows @ solution.coefficients[columns], columns, rows, is_linear=True)
+
+    if first:
+        both = estimates(rows)
+        if np.isnan(both[:first].wald_test().statistic):
+            return WaldTest.of(np.nan, count - first, model.test_df)
+        covariance = both.covariance
+        rows = rows[first:] - np.linalg.solve(covariance[:first, :first], covariance[:first, first:]).T @ rows[:first]
+    return estimates(rows).wald_test()
+
+
+def summing_to_zero(term: Term) -> Term:
+    """With the contrasts of each factor centred. A factor that has all its dummies keeps them."""
+    if term.transform is None or term.smooths:
+        return term
+    bases = slowest_first(term.bases)
+    transform = term.transform.reshape(*(basis.size for basis in bases), -1)
+    for axis, basis in enumerate(bases):
+        by_level = np.moveaxis(transform, axis, 0).reshape(basis.size, -1)
+        if isinstance(basis, Factor) and np.linalg.matrix_rank(by_level) < basis.size:
+            transform = transform - transform.mean(axis=axis, keepdims=True)
+    return replace(term, transform=transform.reshape(term.transform.shape))

@@ -1,0 +1,129 @@
+"""The meat of a sandwich for correlated rows: Σ c u u', where each u sums the scores of a set of rows.
+
+The sets are clusters (Liang and Zeger 1986). With two groupings, their intersections count negatively (Cameron,
+Gelbach and Miller 2011). For Newey and West's (1987) errors the sets are all runs of lags + 1 rows, which gives
+Bartlett's weights.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gamlite.arrays import Array
+from gamlite.data.source import Source
+from gamlite.data.table import Table
+from gamlite.inference.clusters import Clusters
+from gamlite.linalg.dense import square_root
+from gamlite.linalg.gram import BorderedGram, DenseGram
+from gamlite.linalg.sandwich import Meat
+from gamlite.results.model import Model
+from gamlite.results.solution import Solution
+from gamlite.runtime import total
+from gamlite.settings import check_memory
+
+Scores = Callable[[Table], Array]
+# A factor c, and sparse sums u in the extra and raw columns, a row for each set.
+Sums = tuple[float, Any]
+
+_FLOATS_AT_A_TIME = 2**21
+
+
+def _scored_rows(solution: Solution, scores: Scores, table: Table) -> Any:
+    """The extra and raw columns, with each row times its score, as a sparse array."""
+    spec, extra = solution.spec, solution.coordinates.extra
+    leading = np.ones((1, table.n))
+    if len(extra):
+        leading = np.concatenate([spec.rows(table).leading_times(extra), leading])
+    runs = [(leading, np.arange(len(leading))[:, None])]
+    for term, own in spec.layout.raw.items():
+        entries, places = term.block(table).entries()
+        runs.append((entries, places + (len(extra) + own.start)))
+    values = np.concatenate([entries for entries, _ in runs]) * scores(table)
+    columns = np.concatenate([np.broadcast_to(places, entries.shape) for entries, places in runs], dtype=np.int32)
+    starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
+    return sparse.csr_array((values.T.ravel(), columns.T.ravel(), starts), (table.n, len(extra) + spec.layout.raw_size))
+
+
+def _membership(clusters: Clusters, table: Table) -> Any:
+    entries = np.ones(table.n), clusters.codes(table).astype(np.int32), np.arange(table.n + 1, dtype=np.int32)
+    return sparse.csc_array(entries, (len(clusters), table.n)).tocsr()
+
+
+def cluster_sums(solution: Solution, source: Source, scores: Scores, clusters: Clusters) -> Any:
+    spec = solution.spec
+    # Adding up the chunks' sums costs as much as they hold, so chunks are longer where clusters are many.
+    rows = max(spec.chunk_rows, min(8 * len(clusters), _FLOATS_AT_A_TIME // spec.floats_per_row))
+    return total(source.map(lambda table: _membership(clusters, table) @ _scored_rows(solution, scores, table), rows))
+
+
+def window_sums(solution: Solution, source: Source, scores: Scores, lags: int) -> Iterator[Sums]:
+    """The runs that end in each chunk, and last those that overhang the end."""
+    shape = lags, len(solution.coordinates.extra) + solution.spec.layout.raw_size
+    earlier = sparse.csr_array(shape)
+    chunks = source.map(partial(_scored_rows, solution, scores), solution.spec.chunk_rows)
+    for chunk in chain(chunks, [sparse.csr_array(shape)] * bool(lags)):
+        rows, n = sparse.vstack([earlier, chunk], format="csr"), chunk.shape[0]
+        step = max(_FLOATS_AT_A_TIME // (lags + 1), 1)
+        for first in range(0, n, step):
+            places = np.arange(first, min(first + step, n))[:, None] + np.arange(lags + 1)
+            entries = np.ones(places.size), places.ravel(), np.arange(0, places.size + 1, lags + 1)
+            yield 1 / (lags + 1), sparse.csr_array(entries, (len(places), n + lags)) @ rows
+        earlier = rows[n:]
+
+
+def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
+    """In working coordinates, over `unit`. Only the leading columns of the sums are ever dense."""
+    to_raw, eliminated = solution.coordinates.to_raw.matrix, solution.spec.layout.eliminated
+    raw_size, size = to_raw.shape
+    head, border, tails, factors = np.zeros((size, size)), np.zeros((eliminated, size)), [], []
+    for factor, sums in parts:
+        step = max(_FLOATS_AT_A_TIME // raw_size, 1)
+        for first in range(0, sums.shape[0], step):
+            some = sums[first : first + step]
+            leading = some[:, :raw_size].toarray() @ to_raw
+            head += factor / unit * (leading.T @ leading)
+            if eliminated:
+                tails.append(some[:, raw_size:])
+                factors.append(np.full(len(leading), factor / unit))
+                border += factor / unit * (tails[-1].T @ leading)
+    if not eliminated:
+        return Meat(DenseGram(head))
+    gram = BorderedGram(head, border, np.zeros(eliminated))
+    return Meat(gram, sparse.vstack(tails, format="csr"), np.concatenate(factors))
+
+
+def deleted_cluster_meat(model: Model, source: Source, clusters: Clusters, power: float) -> Array:
+    """Σ u u' with each cluster's residuals times (I - H)^-power, for its block H of the hat matrix.
+
+    A half gives Bell and McCaffrey's (2002) errors, and 1 the jackknife. With V = RR' and Z = W^½ X R, the same
+    power of I - Z'Z acts on the cluster's score, and is only as large as V.
+    """
+    solution = model.solved("robust()")
+    coordinates, size = solution.coordinates, solution.coordinates.size
+    what = f"HC2 or HC3 for {len(clusters):,} clusters and {size:,} coefficients"
+    check_memory(5.0 * len(clusters) * size**2, what, "Use robust('HC1', cluster=)")
+    root = square_root(solution.covariance.whole())
+    raw_root = coordinates.raw(root).T
+
+    def sums(table: Table) -> tuple[Array, Array]:
+        y, prior = model.response.observe(table)
+        _, score, weight, _ = model.family.working(y, model.predictor.eta(table), prior)
+        z, members = (
+            coordinates.extend(solution.spec.rows(table)).times(raw_root).T.copy(),
+            _membership(clusters, table),
+        )
+        grams = np.stack([members @ (z * (weight * column)[:, None]) for column in z.T], axis=1)
+        return members @ (z * score[:, None]), grams
+
+    scores, grams = total(source.map(sums, max(_FLOATS_AT_A_TIME // size, 1)))
+    leverages, axes = np.linalg.eigh(grams)
+    # A direction that one cluster alone determines has no residual.
+    gains = np.where(leverages < 1 - 1e-9, 1 - leverages, np.inf) ** -power
+    whitened = np.einsum("gij,gj->gi", axes, gains * np.einsum("gij,gi->gj", axes, scores))
+    # V⁻¹R undoes R'.
+    unwhitened = whitened @ (solution.gram @ root + solution.penalty[:, None] * root).T
+    return unwhitened.T @ unwhitened

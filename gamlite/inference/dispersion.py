@@ -1,0 +1,67 @@
+"""Whether counts vary more than their family allows, and how well theta is known."""
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.inference.robust import robust_kind
+from gamlite.results.model import Model
+from gamlite.terms.response import Observed
+
+# Overdispersion is clear when it has this p-value, and makes the errors at least a tenth too small.
+_CLEAR_PVALUE, _CLEAR_RATIO = 1e-3, 1.25
+_EXTRA_ERRORS = "errors of the family's parameters"
+
+
+def overdispersion_remarks(model: Model) -> list[str]:
+    """By Farrington's (1996) form of Pearson's statistic, whose variance is at most 2n however small the means are."""
+    family = model.family
+    if family.estimates_dispersion or not family.overdispersion_remedy or robust_kind(model) or model.df_resid < 1:
+        return []
+
+    def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float, float]:
+        y, weights, mu = observed.y, observed.full_weights(), family.mean(eta)
+        residual, variance, _ = family.moments(y, family.functions.clipped(eta), mu)
+        skew = (weights > 0) @ (family.variance_slopes(mu)[0] * residual / variance)
+        return weights @ (residual**2 / variance), skew, np.abs(y * (1 - y)).sum()
+
+    if "overdispersion" not in model.memo:
+        model.memo["overdispersion"] = model.total(sums)
+    pearson, skew, between = model.memo["overdispersion"]
+    pvalue = special.chdtrc(model.df_resid, max(pearson - skew, 0))
+    # Outcomes of 0 and 1 cannot be overdispersed, whatever their weights.
+    if not (pvalue < _CLEAR_PVALUE and pearson > _CLEAR_RATIO * model.df_resid and between):
+        return []
+    return [
+        f"The counts are overdispersed: Pearson's statistic is {pearson / model.df_resid:.3g} times its degrees of "
+        f"freedom, so the standard errors are too small. Use {family.overdispersion_remedy}, or robust()."
+    ]
+
+
+def extra_errors(model: Model) -> Array:
+    """The standard errors of the family's `extra` parameters, at the fitted means. NaN if a file lacks them."""
+    family = model.family
+
+    def find() -> Array:
+        if not (len(family.extra) and model.source.has_rows):
+            return np.full(len(family.extra), np.nan)
+        _, hessian = model.total(lambda _, rows, eta: family.extra_derivatives(rows.y, eta, rows.full_weights()))
+        return np.sqrt(np.linalg.pinv(-hessian).diagonal())
+
+    if _EXTRA_ERRORS not in model.memo:
+        # Fits share a source that has rows, so only an outline is asked.
+        model.memo[_EXTRA_ERRORS] = (
+            find() if model.source.has_rows else model.source.recall("means", _EXTRA_ERRORS, find)
+        )
+    return model.memo[_EXTRA_ERRORS]
+
+
+def errors_to_keep(model: Model) -> dict[str, Array]:
+    return {_EXTRA_ERRORS: extra_errors(model)} if len(model.family.extra) else {}
+
+
+def theta_error(model: Model) -> float:
+    """NaN unless theta was estimated."""
+    is_estimated = "theta" in model.family.shape and len(model.family.extra)
+    return float(model.family.shape["theta"] * extra_errors(model)[0]) if is_estimated else np.nan

@@ -1,0 +1,67 @@
+"""How much each row matters, how much each term is masked by the others, and new responses from the fit."""
+
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from gamlite.arrays import Array
+from gamlite.data.table import Table
+from gamlite.errors import DataError, listing
+from gamlite.inference.hypotheses import of_coefficients
+from gamlite.inference.predictions import leverages_of, residuals_of
+from gamlite.inference.robust import plain
+from gamlite.results.model import Model
+from gamlite.settings import check_memory
+
+INFLUENCE = ("leverage", "standardized", "studentized", "cooks_distance")
+
+
+def influence_of(model: Model, table: Table) -> Array:
+    """The rows of `INFLUENCE`: exact for least squares, and else by one step without the row (Williams 1987)."""
+    leverage = leverages_of(model, table)
+    deviance, pearson = (residuals_of(model, table, kind) for kind in ("deviance", "pearson"))
+    slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+    studentized = np.sign(deviance) * np.sqrt(deviance**2 + leverage * pearson**2 / slack)
+    if model.family.estimates_dispersion:
+        studentized /= np.sqrt((model.deviance - deviance**2 / slack).clip(0) / (model.df_resid - 1))
+    distance = (pearson / slack) ** 2 * leverage / (model.dispersion * model.predictor.used_df)
+    return np.array([leverage, deviance / np.sqrt(model.dispersion * slack), studentized, distance])
+
+
+def vif(model: Model) -> pd.DataFrame:
+    """Fox and Monette's (1992): |R₁₁| |(R⁻¹)₁₁|, for a term's block of the coefficients' correlations R."""
+    spec, predictor = model.solved("vif()").spec, model.predictor
+    terms = [term for term in spec.terms if not term.smooths and term not in spec.eliminated]
+    if len(terms) < 2:
+        raise ValueError("vif() compares two or more terms that are not smooth. For smooths, use concurvity().")
+    if not spec.intercept:
+        raise ValueError("vif() measures terms about their means, so it needs a fit with an intercept.")
+    places = np.r_[tuple(spec.layout.coefficients[term] for term in terms)]
+    found = of_coefficients(plain(model), places, np.eye(len(places)))
+    if len(unknown := places[~np.isfinite(predictor.coefficients + predictor.limits)[places]]):
+        names = predictor.names
+        raise DataError(f"The variance of {listing(names[i] for i in unknown)} is infinite, by aliasing or separation.")
+    correlations = found.covariance / found.errors / found.errors[:, None]
+    inverse, rows, end = np.linalg.inv(correlations), [], 0
+    for term in terms:
+        own = slice(end, end := end + len(term.names))
+        log_gvif = np.linalg.slogdet(correlations[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]
+        rows.append((np.exp(log_gvif), len(term.names)))
+    return pd.DataFrame(rows, [term.label for term in terms], ["gvif", "df"])
+
+
+def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -> pd.DataFrame:
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"n={count!r} must be a whole number, one or more.")
+    n, random = model.source.summary.n, np.random.default_rng(seed)
+    check_memory(n * (count + 6.0), f"{count:,} new responses for {n:,} rows", "Ask for fewer at a time")
+
+    def given(table: Table) -> Array:
+        return np.array([model.family.mean(model.predictor.eta(table)), model.response.observe(table).full_weights()])
+
+    # Whole columns are drawn in turn, so that the size of the chunks does not count.
+    (mu, weights), draws = model.by_row(given), np.empty((count, n))
+    for column in draws:
+        column[:] = model.family.draw(random, mu, weights, model.dispersion)
+    return pd.DataFrame(draws.T, model.source.index(), copy=False)

@@ -1,0 +1,129 @@
+"""The deviance where some coefficients are held and the others are fitted again, with Firth's penalty if any.
+
+An interval ends where that profile has risen by the square of the normal quantile (Venzon and Moolgavkar 1988).
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.engine.newton import halved
+from gamlite.engine.objective import Objective, WorkingModel
+from gamlite.fitting.firth import Descent, Point
+from gamlite.inference.robust import robust_kind
+from gamlite.linalg.covariance import Covariance
+from gamlite.results.model import Model
+from gamlite.results.solution import Solution
+from gamlite.runtime import warn
+from gamlite.terms.design import Design
+
+# A profile that has not risen within 2¹² standard errors never does.
+_MOST_DOUBLINGS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    model: Model
+
+    @property
+    def _solution(self) -> Solution:
+        return self.model.solved("A profile likelihood")
+
+    @cached_property
+    def _objective(self) -> Objective:
+        model = self.model
+        return Design.prepare(
+            self._solution.spec, model.response, model.family.with_extra_held(), model.source
+        ).objective
+
+    @cached_property
+    def _constant(self) -> WorkingModel:
+        return self._objective.initial_pass(self._solution.coordinates).model
+
+    @cached_property
+    def _origin(self) -> tuple[Array, Covariance]:
+        """Where each search starts, and the metric in which it moves. Separation leaves the fit's own useless."""
+        solution = self._solution
+        if solution.divergence is None:
+            return solution.coefficients, solution.covariance
+        return self._constant.at, self._constant.gram.factor(solution.penalty).covariance
+
+    def _rows(self, places: Array) -> Array:
+        rows = np.zeros((len(places), self._solution.coordinates.size))
+        used, rows[:, used] = self.model.predictor.coefficient_rows(places, np.eye(len(places)))
+        return rows
+
+    def loss(self, places: Array, values: Array) -> float:
+        """With the coefficients at these places held at these values. It is infinite if no means are then in range."""
+        rows, (start, covariance) = self._rows(places), self._origin
+        tolerance = 1e-11 * self.model.dispersion + 1e-14 * self.model.deviance
+        descent = Descent(self._objective, self._solution.coordinates, self.model.is_firth, tolerance, rows)
+        moves = covariance @ rows.T
+
+        def moved(at: Array) -> Array:
+            return at + moves @ np.linalg.solve(rows @ moves, values - rows @ at)
+
+        def inside(share: float) -> Point | None:
+            """A start that is out of range is drawn towards the constant fit."""
+            return descent.point(moved(share * start + (1 - share) * self._constant.at), self._constant)
+
+        if (point := halved(inside)) is None:
+            return np.inf
+        if (step := descent.run(point).step).decrement > 1e6 * tolerance:
+            warn(
+                "A profile likelihood did not converge, as a mean meets the end of its range. A bound may be too near."
+            )
+        return step.point.loss
+
+    @cached_property
+    def least(self) -> float:
+        solution = self._solution
+        return solution.deviance - (
+            solution.gram.factor(solution.penalty).log_determinant if self.model.is_firth else 0
+        )
+
+    def bound(self, place: int, critical: float) -> float:
+        """On the side that the sign of `critical` gives."""
+        from scipy.optimize import brentq
+
+        predictor, places = self.model.predictor, np.array([place])
+        estimate, limit, infinity = predictor.coefficients[place], predictor.limits[place], critical * np.inf
+        if np.isnan(estimate):
+            return np.nan
+        if np.isnan(limit) or limit == infinity:
+            return infinity
+        (row,) = self._rows(places)
+        step = critical * np.sqrt(self.model.dispersion * (row @ (self._origin[1] @ row)))
+
+        @cache
+        def excess(steps: float) -> float:
+            rise = self.loss(places, np.array([estimate + steps * step])) - self.least if steps else 0
+            return min(np.sqrt(max(rise, 0) / self.model.dispersion), 1e3) - abs(critical)
+
+        near, far = 0.0, 1.0
+        for _ in range(_MOST_DOUBLINGS):
+            if excess(far) > 0:
+                return estimate + step * brentq(excess, near, far, xtol=1e-7)
+            near, far = far, 2 * far
+        return infinity
+
+
+def profile_intervals(model: Model, level: float) -> Array:
+    """A row of two bounds for each coefficient."""
+    solution = model.solved("conf_int(method='profile')")
+    if kind := robust_kind(model):
+        raise ValueError(f"A profile follows the likelihood, so robust errors ({kind}) would have no effect on it.")
+    if len(solution.lam) or model.has_smooths:
+        raise ValueError("method='profile' is for fits without smooths or random effects. Use method='wald'.")
+    if model.family.is_least_squares:
+        # The profile is a parabola.
+        reach = -special.stdtrit(model.df_resid, (1 - level) / 2) * np.sqrt(
+            model.dispersion * model.predictor.variances()
+        )
+        return model.predictor.coefficients[:, None] + reach[:, None] * [-1, 1]
+    profile, critical = Profile(model), -special.ndtri((1 - level) / 2)
+    places = range(len(model.predictor.names))
+    return np.array([[profile.bound(place, side * critical) for side in (-1, 1)] for place in places])
