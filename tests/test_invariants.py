@@ -139,7 +139,12 @@ def test_every_source_gives_the_same(right, source, tmp_path):
         data.to_parquet(tmp_path / "rows.parquet", row_group_size=128)
         sources = {"polars": pl.from_pandas, "arrow": pa.table, "dask": lambda rows: dd.from_pandas(rows, 2)}
         other = fit_of(right, "weighted", tmp_path if source == "parquet" else sources[source](data))
-    for got, want in zip(*([*effects(each, right), each.anova(kind="drop")] for each in (other, fit)), strict=True):
+
+    def answers(each):
+        clustered = each.robust("HC1", cluster="x")
+        return [*effects(each, right), each.anova(kind="drop"), each.contrasts("g"), each.slopes("x"), clustered.bse]
+
+    for got, want in zip(answers(other), answers(fit), strict=True):
         assert_allclose(got, want, rtol=1e-5, atol=1e-7)
 
 
@@ -158,8 +163,27 @@ def test_effects_outlast_the_rows(right, tmp_path):
             assert_allclose(got, want, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:.*never met")
+@pytest.mark.parametrize("family", ["weighted", "binomial"])
+@pytest.mark.parametrize("right", MODELS)
+def test_means_and_slopes_are_averages_of_predictions(right, family, tmp_path):
+    fit, data = fitted(right, family)
+    data = data.assign(site="new")
+    assert_allclose(fit.means("g", over="rows")["estimate"], [fit.predict(data.assign(g=g)).mean() for g in "abc"])
+    change = fit.predict(data.assign(x=data.x + 1e-6)) - fit.predict(data.assign(x=data.x - 1e-6))
+    assert_allclose(fit.slopes("x")["estimate"], change.mean() / 2e-6, 1e-5)
+
+    grid = pd.DataFrame({"h": ["no", "yes"], "g": "b", "x": data.x.mean(), "z": data.z.mean()})
+    grid = grid.assign(site="new", exposure=0.0)
+    row = fit.model_matrix(grid).mean()
+    want = [fit.predict(grid, scale="link").mean(), np.sqrt(row @ fit.cov_params() @ row)]
+    fit.save(tmp_path / "fit.gamlite")
+    for each in (fit, gl.load(tmp_path / "fit.gamlite")):
+        assert_allclose(each.means("g", scale="link").loc["b", ["estimate", "se"]], want, atol=1e-9)
+
+
 def pvalues_of_h(fit):
-    tables = fit.anova(), fit.anova(kind="drop")
+    tables = fit.anova(), fit.anova(kind="drop"), fit.anova(kind="wald")
     between = gl.anova(fit.update(". ~ . - h"), fit)["pvalue"].iloc[1]
     return [fit.summary().coefficients["pvalue"]["h[T.yes]"], *(table["pvalue"]["h"] for table in tables), between]
 

@@ -29,7 +29,7 @@ def test_glm(d, case):
     family = gl.Tweedie(1.5) if case["family"] == "tweedie" else case["family"]
     fit = gl.glm(case["formula"], d, family=family, link=case["link_name"], weights=case["weights"] or None)
     assert fit.converged
-    same(fit.summary().coefficients, case["coefficients"])
+    same(fit.summary().coefficients.iloc[:, :4], case["coefficients"])
     same(np.transpose([fit.params, fit.bse, fit.tvalues, fit.pvalues]), case["coefficients"])
     same([fit.nobs, fit.df_resid, fit.deviance, fit.null_deviance, fit.dispersion], case["scalars"])
     same(fit.predict_interval(d.iloc[ROWS], scale="link")[["fit", "se"]], case["link"])
@@ -49,7 +49,7 @@ def test_glm(d, case):
 def test_lm(d, case):
     fit, new = gl.lm(case["formula"], d, weights=case["weights"] or None), d.iloc[ROWS]
     kept, band = fit.params.notna(), ["fit", "lower", "upper"]
-    same(fit.summary().coefficients[kept], case["coefficients"], 1e-9)
+    same(fit.summary().coefficients[kept].iloc[:, :4], case["coefficients"], 1e-9)
     same(fit.cov_params().loc[kept, kept], case["covariance"], 1e-9)
     same([fit.rsquared, fit.rsquared_adj, fit.dispersion, fit.llf, fit.aic, fit.bic, fit.loocv], case["scalars"], 1e-9)
     same(fit.conf_int(level=0.9), case["bounds"], 1e-9)
@@ -58,7 +58,7 @@ def test_lm(d, case):
     same(fit.predict_interval(new, kind="prediction", level=0.8, weights=[1, 2, 3, 4])[band], case["prediction"], 1e-9)
     # R leaves out the row of a term that is wholly aliased.
     same(fit.anova().query("df > 0").iloc[:, 2:], case["added"], 1e-8)
-    same(fit.anova(kind="drop").iloc[1:, 2:], case["dropped"], 1e-8)
+    same(fit.anova(kind="drop").iloc[1:, 2:6], case["dropped"], 1e-8)
 
 
 @pytest.mark.parametrize(

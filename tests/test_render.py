@@ -12,7 +12,7 @@ from gamlite.results.render import Section, as_text, number, pvalue
 
 def test_summary_has_rs_figures(sim):
     lines = [" ".join(line.split()) for line in str(gl.lm("y ~ x", sim).summary()).splitlines()]
-    assert "x -2.316 0.15218 -15.221 < 2e-16 ***" in lines
+    assert "x -2.316 0.15218 -15.221 < 2e-16 *** -2.615 -2.017" in lines
     assert "Residual standard error: 0.8374 on 398 degrees of freedom" in lines
     assert "F-statistic: 231.7 on 1 and 398 DF, p-value: < 2e-16" in lines
 

@@ -22,6 +22,9 @@ def overdispersion_remarks(model: Model) -> list[str]:
 
     def sums(table: Table, observed: Observed, eta: Array) -> tuple[float, float, float]:
         y, weights, mu = observed.y, observed.full_weights(), family.mean(eta)
+        if len(model.response.inputs) == 2 and table.weights is not None:
+            # With counts out of trials, further weights repeat rows.
+            weights = weights / table.weights
         residual, variance, _ = family.moments(y, family.functions.clipped(eta), mu)
         skew = (weights > 0) @ (family.variance_slopes(mu)[0] * residual / variance)
         return weights @ (residual**2 / variance), skew, np.abs(y * (1 - y)).sum()

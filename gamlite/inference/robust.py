@@ -131,9 +131,11 @@ def with_errors_of(other: Model, model: Model) -> Model:
     """The model, robust in the same way as the other."""
     if not isinstance(other.predictor, RobustPredictor):
         return model
-    if any(each is None for each in other.predictor.errors.groupings):
+    unnamed = [each for each in other.predictor.errors.groupings if not isinstance(each, str)]
+    if unnamed and (model.source is not other.source or unnamed[0] is None):
         raise DataError(
-            "The fit's clusters came as values, and were not saved. Fit again, and pass them to robust(cluster=)."
+            "This fit's clusters came as values, which hold for its own rows only and are not saved. "
+            "Fit the plain model, and pass them to robust(cluster=) again."
         )
     return made_robust(model, other.predictor.errors)
 

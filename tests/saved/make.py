@@ -90,7 +90,7 @@ FITS = {
     "lm_without_margin": lambda d: gl.lm("y ~ z:x + x", d),
     "separated": lambda d: _quietly(gl.glm, "I(win * (g != 'east')) ~ g + x", d, family="binomial"),
     "robust": lambda d: gl.gam("y ~ s(x, k=5) + g", d).robust("HC3"),
-    "clustered": lambda d: gl.gam("y ~ x + g + s(id, bs='re')", d).robust("HC1", cluster=["id", d.k]),
+    "clustered": lambda d: gl.gam("y ~ x + g + s(id, bs='re')", d).robust("HC1", cluster=["id", "g"]),
     "newey_west": lambda d: gl.lm("y ~ x + g", d).robust(lags=3),
     "firth": lambda d: gl.glm("I(win * (g != 'east')) ~ g + x", d, family="binomial", firth=True),
     "binomial": lambda d: gl.glm("cbind(count, k) ~ x + g", d, family="binomial", link="probit"),
