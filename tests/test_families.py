@@ -87,7 +87,9 @@ def test_response_out_of_range_is_named(family, value):
 def test_fractional_counts_are_pointed_out_but_fractional_repeats_are_not(sim):
     with pytest.warns(gl.GamliteWarning, match="whole number"):
         gl.glm("amount ~ x", sim, family="poisson")
-    assert not gl.glm("cbind(successes, trials - successes) ~ x", sim, family="binomial", weights="w").summary().notes
+    plain = gl.glm("cbind(successes, trials - successes) ~ x", sim, family="binomial")
+    (note,) = plain.update(". ~ .", sim, weights="w").summary().notes
+    assert "overdispersed" in note
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.table import Column, Table
 from gamlite.formula.syntax import Name, Node, names_in
-from gamlite.formula.variable import Variable
 from gamlite.inference.estimates import Estimates
 from gamlite.inference.stencils import stencil
 from gamlite.linalg.blocks import Block, dense_block
@@ -112,8 +111,9 @@ def crossed(axes: Mapping[str, Column], first: Table | None = None) -> Table:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Margins:
-    """The mean at each of the `points`, or its slope `along` a variable. If it `is_linear`, on the link scale.
+    """The mean at each of the `points`, or its slope `along` a variable whose range is `ends`.
 
+    If it `is_linear`, it is on the link scale.
     The results are averaged equally over the values of the `others`. Over the rows, any variable that is in
     neither keeps its fitted values. On the grid there is none, and no offset.
     """
@@ -124,6 +124,7 @@ class Margins:
     over_rows: bool
     is_linear: bool
     along: str | None = None
+    ends: tuple[float, float] = (np.nan, np.nan)
 
     @cached_property
     def _layout(self) -> tuple[list[_Part], Array]:
@@ -153,16 +154,12 @@ class Margins:
         slope = link.mu_eta(eta, mu)
         return mu, slope, slope * link.mu_eta_ratio(eta, mu) if self.along else slope
 
-    @cached_property
-    def _ends(self) -> tuple[float, float]:
-        return Variable(Name(str(self.along), str(self.along)), self.model.source).range()
-
     def _stencil(self, part: _Part, table: Table) -> list[tuple[Table, Array]]:
         """Shifted rows and their weights, whose sum is the part's slope."""
         if self.along not in part.variables:
             return []
         inputs = [node for node in part.inputs if self.along in names_in(node)]
-        return stencil(inputs, table, str(self.along), self._ends)
+        return stencil(inputs, table, str(self.along), self.ends)
 
     def _on_grid(self) -> Linearised:
         eta = self._grid_sums(lambda _, table: [(table, np.ones(table.n))])

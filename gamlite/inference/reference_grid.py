@@ -173,6 +173,7 @@ class ReferenceGrid:
             over_rows=self.over_rows,
             is_linear=is_linear or self.model.family.functions.is_identity,
             along=along,
+            ends=_variable(self.model, along).range() if along else (np.nan, np.nan),
         )
 
     def notes(self, named: Iterable[str]) -> list[str]:
