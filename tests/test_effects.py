@@ -80,6 +80,12 @@ def test_a_slope_on_the_grid_is_the_derivative_of_the_curve(sim):
     )
 
 
+def test_a_number_with_two_values_is_held_at_its_mean(sim):
+    fit = gl.lm("y ~ h + hit", sim)
+    assert_allclose(fit.means("h")["estimate"], fit.predict({"h": ["no", "yes"], "hit": sim.hit.mean()}))
+    assert_allclose(fit.contrasts("hit")["estimate"], [fit.params["hit"]])
+
+
 def test_a_nonlinear_fit_has_effects(sim):
     fit = gl.nls("amount ~ a * exp(b * x) + c * z", sim, start={"a": 1, "b": 1, "c": 0})
     assert_allclose(fit.means("x", at={"x": [0.3]}), fit.predict_interval({"x": [0.3], "z": [sim.z.mean()]}))

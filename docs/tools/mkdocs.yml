@@ -39,6 +39,7 @@ nav:
   - Models:
       - Formulas: formulas.md
       - Fits and their results: results.md
+      - Effects, tests and tables: effects.md
       - Additive models: additive-models.md
       - Smoothers: smoothers.md
       - Selection: selection.md
@@ -50,6 +51,7 @@ nav:
       - Saving: saving.md
   - Vignettes:
       - Wages: vignettes/wage.md
+      - Odds ratios: vignettes/odds.md
       - Three smoothers: vignettes/smoothers.md
       - Bikeshare: vignettes/bikeshare.md
       - Hitters: vignettes/hitters.md

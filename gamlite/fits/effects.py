@@ -24,7 +24,7 @@ class EffectTable(PrintedFrame):
     """A DataFrame of estimates that prints what was held or averaged, and plots itself."""
 
     _metadata = [*PrintedFrame._metadata, "_effects"]  # noqa: RUF012
-    _most_rows = 40
+    _most_rows = 60
     _effects: Effects
 
     @classmethod

@@ -169,7 +169,7 @@ def _by_type(model: Model, kind: str) -> pd.DataFrame:
     for term in terms:
         ignored = () if is_three else tuple(relatives(terms, term))
         test = deviance_test(smaller.without((term, *ignored)), smaller.without(ignored), scale)
-        rows.append([scale.df or np.inf, *test])
+        rows.append([scale.df or model.df_resid, *test])
     columns = [name for name in COLUMNS if name != "deviance"]
     return anova_table(rows, [term.label for term in terms], model, [f"{heading}: {formula}", *smaller.notes], columns)
 

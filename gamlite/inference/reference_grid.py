@@ -180,13 +180,12 @@ class ReferenceGrid:
         """What was held, averaged and left out."""
         others, predictor = self._others(named), self.model.predictor
         held = [f"{name} = {as_label(values[0])}" for name, values in others.items() if len(values) == 1]
-        averaged = [
-            f"{name} = {listing(map(as_label, values))}" if name in self.at else f"the levels of {name}"
-            for name, values in others.items()
-            if len(values) > 1
-        ]
+        several = {name: values for name, values in others.items() if len(values) > 1}
+        factors = [name for name in several if name not in self.at]
+        averaged = [f"the levels of {listing(factors, 12)}"] * bool(factors)
+        averaged += [f"{name} = {listing(map(as_label, several[name]))}" for name in several if name in self.at]
         notes = [f"Held at {listing(held, 12)}."] * bool(held)
-        notes += [f"Averaged equally over {listing(averaged, 12)}."] * bool(averaged)
+        notes += [f"Averaged equally over {'; '.join(averaged)}."] * bool(averaged)
         notes += [f"Averaged over the {self.model.source.summary.n:,} fitted rows."] * self.over_rows
         if isinstance(predictor, TermPredictor):
             if predictor.spec.offsets and not self.over_rows:

@@ -133,7 +133,7 @@ class PrintedFrame(pd.DataFrame):
     _metadata = ["_caption", "_captioned"]  # noqa: RUF012
     _caption = Section()
     _captioned: Sequence[str] = ()
-    # A longer table shows a few rows, evenly spaced.
+    # A longer table shows the rows of a few values of its first variable, evenly spaced.
     _most_rows: float = np.inf
 
     def captioned(self, heading: str, headers: Sequence[str], lines: Sequence[str], missing: str = "") -> Self:
@@ -143,7 +143,9 @@ class PrintedFrame(pd.DataFrame):
     def _sections(self) -> list[Section]:
         caption, shown = self._caption, self
         if len(self) > self._most_rows:
-            shown = self.iloc[np.linspace(0, len(self) - 1, 12).round().astype(int)]
+            codes, values = pd.factorize(self.index.get_level_values(0))
+            count = max(12 * len(values) // len(self), 3)
+            shown = self[np.isin(codes, np.linspace(0, len(values) - 1, count).round())].head(int(self._most_rows))
             caption = caption._replace(lines=[f"{len(shown)} of {len(self):,} rows are shown.", *caption.lines])
         return [Section(caption.heading), caption._replace(heading="", table=shown)]
 
