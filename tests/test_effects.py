@@ -102,6 +102,14 @@ def test_expressions_and_hypotheses_are_those_of_car(r, sim, logistic):
     assert_allclose(amounts.wald_test(np.eye(len(amounts.params))[-2:]), amounts.wald_test("x = 0, u"))
 
 
+def test_an_expression_takes_brackets_and_names_as_typed(sim):
+    fit = gl.lm("y ~ x + I(x^2)", sim)
+    _, b, c = fit.params
+    gradient = np.array([0, -1 / (2 * c), b / (2 * c**2)])
+    want = [-b / (2 * c), np.sqrt(gradient @ fit.cov_params() @ gradient)]
+    assert_allclose(fit.estimate("-x / (2 * `I(x^2)`)").iloc[0, :2], want, 1e-10)
+
+
 def test_effects_use_a_robust_covariance_and_its_df(sim):
     fit = gl.glm("hit ~ h + x", sim, family="binomial").robust("HC1", cluster=sim.hour)
     want = fit.summary().coefficients.loc[["h[T.yes]"]]

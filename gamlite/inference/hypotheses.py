@@ -63,8 +63,8 @@ def of_coefficients(model: Model, places: Array, rows: Array) -> Estimates:
 def _as_matrix(model: Model, hypothesis: Any) -> Array:
     names = model.predictor.names
     if isinstance(hypothesis, pd.DataFrame):
-        _places(model, list(hypothesis.columns))
-        hypothesis = hypothesis.reindex(columns=names, fill_value=0)
+        given = [names[place] for place in _places(model, list(hypothesis.columns))]
+        hypothesis = hypothesis.set_axis(given, axis=1).reindex(columns=names, fill_value=0)
     matrix = np.atleast_2d(np.asarray(hypothesis))
     if matrix.dtype.kind not in "fiub" or matrix.shape[1:] != (len(names),) or not np.isfinite(matrix).all():
         raise ValueError(
@@ -94,7 +94,11 @@ def _read(text: str, equations: bool) -> list[Node]:
 def _places(model: Model, wanted: Sequence[str]) -> Array:
     names = model.predictor.names
     places = {name: place for place, name in enumerate(names)}
+    # The formula's I(x^2) is named I(x ^ 2).
+    unspaced = {name.replace(" ", ""): place for name, place in places.items()}
     for name in wanted:
+        if name not in places and len(unspaced) == len(names) and str(name).replace(" ", "") in unspaced:
+            places[name] = unspaced[name.replace(" ", "")]
         if name not in places:
             raise FormulaError(f"The fit has no coefficient {name!r}.{suggestion(name, names)} {_spelling(names)}")
     return np.array([places[name] for name in wanted], int)
@@ -107,7 +111,7 @@ def _spelling(names: Sequence[str]) -> str:
 def _linearised(model: Model, nodes: Sequence[Node]) -> Estimates:
     predictor = model.predictor
     for call in (part for node in nodes for part in walk(node) if isinstance(part, Call)):
-        if call.name not in ON_NUMBERS:
+        if call.name not in ON_NUMBERS and call.name != "I":
             raise FormulaError(f"{call.text} is no arithmetic on coefficients. {_spelling(predictor.names)}")
     names = names_in(*nodes)
     places = _places(model, names)
