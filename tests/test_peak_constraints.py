@@ -95,6 +95,12 @@ def test_centres_are_found(terms, centers, areas, fwhm):
     assert (np.abs(table.area - areas) < 4 * table.area_se).all()
 
 
+def test_neither_gaps_nor_humps_are_taken_for_peaks():
+    centers = [5.4, 9.1, 11.7, 15.2, 17.5, 28.4]
+    mean = lines(centers, [4, 5, 8, 6, 4, 2], [0.7, 0.9, 0.8, 0.5, 1, 0.6]) + 5 * np.exp(-(((X - 16) / 8) ** 2))
+    assert_allclose(gl.fit_peaks("y ~ peaks(x, 6) + s(x)", measured(mean, 0.1)).peaks.center, centers, atol=0.05)
+
+
 def test_a_smooth_background_gives_honest_errors(tmp_path):
     mean, scores = lines([12, 26], [3, 2], 1) + 3 * np.sin(X / 4), []
     for seed in range(12):

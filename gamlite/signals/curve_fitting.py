@@ -237,10 +237,10 @@ def _descended(
     is_moving = np.zeros(len(whole), bool)
     if not point.converged:
         is_moving[: len(point.theta)] = point.is_moving
-        if data.are_counts and joint.mean(whole).min() < 1e-6 * data.y.mean() and len(data.columns):
+        if data.are_counts and joint.mean(whole).min() < 1e-6 * data.y.mean():
             raise DataError(
                 "The expected count falls to zero in some rows, where the likelihood has no proper maximum. "
-                "Leave out a background that the data do not have, as with '0 +', or fit a narrower range."
+                "Leave out a background that the data do not have, or make it a parameter with a lower bound of 0."
             )
     return estimate_at(curve, data, whole[: len(start)], whole[len(start) :], is_moving), point.rounding
 

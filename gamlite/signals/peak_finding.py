@@ -14,10 +14,12 @@ from gamlite.errors import DataError
 from gamlite.linalg.dense import row_squares
 from gamlite.signals.peak_search import coarsened, common_widths, descended, rank, trial_widths
 from gamlite.signals.peak_set import Peaks, PeakSet
-from gamlite.signals.projection import Signal, project
+from gamlite.signals.projection import Signal, is_white, project
 
 # For each width, the places where the residuals' local sums are largest get an exact test.
 _PLACES_PER_WIDTH = 4
+# Over a smooth background, a line wider than this share of the range is one of its humps.
+_WIDEST_OVER_SMOOTH = 1 / 16
 
 
 def with_centres(signal: Signal, given: PeakSet, signs: tuple[int, ...]) -> PeakSet:
@@ -30,12 +32,32 @@ def with_centres(signal: Signal, given: PeakSet, signs: tuple[int, ...]) -> Peak
     if known:
         start = common_widths(coarse, PeakSet(tuple(known.values())))[0]
         known = dict(zip(known, descended(coarse, start).peak_set.groups, strict=True))
-    for g in np.flatnonzero(wanted).tolist():
-        for _ in range(given.groups[g].count):
-            known = _with_one_more(coarse, known, g, given.groups[g], signs)
+
+    def pursued(allowed: tuple[int, ...]) -> dict[int, Peaks]:
+        found = known
+        for g in np.flatnonzero(wanted).tolist():
+            for _ in range(given.groups[g].count):
+                found = _with_one_more(coarse, found, g, given.groups[g], allowed)
+        return found
+
+    # The gap between two peaks can pass for a dip, so all peaks and all dips are tried before a mixture.
+    trials, failure = [], None
+    for allowed in dict.fromkeys([*((sign,) for sign in signs), signs]):
+        try:
+            found = pursued(allowed)
+        except DataError as error:
+            failure = error
+            continue
+        residuals = project(coarse, PeakSet(tuple(found.values()))).residuals
+        trials.append((float(residuals @ residuals), found))
+        if is_white(residuals):
+            break
+    if not trials:
+        raise DataError(str(failure))
+    _, best = min(trials, key=lambda trial: trial[0])
     return given.with_values(
         [
-            known[g].values[:, np.argsort(known[g].values[0])] if wanted[g] else group.values
+            best[g].values[:, np.argsort(best[g].values[0])] if wanted[g] else group.values
             for g, group in enumerate(given.groups)
         ]
     )
@@ -51,7 +73,10 @@ def _with_one_more(
     for row in (term.names.index(name) for name in term.shared if own.size):
         new[row] = own[row, 0]
     is_width_held = "fwhm" in term.fixed or ("fwhm" in term.shared and own.size > 0)
-    best = _best_addition(signal, current, term, new, new[1:2] if is_width_held else trial_widths(signal), signs)
+    widths = trial_widths(signal)
+    if signal.projector.is_penalised:
+        widths = widths[: max(widths.searchsorted(_WIDEST_OVER_SMOOTH * np.ptp(signal.x)), 1)]
+    best = _best_addition(signal, current, term, new, new[1:2] if is_width_held else widths, signs)
     options = [] if best is None else [np.column_stack([own, best])]
     if current is not None and own.size:
         misfit = np.square(project(signal, current).residuals)

@@ -16,7 +16,7 @@ from gamlite.signals.peak_constraints import PeakCurve, Ties, searched_bounds
 from gamlite.signals.peak_finding import with_centres
 from gamlite.signals.peak_search import coarsened, common_widths, search, starting_signs
 from gamlite.signals.peak_set import PeakSet
-from gamlite.signals.projection import Signal, project
+from gamlite.signals.projection import Signal, is_white, project
 
 # A wrong line shape lets a dip gain a little. With this share of the sum of squares, it is more likely real.
 _FAR_BETTER = 0.25
@@ -110,7 +110,7 @@ class PeakFitter:
         first = common_widths(coarse, started)[0]
         bounds = self._bounds(starting_signs(coarse, first))
         direct = fit_curve(curve, data, curve.start(signal, first, bounds), bounds)
-        if direct.succeeded and _leaves_only_noise(direct, data, self.x):
+        if direct.succeeded and is_white(data.deviance_residuals(direct.mean)[np.argsort(self.x, kind="stable")]):
             return direct, bounds
         found = search(signal, started)
         its_bounds = self._bounds(found.signs)
@@ -120,10 +120,3 @@ class PeakFitter:
 
 def _best(trials: Iterable[Estimate]) -> Estimate:
     return min(trials, key=lambda trial: (not trial.succeeded, trial.norm))
-
-
-def _leaves_only_noise(estimate: Estimate, data: Observations, x: Array) -> bool:
-    """Whether neighbouring residuals are correlated by less than three standard errors. If so, no other minimum can
-    be much lower."""
-    residuals = data.deviance_residuals(estimate.mean)[np.argsort(x, kind="stable")]
-    return bool(residuals[1:] @ residuals[:-1] <= 3 * estimate.deviance / np.sqrt(len(x)))

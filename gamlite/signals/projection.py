@@ -61,6 +61,11 @@ class Signal:
         return Signal(self.x[0] + x / roots, y, roots, Projector(background, self.projector.penalty))
 
 
+def is_white(residuals: Array) -> bool:
+    """Whether neighbours are correlated by under three standard errors. If so, no other minimum can be much lower."""
+    return bool(residuals[1:] @ residuals[:-1] <= 3 * (residuals @ residuals) / np.sqrt(len(residuals)))
+
+
 def is_plausible(centres: Array, widths: Array, low: float, high: float) -> bool:
     """Whether peaks are near data with this range, and neither far wider than it nor narrower than rounding."""
     widths, distances = widths / (high - low), np.abs(centres - low) / (high - low)
