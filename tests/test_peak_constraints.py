@@ -55,6 +55,13 @@ def test_ties_are_the_formula_written_out(doublet, family, tmp_path):
     assert_allclose(loaded.update(". ~ .", env={}).params, fit.params)
 
 
+def test_straight_ties_equal_the_same_ones_written_as_curves(doublet):
+    straight = {"center[1]": "1 + center[0]", "area[1]": "(area[0] - 1) / 2 + fwhm[0]", "fwhm[1]": 1.5}
+    curved = {key: f"exp(log({rule}))" for key, rule in straight.items()}
+    first, second = (gl.fit_peaks(DOUBLET, doublet, ties=ties).peaks for ties in (straight, curved))
+    assert_allclose(first, second, rtol=1e-6)
+
+
 def test_bounds_hold_for_all_peaks_or_for_one():
     doublet = measured(lines([19.5, 21.5], [6, 3]))
     fit = gl.fit_peaks(DOUBLET, doublet, bounds={"fwhm": (0.5, 1.3), "fwhm[1]": (2, 3)})

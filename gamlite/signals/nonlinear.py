@@ -1,6 +1,5 @@
 """`nls`: non-linear least squares from a formula."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,45 +8,40 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.lists import Lists
-from gamlite.data.table import Table
 from gamlite.errors import (
     DataError,
-    FormulaError,
-    IdleArgumentError,
     check_choice,
     check_level,
-    counted,
     listing,
-    suggestion,
 )
 from gamlite.fits.base import Fit
 from gamlite.fits.inference import WithCriteria, WithErrors
-from gamlite.fitting.request import Request, read_request
-from gamlite.formula.algebra import Formula, parse_formula, read_response, updated
-from gamlite.formula.evaluate import evaluate
-from gamlite.formula.freeze import Freezer
+from gamlite.formula.algebra import updated
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.formula.syntax import Call, Constant, Node, Reader, names_in, walk
+from gamlite.formula.syntax import names_in
 from gamlite.inference.summary import Summary
 from gamlite.results.model import Model
-from gamlite.runtime import computation, warn
+from gamlite.runtime import computation
 from gamlite.settings import check_memory
-from gamlite.signals import self_starting
 from gamlite.signals.background import Background, learn_background
 from gamlite.signals.common import check_enough_rows, rows_in_memory
 from gamlite.signals.curve_fitting import Estimate, Observations, Projected, fit_curve, read_family, with_smoothness
-from gamlite.signals.formula_predictor import FormulaCurve, FormulaPredictor, curve_values
+from gamlite.signals.curve_profiles import curve_profile_ends
+from gamlite.signals.curve_request import (
+    check_whole_columns,
+    first_parameters,
+    frozen_curve,
+    parse_curve,
+    read_curve_request,
+)
+from gamlite.signals.formula_predictor import FormulaCurve, FormulaPredictor
 from gamlite.signals.parameters import (
-    NEEDS_START,
-    Limits,
     Parameters,
     bound_remarks,
     read_bounds,
     read_fixed,
     read_start,
 )
-from gamlite.signals.profile_intervals import profile_intervals
 from gamlite.signals.summaries import summarise_curve
 
 if TYPE_CHECKING:
@@ -103,7 +97,7 @@ class NonlinearFit(WithErrors, WithCriteria):
         check_choice("method", method, ("wald", "profile"))
         if method == "wald":
             return WithErrors.conf_int(self, level=level)
-        ends = profile_intervals(self._model, self._predictor, level)
+        ends = curve_profile_ends(self._model, self._predictor, level)
         return pd.DataFrame(ends, self._model.coefficient_index, ["lower", "upper"])
 
     def update(
@@ -143,7 +137,7 @@ class NonlinearFit(WithErrors, WithCriteria):
         ['a', 'tau', 'floor']
         """
         recipe = self._model.recipe
-        used = names_in(_parse(updated(recipe.formula, formula)).terms[0][0])
+        used = names_in(parse_curve(updated(recipe.formula, formula)).terms[0][0])
 
         def is_used(key: str) -> bool:
             return key in used or key.partition("[")[0] in used
@@ -268,19 +262,19 @@ def nls(
     starts, limits, held = read_start(start), read_bounds(bounds, "k"), read_fixed(fixed)
     check_choice("whole_columns", whole_columns, (False, True))
     with computation() as notes:
-        request, linear = _read_request(formula, background, data, weights, scope, starts)
+        request, linear = read_curve_request(formula, background, data, weights, scope, starts)
         source, response = rows_in_memory(request, nls, "gam(), or lm() on a basis"), request.response(distribution)
         table, written = source.table, request.formula.terms[0][0]
         observed = Observations.of(*response.observe(table), distribution)
         freezer = replace(request.learner().freezer, whole_columns=whole_columns)
-        first = _first_parameters(written, starts, limits, freezer, table, observed).holding(held)
+        first = first_parameters(written, starts, limits, freezer, table, observed).holding(held)
         spec = None if linear is None else learn_background(request, linear)
         size = len(first.free) + (spec.layout.size if spec else 0)
         check_enough_rows(table.n, size)
         check_memory(6 * table.n * size, f"The Jacobian of {table.n:,} rows", "Use fewer rows")
-        node = _frozen_curve(written, first, freezer, table)
+        node = frozen_curve(written, first, freezer, table)
         if whole_columns:
-            _check_whole_columns(node, source.summary.incomplete + source.summary.weightless)
+            check_whole_columns(node, source.summary.incomplete + source.summary.weightless)
 
         curve, box = FormulaCurve(node, first, table), first.bounds(limits, node)
         terms = None
@@ -323,62 +317,6 @@ def nls(
         return NonlinearFit(model)
 
 
-def _first_parameters(
-    curve: Node, starts: dict[str, Any], limits: Limits, freezer: Freezer, table: Table, observed: Observations
-) -> Parameters:
-    """The starts given, with those that self-starting models find, and one for each level of a group."""
-    values = dict(starts)
-    for call in self_starting.self_starting_calls(curve, freezer.scope):
-        if set(self_starting.parameters_of(call).values()) <= set(values):
-            continue
-        input_, *_ = self_starting.arguments_of(call).values()
-        trial = Parameters(starts)
-        x = curve_values(replace(freezer, parameters=trial.marked).freeze(input_), trial, table)
-        found = self_starting.find_starts(call, x, observed.y, observed.first_weights)
-        within = {name: float(np.clip(value, *limits.get(name, (-np.inf, np.inf)))) for name, value in found.items()}
-        values = values | within | values if set(values) - set(found) else within | values
-    for part in walk(curve):
-        if isinstance(part, Call) and part.name == "[" and (name := names_in(part)[0]) in values:
-            if set(names_in(part.args[1])) & set(values):
-                raise FormulaError(f"{part.text}: the index must be a whole number or a column, and not a parameter.")
-            index = freezer.freeze(part.args[1])
-            if not (np.ndim(values[name]) or isinstance(index, Constant)):
-                values[name] = np.full(len(freezer.variable(part.args[1]).levels().counts), values[name])
-    return Parameters(values)
-
-
-def _frozen_curve(written: Node, first: Parameters, freezer: Freezer, table: Table) -> Node:
-    # In brackets, a lone vector meets the checks on any argument.
-    whole = Call("I", (self_starting.written_out(written, freezer.scope),), (), written.text)
-    frozen = replace(freezer, parameters=first.marked).freeze(whole)
-    assert isinstance(frozen, Call)
-    curve = frozen.args[0]
-    # Faults that no other start would mend come first.
-    value = evaluate(curve, {**table.columns, **first.marked})
-    if isinstance(value, Lists):
-        raise FormulaError(
-            f"{written.text} gives a list for each row. Sum it with total(), once for each depth of list."
-        )
-    try:
-        curve_values(curve, first, table)
-    except DataError as error:
-        raise DataError(f"At the start, {first}: {error} Other starting values may help.") from None
-    return curve
-
-
-def _check_whole_columns(curve: Node, dropped: int) -> None:
-    own = [part.name for part in walk(curve) if isinstance(part, Call) and part.function is not None]
-    if not own:
-        raise IdleArgumentError(
-            "whole_columns has no effect, as the formula calls none of your functions.", "whole_columns"
-        )
-    if dropped:
-        warn(
-            f"{counted(dropped, 'row')} with a missing value or no weight will not be in the columns that "
-            f"{own[0]} gets. If it needs an unbroken grid, fill them in and give them a tiny weight."
-        )
-
-
 def _failure(found: Estimate, reached: Parameters) -> str:
     def named(flags: Array) -> str:
         own = [label for label, flag in zip(reached.labels, flags, strict=False) if flag]
@@ -408,56 +346,3 @@ def _remarks(predictor: FormulaPredictor) -> list[str]:
         remarks.append(f"In {entry.text}, {listing(pairs, 30)}.")
     held = [f"{entry.label} = {entry.of(own.marked):.6g}" for entry in own.entries if entry.label in own.fixed]
     return [*dict.fromkeys(remarks), *([f"Fixed: {listing(held, 30)}."] if held else [])]
-
-
-def _parse(text: str) -> Formula:
-    """The right side is one term, so that `update` can put it in place of a dot."""
-    if not isinstance(text, str):
-        raise FormulaError(f"The formula must be text, such as 'y ~ a * exp(-k * x)', not {type(text).__name__}.")
-    reader = Reader(text)
-    response, curve = read_response(reader), reader.expression()
-    reader.expect("")
-    return Formula(text, response, intercept=True, terms=((curve,),), offsets=(), removed=())
-
-
-def _read_request(
-    text: str, background: Any, data: Any, weights: Any, scope: Scope, starts: dict[str, Any]
-) -> tuple[Request, Formula | None]:
-    """The request, and the background as a formula."""
-    formula = _parse(text)
-    curve = formula.terms[0][0]
-    calls = self_starting.self_starting_calls(curve, scope)
-    names = dict.fromkeys(
-        [*starts, *(name for call in calls for name in self_starting.parameters_of(call).values())], 1.0
-    )
-    if not names:
-        raise FormulaError(NEEDS_START)
-    for name in names:
-        if name in names_in(formula.response):
-            raise FormulaError(f"The parameter {name!r} is in the response. Move it to the right side.")
-        if name not in names_in(curve):
-            raise FormulaError(
-                f"start has {name!r}, which the formula does not use.{suggestion(name, names_in(curve))}"
-            )
-    if any(isinstance(node, Call) and node.name == "offset" for node in walk(curve)):
-        raise FormulaError("The right side of nls is plain arithmetic: add an offset without offset().")
-    if background is not None and not (isinstance(background, str) and "~" not in background.strip()[1:]):
-        raise FormulaError(
-            f"background must be the right side of a formula, such as '~ bs(x, df=8)', not {background!r}."
-        )
-    left = f"{formula.response.text} ~ {'1' if background is None else background.strip().removeprefix('~')}"
-    try:
-        # As one more linear term, in which the parameters are constants, the curve names the same columns.
-        request = read_request(f"{left} + I({curve.text})", data, weights, ChainMap(names, dict(scope)))
-    except (FormulaError, DataError) as error:
-        if str(error).startswith("The data has no column"):
-            raise type(error)(f"{error} If it is a parameter, give it a value in start=.") from None
-        raise
-    if both := [name for name in names if name in request.source.summary.types]:
-        raise FormulaError(f"{both[0]!r} is both a parameter and a column of the data. Rename the parameter.")
-    linear = None if background is None else parse_formula(left, tuple(request.source.summary.types))
-    if linear and (inside := [name for name in names_in(*linear.expressions()) if name in names]):
-        raise FormulaError(
-            f"The background is linear, and cannot hold the parameter {inside[0]}. Put that in the formula."
-        )
-    return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in names}), linear

@@ -117,22 +117,46 @@ class Ties:
     def is_free(self) -> Array:
         return ~np.isin(np.arange(len(self.names)), list(self.rules))
 
+    @cached_property
+    def _affine(self) -> tuple[Array, Array] | None:
+        """The whole vector at θ = 0 and its Jacobian, if no tie is curved. Most are not, and then these say all."""
+        if not all(map(_is_affine, self.rules.values())):
+            return None
+        origin = self._evaluated(np.zeros(np.count_nonzero(self.is_free)))
+        return origin, self._differentiated(origin)
+
     def whole(self, theta: Array) -> Array:
-        whole = np.zeros(len(self.names))
-        whole[self.is_free] = theta
-        if self.rules:
-            values = dict(zip(self.names, whole, strict=True))
-            whole[list(self.rules)] = [value_or_nan(rule, values) for rule in self.rules.values()]
-        return whole
+        if not self.rules:
+            return theta.copy()
+        return self._evaluated(theta) if self._affine is None else self._affine[0] + self._affine[1] @ theta
 
     def jacobian(self, whole: Array) -> Array:
         """The derivatives of the whole vector, with a column for each entry of θ."""
+        return self._differentiated(whole) if self._affine is None else self._affine[1]
+
+    def _evaluated(self, theta: Array) -> Array:
+        whole = np.zeros(len(self.names))
+        whole[self.is_free] = theta
+        values = dict(zip(self.names, whole, strict=True))
+        whole[list(self.rules)] = [value_or_nan(rule, values) for rule in self.rules.values()]
+        return whole
+
+    def _differentiated(self, whole: Array) -> Array:
         out, values = np.eye(len(whole)), dict(zip(self.names, whole, strict=True))
         for place, rule in self.rules.items():
             if used := names_in(rule):
                 slopes = Differentiator(values, used, {}, tuned=True).jacobian(rule, 1)
                 out[place, [self.names.index(name) for name in used]] = slopes[:, 0]
         return out[:, self.is_free]
+
+
+def _is_affine(node: Node) -> bool:
+    match node:
+        case Call(name="+" | "-" | "I" | "negative" | "positive"):
+            return all(map(_is_affine, node.args))
+        case Call(name="*", args=(Constant(), other)) | Call(name="*" | "/", args=(other, Constant())):
+            return _is_affine(other)
+    return not isinstance(node, Call)
 
 
 def read_ties(ties: Any) -> dict[str, str | float]:

@@ -37,7 +37,7 @@ class _Held(LeastSquares):
         return upper_triangle(np.delete(whole, self._place + 1, axis=1).T.copy())
 
 
-def profile_intervals(model: Model, predictor: FormulaPredictor, level: float) -> Array:
+def curve_profile_ends(model: Model, predictor: FormulaPredictor, level: float) -> Array:
     """A row for each coefficient, with its lower and upper end."""
     table, own, background = model.source.sample(model.n), predictor.estimates, predictor.background
     data, is_known = Observations.of(*model.response.observe(table), model.family), ~np.isnan(predictor.coefficients)
