@@ -18,6 +18,7 @@ from gamlite.regression import gam, glm, lm
 from gamlite.settings import options
 from gamlite.smoothers.loess import LoessFit, loess
 from gamlite.smoothers.spline import smooth_spline
+from gamlite.terms.series import AR1
 from gamlite.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from gamlite.signals.wavelets import WaveletFit, wavelet_smooth
 
 __all__ = [
+    "AR1",
     "AdditiveFit",
     "Comparison",
     "DataError",

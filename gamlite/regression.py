@@ -1,10 +1,12 @@
 """`lm`, `glm` and `gam`: thin entries to one engine."""
 
+from dataclasses import replace
 from typing import Any
 
-from gamlite.errors import FormulaError, IdleArgumentError
+from gamlite.errors import FormulaError, IdleArgumentError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
+from gamlite.families.continuous import Gaussian
 from gamlite.fits.regression import AdditiveFit, RegressionFit
 from gamlite.fitting.firth import check_firth
 from gamlite.fitting.growth import solve_growing
@@ -15,26 +17,70 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference.summary import summarise
 from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.variance_components import boundary_remarks
 from gamlite.runtime import computation, muted
 from gamlite.terms.local import is_local
 from gamlite.terms.random import check_replicated
+from gamlite.terms.series import AR1, columns_of
 from gamlite.terms.spec import Spec
 
 
-def lm(formula: str, data: Any, *, weights: Any = None, env: Scope | None = None) -> RegressionFit:
-    """Fit a linear model by least squares.
+def lm(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    env: Scope | None = None,
+    criterion: str = "REML",
+    correlation: AR1 | None = None,
+) -> RegressionFit:
+    """Fit a linear model by least squares; or with random effects or correlated errors, by REML.
 
-    Args:
-        formula: R's notation, such as `"wage ~ ns(age, df=4) + education"`.
-        data: A table. Rows with a missing value in a column that the formula uses are left out.
-        weights: Inverse variances, up to a factor: a column's name, an array, or a Series matched by index.
-        env: The constants and functions that the formula names; by default, the caller's.
+    Parameters
+    ----------
+    formula : str
+        R's notation, such as `"wage ~ ns(age, df=4) + education"`, with any of lme4's terms, such as `(1 + x |
+        subject)`.
+    data : table
+        A pandas, polars or Arrow table or a dict of columns; the path of a Parquet file or folder; or a Dask frame.
+        Rows with a missing value in a column that the formula uses are left out.
+    weights : str or array_like, optional
+        Inverse variances, up to a factor: a column's name, an array, or a Series matched by index.
+    env : dict, optional
+        The constants and functions that the formula names; by default, the caller's.
+    criterion : {"REML", "ML"}
+        How the variances of random effects, and a correlation of the errors, are estimated.
+    correlation : AR1, optional
+        Errors that are correlated in time, as in `gl.AR1("day", by="station")`.
+
+    Returns
+    -------
+    RegressionFit
+        With its `summary()`, predictions, effects and plots.
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> fit = gl.lm("wage ~ age + jobclass", wage)
+    >>> fit.params.round(2).tolist()
+    [76.63, 0.64, 15.92]
+    >>> mixed = gl.lm("wage ~ age + (1 | education)", wage)
+    >>> mixed.variance_components["estimate"].round(1).tolist()
+    [25.3, 35.9]
     """
     scope = caller_scope(env)
+    check_choice("criterion", criterion, ("REML", "ML"))
+    options = FitOptions(criterion=criterion, correlation=correlation)
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
-        request.refuse_smooths(lm)
-        return RegressionFit(fit_terms("Linear model", request, request.recipe(lm), as_family("gaussian"), notes))
+        request = read_request(formula, data, weights, scope, columns_of(correlation))
+        request.refuse_smooths(lm, takes_groups=True)
+        is_marginal = request.is_grouped or correlation is not None
+        if not is_marginal and criterion != "REML":
+            reason = f"{formula!r} has no random effect and its errors no correlation"
+            raise IdleArgumentError(f"criterion={criterion!r} has no effect, as {reason}.", "criterion")
+        title = "Linear mixed model" if request.is_grouped else "Linear model"
+        recipe = request.recipe(lm, **({"criterion": criterion, "correlation": correlation} if is_marginal else {}))
+        return RegressionFit(fit_terms(title, request, recipe, Gaussian(), notes, options, is_marginal))
 
 
 def glm(
@@ -47,22 +93,49 @@ def glm(
     link: str | None = None,
     firth: bool = False,
 ) -> RegressionFit:
-    """Fit a generalised linear model. The first four arguments are those of `lm`.
+    """Fit a generalised linear model; or with random effects, a mixed one by Laplace's approximation.
 
-    Args:
-        family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
-            "quasipoisson", "negative_binomial" or `gl.Tweedie(power=)`.
-        link: By default, R's for the family.
-        firth: Whether to add Firth's penalty, which keeps logistic and Poisson estimates finite under separation.
+    Parameters
+    ----------
+    formula : str
+        As in `lm`.
+    data : table
+        As in `lm`.
+    weights : str or array_like, optional
+        As in `lm`.
+    env : dict, optional
+        As in `lm`.
+    family : str or family
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial", "quasipoisson",
+        "negative_binomial" or `gl.Tweedie(power=)`.
+    link : str, optional
+        By default, R's for the family.
+    firth : bool
+        Whether to add Firth's penalty, which keeps logistic and Poisson estimates finite under separation.
+
+    Returns
+    -------
+    RegressionFit
+        With its `summary()`, predictions, effects and plots.
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> fit = gl.glm("I(wage > 150) ~ age", wage, family="binomial")
+    >>> fit.predict({"age": [30, 50]}).round(3).tolist()
+    [0.084, 0.131]
     """
     scope, chosen, options = caller_scope(env), as_family(family, link), FitOptions(firth=firth)
     if firth:
         check_firth(chosen)
     with computation() as notes:
         request = read_request(formula, data, weights, scope)
-        request.refuse_smooths(glm)
+        request.refuse_smooths(glm, takes_groups=True)
         recipe = request.recipe(glm, family=chosen, **({"firth": True} if firth else {}))
-        return RegressionFit(fit_terms("Generalised linear model", request, recipe, chosen, notes, options))
+        if request.is_grouped:
+            options = replace(options, criterion="ML", laplace=not chosen.is_least_squares)
+        title = "Generalised linear mixed model" if request.is_grouped else "Generalised linear model"
+        return RegressionFit(fit_terms(title, request, recipe, chosen, notes, options, request.is_grouped))
 
 
 def gam(
@@ -76,19 +149,84 @@ def gam(
     criterion: str = "REML",
     solver: str = "auto",
     select: bool = False,
+    correlation: AR1 | None = None,
 ) -> AdditiveFit:
     """Fit a generalised additive model: a `glm` whose formula may hold `s`, `te`, `ti` and `lo` terms.
 
-    Args:
-        criterion: How smoothness is chosen: "REML", "GCV" (UBRE where the dispersion is known) or "LOOCV".
-        solver: "direct", "backfit", or "auto", which backfits only where there is a `lo` term.
-        select: Whether each estimated smooth may shrink to nothing, and not just to a line.
+    Parameters
+    ----------
+    formula : str
+        As in `lm`.
+    data : table
+        As in `lm`.
+    weights : str or array_like, optional
+        As in `lm`.
+    env : dict, optional
+        As in `lm`.
+    family : str or family
+        As in `glm`.
+    link : str, optional
+        As in `glm`.
+    criterion : str
+        How smoothness is chosen: "REML", "ML", "GCV" (UBRE where the dispersion is known) or "LOOCV".
+    solver : str
+        "direct", "backfit", or "auto", which backfits only where there is a `lo` term.
+    select : bool
+        Whether each estimated smooth may shrink to nothing, and not just to a line.
+    correlation : AR1, optional
+        As in `lm`, for the Gaussian family.
+
+    Returns
+    -------
+    AdditiveFit
+        With its `summary()`, predictions, effects and plots.
+
+    Notes
+    -----
+    `s(x)` is a cubic smoothing spline whose basis grows where the curve needs it, and `s(x, z)` a thin plate.
+    Their arguments are:
+
+    df
+        A fixed smoothness, as in R's gam: 1 is a straight line. `s(x, 4)` means the same.
+    lam
+        A fixed penalty, in `RSS + lam * ∫f''²` and the units of `x`. `fx=True` means none.
+    k
+        The size of the basis, which then does not grow.
+    bs
+        "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "tp" (thin plate), "re" (a random effect), or for
+        `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
+    by
+        A factor, for a curve at each level; or a number that multiplies the curve.
+    id
+        A name or number. Smooths that have the same one share their `lam`.
+    constraint
+        "increasing", "decreasing", "convex" or "concave".
+    knots, period
+        The knots of a cubic spline; and the length, or the two ends, of a cycle.
+    m
+        The order of a P-spline or of a thin plate's penalty.
+
+    `te(x, z)` is a tensor product and `ti(x, z)` its pure interaction. They take `k`, `bs`, `by`, `lam`, `fx`,
+    `period` and `id`. `lo(x, span=0.5, degree=1)` is a local regression.
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> fit = gl.gam("wage ~ s(age) + s(year, df=3) + education", wage)
+    >>> fit.edf.round(1).tolist()
+    [1.0, 5.3, 3.0, 4.0]
     """
     scope, chosen = caller_scope(env), as_family(family, link)
-    options = FitOptions(criterion=criterion, solver=solver, select=select)
+    options = FitOptions(criterion=criterion, solver=solver, select=select, correlation=correlation)
+    if correlation is not None and not chosen.is_least_squares:
+        raise ValueError(
+            "correlation= is for the Gaussian family with the identity link. In other families, give each time a "
+            "random effect or a smooth, or use robust(lags=)."
+        )
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
-        recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select)
+        request = read_request(formula, data, weights, scope, columns_of(correlation))
+        errors = {} if correlation is None else {"correlation": correlation}
+        recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **errors)
         return AdditiveFit(fit_terms("Generalised additive model", request, recipe, chosen, notes, options))
 
 
@@ -99,9 +237,11 @@ def fit_terms(
     family: Family,
     notes: list[str],
     options: FitOptions = DEFAULT_OPTIONS,
+    is_marginal: bool = False,
 ) -> Model:
     """Learn the request's terms and fit them."""
-    learner, response = request.learner(options.select, options.knots), request.response(family)
+    absorbs = options.is_by_likelihood and options.criterion == "REML" and not (options.firth or options.correlation)
+    learner, response = request.learner(options.select, options.knots, absorbs), request.response(family)
     spec = learner.spec(request.formula)
     local = [term for term in spec.terms if is_local(term)]
     if local and options.solver == "direct":
@@ -109,14 +249,18 @@ def fit_terms(
     if recipe.function is gam:
         _refuse_idle(spec, recipe, options)
     for term in spec.terms:
-        if term.is_random and family.is_least_squares:
+        if term.is_random and family.is_least_squares and not options.correlation:
             check_replicated(term, request.source)
     solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options)
     if local or options.solver == "backfit":
         title += ", by backfitting"
     if options.firth:
         title += ", with Firth's penalty"
-    if solution.estimates_smoothness:
+    if options.correlation:
+        title += " with AR(1) errors"
+    if is_marginal:
+        title += f", by {options.criterion}{' (Laplace)' * options.laplace}"
+    elif solution.estimates_smoothness:
         title += f", smoothness by {options.criterion}"
     model = Model(
         title=title,
@@ -128,7 +272,9 @@ def fit_terms(
         deviance=solution.deviance,
         converged=solution.converged,
         notes=tuple(notes),
+        remarks=tuple(boundary_remarks(solution)),
         criterion=options.criterion,
+        is_marginal=is_marginal,
     )
     if request.source.is_temporary:
         # Its statistics are kept, and so outlast the rows.
@@ -140,6 +286,7 @@ def fit_terms(
 def _refuse_idle(spec: Spec, recipe: Recipe, options: FitOptions) -> None:
     if not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
         for name in ("criterion", "select"):
-            if (value := getattr(options, name)) != getattr(DEFAULT_OPTIONS, name):
+            is_used = name == "criterion" and options.correlation is not None
+            if (value := getattr(options, name)) != getattr(DEFAULT_OPTIONS, name) and not is_used:
                 reason = f"{recipe.formula.text!r} has no smooth whose smoothness is estimated"
                 raise IdleArgumentError(f"{name}={value!r} has no effect, as {reason}.", name)

@@ -104,14 +104,17 @@ def test_every_fit_family_basis_and_predictor_can_be_saved():
 
     assert gl.load  # which imports every kind
     ours = {k for base in (gl.Fit, Family, Basis, Predictor) for k in kinds(base) if k.__module__.startswith("gamlite")}
-    # A loess makes its FittedCurve anew.
-    assert {kind.__name__ for kind in ours - set(KINDS.values()) if not kind.__subclasses__()} == {"FittedCurve"}
+    # These are made anew for each prediction.
+    assert {kind.__name__ for kind in ours - set(KINDS.values()) if not kind.__subclasses__()} == {
+        "Absent",
+        "FittedCurve",
+    }
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize("least", [2, 1000])
 def test_files_do_not_depend_on_the_tuning_of_the_layout(version, least, monkeypatch):
-    monkeypatch.setattr("gamlite.terms.spec._LEAST_ELIMINATED", least)
+    monkeypatch.setattr("gamlite.terms.elimination._LEAST_ELIMINATED", least)
     test_files_of_every_version_open(SAVED / version / "gam_random.gamlite")
 
 

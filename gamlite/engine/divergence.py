@@ -28,6 +28,10 @@ class Divergence:
     step: Array
     root: Array
 
+    def own_limits(self, columns: slice) -> Array:
+        """±inf or 0, for coefficients that each move their own rows one for one."""
+        return np.where(np.abs(self.step[columns]) > _LEAST_MOVE, np.copysign(np.inf, self.step[columns]), 0)
+
     def diverging_rows(self, coordinates: Coordinates, rows: DesignRows) -> Array:
         return _moved(rows, coordinates.raw(self.step))
 
@@ -56,12 +60,19 @@ def find_divergence(
     count, *grams, raw_sums = objective.total(coordinates, sums)
     if not count:
         return None
-    free = np.flatnonzero(step.penalty.diagonal == 0)
-    finite, whole = (gram.transformed(coordinates.to_raw).block(free) for gram in grams)
+    size, eliminated = step.model.gram.sizes
+    free, is_absorbed = (
+        np.flatnonzero(step.penalty.diagonal[: size - eliminated] == 0),
+        not step.penalty.diagonal[size - eliminated :].all(),
+    )
+    finite, whole, present = (
+        gram.profiled_block(free) if is_absorbed else gram.block(free)
+        for gram in (*(gram.transformed(coordinates.to_raw) for gram in grams), step.model.gram)
+    )
     # A little more on the diagonal keeps the second matrix positive definite.
     shares, directions = eigh(finite, whole + np.diag(1e-13 * whole.diagonal()))
     directions = directions[:, shares < _LEAST_SHARE]
-    information, axes = np.linalg.eigh(directions.T @ step.model.gram.block(free) @ directions)
+    information, axes = np.linalg.eigh(directions.T @ present @ directions)
     root = np.zeros((len(step.delta), len(information)))
     root[free] = directions @ axes / np.sqrt(np.abs(information) + 1e-300)
     return Divergence(step.delta, root), raw_sums[len(coordinates.extra) :]

@@ -44,9 +44,10 @@ def estimate_extra(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> tuple[PIRLS
 
 def _derivatives(pirls: PIRLS, step: PenalisedStep) -> Derivatives:
     """Of the log-likelihood. REML's adjustment, -½ log|X'WX + S|, enters the gradient."""
-    coordinates, likelihood = pirls.coordinates, pirls.objective.likelihood
+    coordinates, likelihood = step.model.coordinates, pirls.objective.likelihood
+    criterion = pirls.optimizer.criterion
     raw, is_restricted = coordinates.raw(step.coefficients), pirls.optimizer.is_estimating
-    covariance = coordinates.raw_matrix(step.model.gram.selected(step.covariance)) if is_restricted else None
+    covariance = coordinates.raw_matrix(step.model.gram.selected(criterion.integrated(step))) if is_restricted else None
     nudged = [likelihood.with_extra(values) for values in likelihood.extra + _NUDGE * np.eye(len(likelihood.extra))]
 
     def sums(batch: Batch) -> tuple[Any, ...]:
@@ -65,6 +66,6 @@ def _derivatives(pirls: PIRLS, step: PenalisedStep) -> Derivatives:
     if is_restricted:
         # The weights change with the parameters, and again because the coefficients do.
         trace_gradient, *score_changes = map(coordinates.gather, products)
-        indirect_changes = np.array(score_changes) @ (step.covariance @ trace_gradient)
+        indirect_changes = np.array(score_changes) @ (criterion.following(step) @ trace_gradient)
         gradient = gradient - (direct_changes + indirect_changes) / (2 * _NUDGE)
     return gradient, hessian

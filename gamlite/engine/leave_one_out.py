@@ -9,6 +9,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.engine.criteria import GCV, Derivatives
 from gamlite.engine.objective import Batch
+from gamlite.engine.penalties import Penalties
 from gamlite.engine.step import PenalisedStep
 from gamlite.linalg.gram import Gram
 
@@ -35,15 +36,15 @@ class LOOCV(GCV):
         loss, unresolved = self._pass(step, with_gradient=False)
         return self._scaled(loss)[0] + unresolved * _UNRESOLVED_COST
 
-    def derivatives(self, step: PenalisedStep, dS: Array) -> Derivatives:
+    def derivatives(self, step: PenalisedStep, penalties: Penalties) -> Derivatives:
         loss, by_eta, by_leverage = self._pass(step, with_gradient=True)
         covariance = step.covariance.whole()
         through_leverage = np.einsum(
             "ij,ji->i", covariance, by_leverage.transformed(self.coordinates.to_raw) @ covariance
         )
         through_eta = step.coefficients * (covariance @ self.coordinates.gather(by_eta))
-        gradient = -dS @ (through_eta + through_leverage) * self._scaled(loss)[1]
-        gcv_gradient, hessian = super().derivatives(step, dS)
+        gradient = -penalties.derivatives(step.lam) @ (through_eta + through_leverage) * self._scaled(loss)[1]
+        gcv_gradient, hessian = super().derivatives(step, penalties)
         # Where the two criteria disagree, GCV's curvature is trusted less.
         return gradient, hessian + np.diag(np.abs(gradient - gcv_gradient) / 4)
 

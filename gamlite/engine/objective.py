@@ -34,12 +34,13 @@ class Batch(NamedTuple):
 
 
 class WorkingModel(NamedTuple):
-    """The deviance near `at`, in working coordinates: deviance - 2 score·step + step·gram·step.
+    """The deviance near `at`, in these working `coordinates`: deviance - 2 score·step + step·gram·step.
 
     The weights change with the step, and tr(K X'WX) with them, by trace_gradient·step for the trace matrix K that was
     asked for. `effective_rows` is the number of rows as the dispersion's likelihood counts them.
     """
 
+    coordinates: Coordinates
     at: Array
     deviance: float
     score: Array
@@ -123,7 +124,7 @@ class Objective:
         deviance, constant_deviance, gram, score, column_sums, information = self.total(coordinates, sums)
         return InitialPass(
             model=WorkingModel(
-                at, deviance, coordinates.gather(score), gram.transformed(coordinates.to_raw), gram, self.n
+                coordinates, at, deviance, coordinates.gather(score), gram.transformed(coordinates.to_raw), gram, self.n
             ),
             constant_deviance=deviance if likelihood.is_least_squares else constant_deviance,
             raw_sums=column_sums[extra_columns:],
@@ -132,7 +133,6 @@ class Objective:
 
     def expand(
         self,
-        coordinates: Coordinates,
         at: Array,
         before: WorkingModel,
         *,
@@ -144,7 +144,8 @@ class Objective:
 
         `observed` asks for Newton's weights in place of Fisher's. Given a `dispersion`, the rows are counted anew.
         """
-        likelihood, raw = self.likelihood, coordinates.raw(at)
+        likelihood, coordinates = self.likelihood, before.coordinates
+        raw = coordinates.raw(at)
         keeps_gram = likelihood.is_least_squares
         raw_matrix = None if trace_matrix is None else coordinates.raw_matrix(trace_matrix)
 
@@ -163,6 +164,7 @@ class Objective:
 
         deviance, score, gram, gradient, count = self.total(coordinates, sums)
         return WorkingModel(
+            coordinates=coordinates,
             at=at,
             deviance=deviance,
             score=coordinates.gather(score),

@@ -1,6 +1,7 @@
 """The penalty S = Σ lam_j S_j, and its derivatives in ρ = log lam. In working coordinates each S_j is diagonal."""
 
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,14 +86,57 @@ class FixedDf(NamedTuple):
         return lam
 
 
+class Correlated(NamedTuple):
+    """An eliminated term whose `levels` each have `width` effects with a free covariance, of the eigenvalues 1 / `lam`.
+
+    Its columns begin `start` places after the first eliminated one.
+    """
+
+    start: int
+    levels: int
+    width: int
+    lam: slice
+
+    @property
+    def pairs(self) -> tuple[Array, Array]:
+        """The places below the diagonal."""
+        return _pairs(self.width)
+
+
+@cache
+def _pairs(width: int) -> tuple[Array, Array]:
+    down, across = np.tril_indices(width, -1)
+    return down, across
+
+
 @dataclass(frozen=True, eq=False)
 class Penalties:
-    """Row j of `eigenvalues` is the diagonal of S_j. Its lam is estimated, `given`, or follows from a fixed df."""
+    """Row j of `eigenvalues` is the diagonal of S_j. Its lam is estimated, `given`, or follows from a fixed df.
+
+    The last `eliminated` coefficients are those of eliminated terms, and their block of X'WX may be `is_sparse`.
+    """
 
     eigenvalues: Array
     is_estimated: Array
     given: Array
     fixed_df: tuple[FixedDf, ...] = ()
+    correlated: tuple[Correlated, ...] = ()
+    eliminated: int = 0
+    is_sparse: bool = False
+
+    @property
+    def shears(self) -> int:
+        """The number of correlations."""
+        return sum(len(block.pairs[0]) for block in self.correlated)
+
+    def columns_of(self, block: Correlated) -> slice:
+        start = self.eigenvalues.shape[1] - self.eliminated + block.start
+        return slice(start, start + block.levels * block.width)
+
+    @cached_property
+    def is_of_eliminated(self) -> Array:
+        """Which smoothing parameters belong to eliminated terms."""
+        return np.asarray(self.eigenvalues[:, self.eigenvalues.shape[1] - self.eliminated :].any(axis=1))
 
     def at(self, lam: Array) -> Penalty:
         diagonal = lam.dot(self.eigenvalues)

@@ -12,7 +12,6 @@ from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array
 from gamlite.engine.constraints import Constraints
-from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML
 from gamlite.engine.newton import Ending, Newton, Outcome
 from gamlite.engine.objective import Batch, InitialPass, Objective, WorkingModel
@@ -37,7 +36,6 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
     """
 
     objective: Objective
-    coordinates: Coordinates
     optimizer: SmoothingOptimizer
     initial: InitialPass
     tolerance: float = 1.0
@@ -54,19 +52,21 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         return self.optimizer.is_estimating and not self.objective.likelihood.is_least_squares
 
     def expand_at(self, step: PenalisedStep) -> WorkingModel:
-        return self.objective.expand(self.coordinates, step.coefficients, step.model)
+        return self.objective.expand(step.coefficients, step.model)
 
     def start(self, guess: Array | None = None) -> WorkingModel:
         """The working model at a guess, or else at the initial pass's first step, or else at a constant."""
         first, constant_deviance = self.initial.model, self.initial.constant_deviance
-        guess = self.optimizer.choose(first).coefficients if guess is None else guess
-        model = self.objective.expand(self.coordinates, guess, first)
+        if guess is None:
+            step = self.optimizer.choose(first)
+            first, guess = step.model, step.coefficients
+        model = self.objective.expand(guess, first)
         is_better = np.isfinite(model.deviance) and not model.deviance > constant_deviance * 1.001
         if is_better or self.objective.likelihood.is_least_squares:
             return model
         if not np.isfinite(constant_deviance):
             raise DataError(self.objective.likelihood.no_start_error)
-        return self.objective.expand(self.coordinates, first.at, first)
+        return self.objective.expand(first.at, first)
 
     def run(self, point: WorkingModel) -> Outcome[PenalisedStep]:
         outcome = super().run(point)
@@ -82,7 +82,7 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         except LinAlgError:
             if self._wants_observed:
                 # Far from the optimum, Newton's weights need not give a minimum.
-                point = self.objective.expand(self.coordinates, point.at, point)
+                point = self.objective.expand(point.at, point)
             # Weights that underflow leave some direction without information.
             step = self.optimizer.choose(point._replace(gram=point.gram.with_ridge(1e-12)))
         return self.constraints.project(step) if self.constraints else step
@@ -102,25 +102,27 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         trace_matrix = criterion.trace_matrix(step) if self._weights_move_lam else None
         is_profiled = self._weights_move_lam and likelihood.estimates_dispersion
         dispersion = criterion.dispersion(step) if is_profiled and isinstance(criterion, REML) else None
-        present = model.deviance + step.penalty.roughness(model.at)
+        present = step.loss(model)
         allowed = np.inf if likelihood.is_least_squares else present * (1 + 1e-10) + _rounding(model)
 
         def expanded(share: float) -> WorkingModel | None:
             at = model.at + share * step.delta
             new = self.objective.expand(
-                self.coordinates,
                 at,
                 model,
                 observed=self._wants_observed,
                 trace_matrix=trace_matrix,
                 dispersion=dispersion,
             )
-            return new if new.deviance + step.penalty.roughness(at) <= allowed else None
+            return new if step.loss(new) <= allowed else None
 
         return expanded
 
     def _has_converged(self, step: PenalisedStep, previous: PenalisedStep | None) -> bool:
         model, likelihood, decrement = step.model, self.objective.likelihood, abs(step.decrement)
+        if self.optimizer.penalties.correlated:
+            # A vast penalty on a direction that has just turned makes any step look long, so only the fit counts.
+            decrement = float(step.delta @ (model.gram @ step.delta))
         # As in R's glm, a constant keeps the tolerance above zero where the dispersion is known.
         size = model.deviance + (0.0 if likelihood.estimates_dispersion else 0.1)
         negligible = 1e-13 * size
@@ -146,12 +148,13 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         likelihood, least = self.objective.likelihood, self.initial.least_information
         if least == np.inf or (abs(step.decrement) < _NEGLIGIBLE * least and step.variance_inflation < SOUND_INFLATION):
             return False
-        at, delta = self.coordinates.raw(step.model.at), self.coordinates.raw(step.delta)
+        coordinates = step.model.coordinates
+        at, delta = coordinates.raw(step.model.at), coordinates.raw(step.delta)
 
         def changes(batch: Batch) -> list[tuple[float, float]]:
             return [likelihood.mean_changes(batch.y, batch.full_weights(), batch.eta(at), batch.rows.times(delta))]
 
-        held_up, anywhere = np.max(self.objective.total(self.coordinates, changes), axis=0)
+        held_up, anywhere = np.max(self.objective.total(coordinates, changes), axis=0)
         # Rows that are really separated drag the others a little, and always will.
         return bool(held_up > max(_SETTLED, 1e-2 * anywhere))
 

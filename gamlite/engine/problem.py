@@ -18,6 +18,7 @@ class Problem:
 
     `constraints` are runs of the user's coefficients β, each with a C for which Cβ >= 0 must hold.
     If it `backfits`, each working model is solved by sweeps.
+    If it `is_marginal`, its marginal likelihood is wanted even where no lam is estimated.
     """
 
     objective: Objective
@@ -26,6 +27,7 @@ class Problem:
     constraints: tuple[tuple[slice, Array], ...] = ()
     criterion: type[Criterion] = REML
     backfits: bool = False
+    is_marginal: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,7 +36,8 @@ class Estimate:
 
     `score` is X'W times the working residuals. `raw_gram` is X'WX of the raw columns that are not eliminated, and
     `raw_means` are the unweighted means of all, over the rows that do not diverge. `rho_hessian`, in the estimated
-    log lam, and `reml_dispersion` are REML's. `edf_matrix` is F where that is not (X'WX + S)⁻¹X'WX: under
+    log lam and then any shears, `reml_dispersion` and `determinants` are those of REML or ML.
+    `edf_matrix` is F where that is not (X'WX + S)⁻¹X'WX: under
     constraints, or beside local regressions.
     """
 
@@ -51,5 +54,6 @@ class Estimate:
     converged: bool
     rho_hessian: Array | None = None
     reml_dispersion: float | None = None
+    determinants: float | None = None
     edf_matrix: Array | None = None
     divergence: Divergence | None = None

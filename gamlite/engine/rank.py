@@ -69,7 +69,7 @@ class _Columns:
 def identify(problem: Problem, initial: InitialPass) -> Identified:
     """`initial` is the pass in the problem's own coordinates."""
     objective, first = problem.objective, problem.coordinates
-    free = np.flatnonzero(problem.penalties.is_free())
+    free = np.flatnonzero(problem.penalties.is_free()[: first.size - problem.penalties.eliminated])
     gram, lengths = _free_gram(first, initial, free)
     if _all_sound(gram, lengths):
         return Identified(first, initial)

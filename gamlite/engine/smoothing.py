@@ -7,6 +7,7 @@ from numpy.linalg import LinAlgError
 from scipy.linalg import lapack
 
 from gamlite.arrays import Array
+from gamlite.engine.correlated import differenced_hessian, moment_estimates, sheared
 from gamlite.engine.criteria import GCV, REML, Criterion, Derivatives
 from gamlite.engine.leave_one_out import LOOCV
 from gamlite.engine.newton import Damping
@@ -37,6 +38,10 @@ _STEEP, _MOST_LOWERED, _MOST_INFLATION = 0.05, 60.0, 1e14
 _FEW_ROWS, _FEW_COEFFICIENTS = 30, 200
 # A minimum that is lower by less than this, on the scale of a log-likelihood, is as good as a tie.
 _WORTH_MOVING = 0.2
+# Random effects start with a penalty of this share of their information.
+_LIGHT = 0.05
+# With fewer rows than this for each random effect, simulated designs had several minima about once in 200.
+_THIN = 4
 
 
 class SmoothingOptimizer:
@@ -54,6 +59,8 @@ class SmoothingOptimizer:
         self._chosen: PenalisedStep | None = None
         self._last_hessian: tuple[PenalisedStep | None, Array] = (None, np.empty((0, 0)))
         self._is_convex = isinstance(criterion, REML)
+        # The sum of the last descent's shears.
+        self._sheared = np.zeros(penalties.shears)
         if self.is_estimating:
             self._start(first)
 
@@ -71,9 +78,17 @@ class SmoothingOptimizer:
         balance = np.log((np.maximum(information, 1e-10 * largest) + 1e-280) / np.where(is_penalised, eigenvalues, 1))
         self._least = balance.min(axis=1, where=is_penalised, initial=np.inf) - _MARGIN
         self._most = balance.max(axis=1, where=is_penalised, initial=-np.inf) + _MARGIN
+        for block in self.penalties.correlated:
+            # Its eigenvalues change places, so they share one range.
+            own = self._estimated.searchsorted(np.arange(block.lam.start, block.lam.stop))
+            self._least[own], self._most[own] = self._least[own].min(), self._most[own].max()
         self._lowered = np.zeros(len(eigenvalues))
         self.lam[self._estimated] = np.exp((balance * is_penalised).sum(axis=1) / is_penalised.sum(axis=1))
-        self._damping = Damping(len(eigenvalues), np.inf if self._is_least_squares else 2 * _LONGEST_STEP)
+        if self.penalties.is_sparse:
+            self.lam[self.penalties.is_of_eliminated & self.penalties.is_estimated] *= _LIGHT
+        self._damping = Damping(
+            len(eigenvalues) + self.penalties.shears, np.inf if self._is_least_squares else 2 * _LONGEST_STEP
+        )
 
     def resume(self, lam: Array) -> None:
         """Go on from the lam of a similar fit."""
@@ -91,7 +106,7 @@ class SmoothingOptimizer:
         last = self._chosen
         # Least squares keeps its X'WX, and so its last factor.
         if last is not None and last.model.gram is model.gram and last.lam is self.lam:
-            step = solve_penalised(model, last.penalty, last.factor)
+            step = self.criterion.adjusted(solve_penalised(model, last.penalty, last.factor))
         else:
             step = self._solve(model, self.lam)
         self._chosen = self._optimised(step)
@@ -99,7 +114,7 @@ class SmoothingOptimizer:
 
     def _solve(self, model: WorkingModel, lam: Array) -> PenalisedStep:
         penalty = self.penalties.at(lam)
-        return solve_penalised(model, penalty, self._solver(model.gram, penalty))
+        return self.criterion.adjusted(solve_penalised(model, penalty, self._solver(model.gram, penalty)))
 
     def _rho(self, step: PenalisedStep) -> Array:
         return np.log(step.lam[self._estimated])
@@ -112,8 +127,10 @@ class SmoothingOptimizer:
             return step
         if self._is_first and not isinstance(self.criterion, REML):
             step = self._first_by_cross_validation(step)
+        elif self._is_first and self.penalties.is_sparse and isinstance(self.criterion, REML):
+            step = self._first_by_moments(self.criterion, step)
         self._is_first = False
-        start, radius = self._rho(step), self._damping.radius
+        start, radius = self._rho(step), self._damping.radius[: len(self._estimated)]
         while True:
             least = self._least - self._lowered
             bounds = np.maximum(least, start - radius), np.minimum(self._most, start + radius)
@@ -125,7 +142,7 @@ class SmoothingOptimizer:
             self._is_lowered = True
         self.lam = step.lam
         if not self._is_least_squares:
-            self._damping.record(self._rho(step) - start)
+            self._damping.record(np.append(self._rho(step) - start, self._sheared))
         return step
 
     def falls_below_range(self, step: PenalisedStep) -> Array:
@@ -133,7 +150,7 @@ class SmoothingOptimizer:
         is_low = self._rho(step) <= self._least + 1e-9
         if not is_low.any() or not isinstance(self.criterion, REML) or step.deviance < self._rounding:
             return np.zeros(len(is_low), bool)
-        return is_low & (self._derivatives(self.criterion, step)[0] > _STEEP)
+        return is_low & (self._derivatives(self.criterion, step)[0][: len(is_low)] > _STEEP)
 
     def _only_refines(self, step: PenalisedStep) -> bool:
         """Whether this is the last least squares model again, evaluated at its minimum, and with the same deviance."""
@@ -141,6 +158,13 @@ class SmoothingOptimizer:
         if last is None or step.model.at is not last.coefficients or step.model.gram is not last.model.gram:
             return False
         return abs(step.deviance - last.deviance) < 1e-9 * last.deviance
+
+    def _first_by_moments(self, criterion: REML, step: PenalisedStep) -> PenalisedStep:
+        """Newton's method is slow from afar, and the spread of lightly shrunken effects is near their variance."""
+        start = moment_estimates(self.penalties, step, criterion.dispersion(step))
+        start[: len(self._most)] = start[: len(self._most)].clip(self._least, self._most)
+        value, moved = self._evaluate(criterion, step, start)
+        return moved if value < criterion.value(step) else step
 
     def _first_by_cross_validation(self, step: PenalisedStep) -> PenalisedStep:
         """REML's choice is the reference for which rows lie far out, and for how rough a fit may be."""
@@ -187,11 +211,13 @@ class SmoothingOptimizer:
     def other_minimum(self, step: PenalisedStep) -> PenalisedStep | None:
         """A lower point in another basin, sought along each ρ in turn if the criterion has been seen to be concave."""
         size = len(step.coefficients)
-        if self._is_convex or not self.is_estimating or isinstance(self.criterion, LOOCV):
+        if not self.is_estimating or isinstance(self.criterion, LOOCV) or step.model.deviance < self._rounding:
             return None
         if size > _FEW_COEFFICIENTS or self.criterion.objective.n > _FEW_ROWS * size:
             return None
-        if step.model.deviance < self._rounding:
+        if self.penalties.is_sparse and self.criterion.objective.n < _THIN * self.penalties.eliminated:
+            return self._restarted(step)
+        if self._is_convex:
             return None
         best = (self.criterion.value(step) - _WORTH_MOVING, step)
         for i, (least, most) in enumerate(zip(self._least, self._most, strict=True)):
@@ -202,12 +228,29 @@ class SmoothingOptimizer:
                 best = other if other[0] < best[0] else best
         return None if best[1] is step else best[1]
 
+    def _restarted(self, step: PenalisedStep) -> PenalisedStep | None:
+        """With so few rows, random effects can stand in for each other, and each way is a basin of its own.
+
+        So descend again from small variances: all of them, and all but each in turn.
+        """
+        best = (self.criterion.value(step) - _LAST_GAIN * 100, step)
+        is_random = self.penalties.is_of_eliminated[self._estimated]
+        small = np.where(is_random, self._most - _MARGIN + 1, self._rho(step))
+        for start in [small, *(small - _LONGEST_STEP * np.eye(len(small))[is_random])]:
+            other = self._evaluate(self.criterion, step, start)[1]
+            other = self._descend(self.criterion, other, (self._least, self._most), exact=True)
+            best = min(best, (self.criterion.value(other), other), key=lambda found: found[0])
+        return None if best[1] is step else best[1]
+
     def _evaluate(self, criterion: Criterion, step: PenalisedStep, rho: Array) -> tuple[float, PenalisedStep]:
-        """The same working model at another ρ. The value is infinite where it cannot be solved."""
-        lam = step.lam.copy()
-        lam[self._estimated] = np.exp(rho)
+        """The same working model at another ρ, followed by any shears. Without a solution, the value is infinite."""
+        model, lam, count = step.model, step.lam.copy(), len(self._estimated)
+        lam[self._estimated] = np.exp(rho[:count])
+        if len(rho) > count:
+            model, lam = sheared(model, self.penalties, lam, rho[count:])
+            lam[self._estimated] = np.minimum(lam[self._estimated], np.exp(self._most + _LONGEST_STEP))
         try:
-            moved = self._solve(step.model, lam)
+            moved = self._solve(model, lam)
             if self._is_lowered and moved.variance_inflation > _MOST_INFLATION:
                 return np.inf, moved
             return criterion.value(moved), moved
@@ -216,12 +259,19 @@ class SmoothingOptimizer:
 
     def _descend(self, criterion: Criterion, step: PenalisedStep, bounds: Bounds, exact: bool) -> PenalisedStep:
         """Unless `exact`, stop once the gains are small, as the working model will change anyway."""
-        rho, value = self._rho(step), None
+        rho, value, count = self._rho(step), None, len(self._estimated)
+        if shears := self.penalties.shears:
+            rho, radius, self._sheared = (
+                np.append(rho, np.zeros(shears)),
+                self._damping.radius[count:],
+                np.zeros(shears),
+            )
+            bounds = np.append(bounds[0], -radius), np.append(bounds[1], radius)
         for _ in range(_MOST_STEPS):
             gradient, hessian = self._derivatives(criterion, step)
             self._last_hessian = step, hessian
             self._is_convex = self._is_convex and min(hessian.diagonal().tolist()) > -0.01
-            if (move := _newton_move(gradient, hessian, rho, bounds)) is None:
+            if (move := _newton_move(gradient, hessian, rho, bounds, count)) is None:
                 break
             value = criterion.value(step) if value is None else value
             rounding = 1e-13 * (abs(value) + step.model.effective_rows)
@@ -234,6 +284,11 @@ class SmoothingOptimizer:
             else:
                 break
             gain, rho, value, step = value - new_value, new_rho, new_value, new_step
+            if shears:
+                # The coordinates have turned with the shears, which are now counted from there.
+                self._sheared += rho[count:]
+                bounds[0][count:], bounds[1][count:] = -radius - self._sheared, radius - self._sheared
+                rho = np.append(self._rho(step), np.zeros(shears))
             if gain < (_LAST_GAIN if exact else _LAST_ROUGH_GAIN) and move.min() > -_LONGEST_STEP / 2:
                 if exact:
                     # So short a move changes the Hessian too little to matter.
@@ -242,15 +297,22 @@ class SmoothingOptimizer:
         return step
 
     def hessian(self, step: PenalisedStep) -> Array:
-        known, hessian = self._last_hessian
-        return hessian if known is step else self._derivatives(self.criterion, step)[1]
+        """In the estimated ρ and any shears. What the average information stood in for comes from differences."""
+        if not self.penalties.is_sparse:
+            known, hessian = self._last_hessian
+            return hessian if known is step else self._derivatives(self.criterion, step)[1]
+        gradient, hessian = self._derivatives(self.criterion, step)
+        return differenced_hessian(self.penalties, step, gradient, hessian, self._gradient_at)
+
+    def _gradient_at(self, model: WorkingModel, lam: Array) -> Array:
+        return self._derivatives(self.criterion, self._solve(model, lam))[0]
 
     def _derivatives(self, criterion: Criterion, step: PenalisedStep) -> Derivatives:
-        return criterion.derivatives(step, self.penalties.derivatives(step.lam))
+        return criterion.derivatives(step, self.penalties)
 
 
-def _newton_move(gradient: Array, hessian: Array, rho: Array, bounds: Bounds) -> Array | None:
-    """A downhill move in the coordinates that still need one, or None if there are none."""
+def _newton_move(gradient: Array, hessian: Array, rho: Array, bounds: Bounds, count: int) -> Array | None:
+    """A downhill move in the coordinates that still need one, or None. Only the first `count` are logs of lam."""
     move, free, is_needed = np.zeros(len(rho)), [], False
     by_coordinate = (values.tolist() for values in (gradient, hessian.diagonal(), rho, *bounds))
     for j, (slope, curvature, place, least, most) in enumerate(zip(*by_coordinate, strict=True)):
@@ -259,7 +321,7 @@ def _newton_move(gradient: Array, hessian: Array, rho: Array, bounds: Bounds) ->
             continue
         is_steep = abs(slope) > _GRADIENT_TOLERANCE
         # As lam grows the criterion levels off like exp(-ρ), where Newton's steps would be 1 for ever.
-        is_levelling_off = abs(slope) < 0.1 and abs(curvature + slope) < 0.2 * abs(slope)
+        is_levelling_off = j < count and abs(slope) < 0.1 and abs(curvature + slope) < 0.2 * abs(slope)
         if is_levelling_off:
             if is_steep or slope > 1e-10:
                 move[j], is_needed = copysign(_LONGEST_STEP, -slope), True

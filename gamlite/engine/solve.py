@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array
 from gamlite.engine.constraints import Constraints
-from gamlite.engine.criteria import REML
+from gamlite.engine.criteria import REML, Laplace
 from gamlite.engine.divergence import find_divergence, is_diverging
 from gamlite.engine.extra_parameters import estimate_extra
 from gamlite.engine.gauss_seidel import GaussSeidel
@@ -41,7 +41,7 @@ class PrecisionLostError(ArithmeticError):
 
 def solve(problem: Problem, identified: Identified) -> tuple[Estimate, Likelihood]:
     """The likelihood comes back with its extra parameters estimated."""
-    pirls = replace(_prepared(problem, identified), may_recondition=True)
+    pirls = replace(_prepared(problem, identified), may_recondition=not problem.penalties.is_sparse)
     guess = None
     if pilot := _pilot(problem, identified):
         pilot_pirls, pilot_outcome = pilot
@@ -65,7 +65,7 @@ def _prepared(problem: Problem, identified: Identified) -> PIRLS:
     penalties = problem.penalties.restricted(coordinates)
     solver: Solver = partial(GaussSeidel, penalties) if problem.backfits else direct
     optimizer = SmoothingOptimizer(problem.criterion(objective, coordinates), penalties, solver, initial.model)
-    return PIRLS(objective, coordinates, optimizer, initial)
+    return PIRLS(objective, optimizer, initial)
 
 
 def _iterate(pirls: PIRLS, guess: Array | None = None) -> Run:
@@ -96,7 +96,7 @@ def _lower_minimum(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Outcome[Pen
 def _pilot(problem: Problem, identified: Identified) -> Run | None:
     """The fit to a sample, if there are many rows and the sample pins every coefficient down."""
     objective, coordinates = problem.objective, identified.coordinates
-    if objective.likelihood.is_least_squares or objective.n < _PILOT_FROM:
+    if objective.likelihood.is_least_squares or objective.n < _PILOT_FROM or problem.penalties.is_sparse:
         return None
     rows = min(objective.n // _PILOT_SHARE, _PILOT_MOST)
     if rows < _PILOT_LEAST * problem.penalties.is_free()[coordinates.kept].sum():
@@ -114,7 +114,7 @@ def _pilot(problem: Problem, identified: Identified) -> Run | None:
 def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Run:
     """Go on in coordinates that suit the present weights, which means of very different sizes have made uneven."""
     for rounds_left in reversed(range(_MOST_RECONDITIONINGS)):
-        old, guess = pirls.coordinates, outcome.step.coefficients
+        old, guess = outcome.step.model.coordinates, outcome.step.coefficients
         problem = replace(problem, objective=replace(pirls.objective, start=old.without_extra(old.raw(guess))))
         identified = identify(problem, problem.objective.initial_pass(problem.coordinates))
         keeps_rank = np.array_equal(identified.coordinates.kept, old.kept)
@@ -134,11 +134,13 @@ def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedSte
 
 
 def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Estimate:
-    objective, coordinates, optimizer = pirls.objective, pirls.coordinates, pirls.optimizer
-    rho_hessian = reml_dispersion = None
+    objective, coordinates, optimizer = pirls.objective, outcome.step.model.coordinates, pirls.optimizer
+    rho_hessian = reml_dispersion = determinants = None
     is_resolved = True
-    if optimizer.is_estimating and isinstance(optimizer.criterion, REML):
-        rho_hessian, reml_dispersion = optimizer.hessian(outcome.step), optimizer.criterion.dispersion(outcome.step)
+    if isinstance(criterion := optimizer.criterion, REML) and (optimizer.is_estimating or problem.is_marginal):
+        reml_dispersion, determinants = criterion.dispersion(outcome.step), float(criterion.determinants(outcome.step))
+    if isinstance(criterion, REML) and optimizer.is_estimating:
+        rho_hessian = optimizer.hessian(outcome.step)
         if not is_diverging(objective, pirls.initial, outcome.step):
             is_resolved = not optimizer.falls_below_range(outcome.step).any()
     constraints = Constraints.of(problem.constraints, coordinates) if problem.constraints else None
@@ -154,7 +156,8 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
     raw_sums = raw_sums if raw_sums[0] else pirls.initial.raw_sums
 
     model, covariance, edf_matrix = step.model, step.covariance, None
-    if not objective.likelihood.is_canonical:
+    # As in glmer and glmmTMB, Laplace's errors are from the observed information.
+    if not (objective.likelihood.is_canonical or isinstance(criterion, Laplace)):
         model = pirls.expand_at(step)
         covariance = direct(model.gram, step.penalty).covariance
     if constraints:
@@ -174,6 +177,7 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
         converged=converged,
         rho_hessian=rho_hessian,
         reml_dispersion=reml_dispersion,
+        determinants=determinants,
         edf_matrix=edf_matrix,
         divergence=divergence,
     )

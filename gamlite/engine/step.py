@@ -14,7 +14,10 @@ Solver = Callable[[Gram, Penalty], Factor]
 
 
 class PenalisedStep(NamedTuple):
-    """The step `delta` ends at the `coefficients`. The `deviance` there leaves out the `roughness`, β'Sβ."""
+    """The step `delta` ends at the `coefficients`. The `deviance` there leaves out the `roughness`, β'Sβ.
+
+    Given a `tilt`, it minimises the penalised deviance plus tilt·β.
+    """
 
     model: WorkingModel
     penalty: Penalty
@@ -23,6 +26,7 @@ class PenalisedStep(NamedTuple):
     coefficients: Array
     deviance: float
     roughness: float
+    tilt: Array | None = None
 
     @property
     def lam(self) -> Array:
@@ -35,7 +39,13 @@ class PenalisedStep(NamedTuple):
     @property
     def decrement(self) -> float:
         """The fall in penalised deviance that the step promises."""
-        return self.delta @ (self.model.score - self.penalty @ self.model.at)
+        fall = self.delta @ (self.model.score - self.penalty @ self.model.at)
+        return fall if self.tilt is None else fall - self.tilt @ self.delta / 2
+
+    def loss(self, model: WorkingModel) -> float:
+        """What the step lowers, at the point of a working model."""
+        loss = model.deviance + self.penalty.roughness(model.at)
+        return loss if self.tilt is None else loss + self.tilt @ (model.at - self.model.at)
 
     @property
     def edf(self) -> float:

@@ -207,6 +207,8 @@ class WithIntervals(Fit):
     def simulate(self, n: int, *, seed: int | np.random.Generator | None = 0) -> pd.DataFrame:
         """New responses for the fitted rows, drawn from the family at the fitted means.
 
+        lme4's terms get new effects in each, and AR(1) errors keep their correlation.
+
         Parameters
         ----------
         n : int

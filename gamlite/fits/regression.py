@@ -6,7 +6,8 @@ from typing import Any, Self
 import pandas as pd
 
 from gamlite.errors import check_choice
-from gamlite.fits.inference import WithCriteria, WithErrors
+from gamlite.fits.inference import WithCriteria
+from gamlite.fits.mixed import WithGroups
 from gamlite.fits.terms import WithTerms
 from gamlite.inference import diagnostics, influence
 from gamlite.inference.dispersion import theta_error
@@ -16,7 +17,7 @@ from gamlite.runtime import computation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionFit(WithErrors, WithTerms, WithCriteria):
+class RegressionFit(WithGroups, WithTerms, WithCriteria):
     """The result of `lm` and `glm`.
 
     Examples

@@ -53,7 +53,7 @@ class Descent(Newton[Point, Step]):
 
     def point(self, at: Array, before: WorkingModel) -> Point | None:
         """None where a mean is out of range."""
-        model = self.objective.expand(self.coordinates, at, before)
+        model = self.objective.expand(at, before)
         if not np.isfinite(model.deviance):
             return None
         factor = _factor(model.gram)

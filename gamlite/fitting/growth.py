@@ -58,6 +58,8 @@ def _wanted_knots(design: Design, solution: Solution, is_spline: bool, resized: 
     sizes = {t: r.size for t in design.spec.terms if (r := t.dimension) and r.grows and r.size < r.most}
     if not sizes or is_exact(solution):
         return {}
+    if solution.spec is not design.spec or design.series:
+        design = solution.design(design.response, design.source)
     wanted = {}
     for term, smooth, columns in design.spec.smooths():
         most_used = _MOST_USED if smooth.is_estimated and not is_spline else _MOST_USED_IF_EXACT

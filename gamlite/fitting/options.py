@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from gamlite.engine.criteria import GCV, REML, Criterion
+from gamlite.engine.criteria import GCV, ML, REML, Criterion
 from gamlite.engine.leave_one_out import LOOCV
 from gamlite.errors import check_choice
+from gamlite.terms.series import AR1
 
-CRITERIA: dict[str, type[Criterion]] = {"REML": REML, "GCV": GCV, "LOOCV": LOOCV}
+CRITERIA: dict[str, type[Criterion]] = {"REML": REML, "ML": ML, "GCV": GCV, "LOOCV": LOOCV}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +19,21 @@ class FitOptions:
     select: bool = False
     firth: bool = False
     knots: int | None = None
+    correlation: AR1 | None = None
+    # Whether ML's unpenalised coefficients maximise Laplace's approximation, and not just the penalised likelihood.
+    laplace: bool = False
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, CRITERIA)
         check_choice("solver", self.solver, ("auto", "direct", "backfit"))
         check_choice("select", self.select, (False, True))
         check_choice("firth", self.firth, (False, True))
+        if not isinstance(self.correlation, AR1 | None):
+            raise ValueError(f"correlation={self.correlation!r} must be a gl.AR1, as in gl.AR1('day', by='station').")
+
+    @property
+    def is_by_likelihood(self) -> bool:
+        return self.criterion in ("REML", "ML") and self.solver != "backfit"
 
 
 DEFAULT_OPTIONS = FitOptions()

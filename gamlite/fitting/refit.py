@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gamlite.data.source import Source
+from gamlite.errors import FormulaError
 from gamlite.families.base import Family
+from gamlite.fitting.autocorrelation import solve_correlated
 from gamlite.fitting.backfit import backfit
 from gamlite.fitting.basis_terms import solve_design
 from gamlite.fitting.options import FitOptions
@@ -14,28 +16,46 @@ from gamlite.results.solution import Solution
 from gamlite.runtime import muted
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design
+from gamlite.terms.elimination import must_eliminate, with_elimination
 from gamlite.terms.local import is_local
 from gamlite.terms.response import Response
+from gamlite.terms.series import Series
 from gamlite.terms.spec import Spec
 
 
 def design_for(spec: Spec, response: Response, family: Family, source: Source, options: FitOptions) -> Design:
-    # Cross-validation and backfitting need the whole of X'WX.
-    is_dense = options.criterion != "REML" or options.solver == "backfit" or any(map(is_local, spec.terms))
-    return Design.prepare(spec if is_dense else spec.with_elimination(), response, family, source)
+    series = None if options.correlation is None else Series.of(options.correlation, source)
+    local = [term for term in spec.terms if is_local(term)]
+    # Cross-validation and backfitting need the whole of X'WX, and neither allows for correlated errors.
+    if options.is_by_likelihood and not local:
+        spec = with_elimination(spec, source, series)
+    elif series or any(map(must_eliminate, spec.terms)):
+        what = next((term.label for term in spec.terms if must_eliminate(term)), "correlation=")
+        remedy = f"Use s() in place of {local[0].label}" if local else "Use criterion='REML' and the direct solver"
+        raise FormulaError(f"{what} is fitted by REML or ML, without backfitting. {remedy}.")
+    return replace(Design.prepare(spec, response, family, source, keep=series is None), series=series)
 
 
 def solve_any(design: Design, options: FitOptions) -> Solution:
     if any(map(is_local, design.spec.terms)):
         return backfit(design, FitOptions(criterion=options.criterion))
-    return solve_design(design, options)
+    return (solve_correlated if design.series else solve_design)(design, options)
 
 
-def refitted(model: Model, terms: Iterable[Term]) -> Model:
-    """The fit of other frozen terms to the same rows, at the same theta. Its warnings are dropped."""
-    spec = model.additive("A refit").spec.with_terms(terms)
-    options = FitOptions(criterion=model.criterion, firth=model.is_firth)
+def refitted(model: Model, terms: Iterable[Term], criterion: str | None = None) -> Model:
+    """The fit of other frozen terms to the same rows. Its warnings are dropped.
+
+    It keeps theta, unless a `criterion` is given, by which everything is then estimated anew.
+    """
+    spec, errors = model.additive("A refit").spec.with_terms(terms), model.autocorrelation
+    options = FitOptions(
+        criterion=criterion or model.criterion,
+        firth=model.is_firth,
+        correlation=errors and errors.given,
+        laplace=(criterion == "ML" or model.is_marginal) and not model.family.is_least_squares,
+    )
+    family = model.family if criterion else model.family.with_extra_held()
     with muted():
-        design = design_for(spec, model.response, model.family.with_extra_held(), model.source, options)
-        solution = solve_any(design, options)
-    return replace(model, predictor=SolvedPredictor(solution), deviance=solution.deviance)
+        solution = solve_any(design_for(spec, model.response, family, model.source, options), options)
+    family, predictor = solution.family if criterion else model.family, SolvedPredictor(solution)
+    return replace(model, family=family, predictor=predictor, deviance=solution.deviance, criterion=options.criterion)

@@ -1,6 +1,6 @@
 """The first steps of every fitting function: read the formula, then the rows and constants that it names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from gamlite.data.streamed import stream
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula, parse_formula
+from gamlite.formula.grouped import is_grouped
 from gamlite.formula.scope import Scope, resolve
 from gamlite.formula.syntax import Call, Name
 from gamlite.formula.tokens import tokenize
@@ -29,8 +30,8 @@ class Request:
     env: dict[str, Any]
     weights: str | bool
 
-    def learner(self, select: bool = False, knots: int | None = None) -> Learner:
-        return Learner(self.source, self.env, select, knots, self.formula.terms)
+    def learner(self, select: bool = False, knots: int | None = None, absorbs: bool = False) -> Learner:
+        return Learner(self.source, self.env, select, knots, self.formula.terms, absorbs)
 
     def response(self, family: Family) -> Response:
         return learn_response(self.formula.response, self.learner().freezer, family)
@@ -38,8 +39,14 @@ class Request:
     def recipe(self, function: Callable[..., Any], **arguments: Any) -> Recipe:
         return Recipe(function, self.formula, self.env, self.weights, arguments)
 
-    def refuse_smooths(self, function: Callable[..., Any]) -> None:
+    @property
+    def is_grouped(self) -> bool:
+        return any(map(is_grouped, self.formula.expressions()))
+
+    def refuse_smooths(self, function: Callable[..., Any], takes_groups: bool = False) -> None:
         for node in self.formula.expressions():
+            if is_grouped(node) and not takes_groups:
+                raise FormulaError(f"{node.text} is a random effect, which only lm(), glm() and gam() take.")
             if is_smooth(node):
                 raise FormulaError(
                     f"{node.text} is a smooth term, which {function.__name__}() does not take. "
@@ -47,16 +54,16 @@ class Request:
                 )
 
 
-def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
-    """`data` is the user's, or an earlier fit's Source."""
+def read_request(text: str, data: Any, weights: Any, scope: Scope, others: Sequence[str] = ()) -> Request:
+    """`data` is the user's, or an earlier fit's Source. `others` are columns that are needed beside the formula's."""
     if isinstance(data, Source):
         return _read_again(text, data, weights, scope)
     source: Source
     if (store := open_store(data)) is not None:
-        formula, used, env = _read_formula(text, store.names, scope)
+        formula, used, env = _read_formula(text, store.names, scope, others)
         source = stream(in_use(store, used, weights), used, weights, _smoothed(formula))
     else:
-        formula, used, env = _read_formula(text, column_names(data), scope)
+        formula, used, env = _read_formula(text, column_names(data), scope, others)
         frame = as_frame(data, [*used, weights] if isinstance(weights, str) else used)
         source = take_snapshot(frame, used, weights)
     if "." in text:
@@ -65,12 +72,14 @@ def read_request(text: str, data: Any, weights: Any, scope: Scope) -> Request:
     return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
 
 
-def _read_formula(text: str, names: tuple[str, ...], scope: Scope) -> tuple[Formula, list[str], dict[str, Any]]:
+def _read_formula(
+    text: str, names: tuple[str, ...], scope: Scope, others: Sequence[str]
+) -> tuple[Formula, list[str], dict[str, Any]]:
     """The formula, the columns that it uses, and what it takes from the caller."""
     formula = parse_formula(text, names)
     # A misspelt name after a minus would leave the real column in the model.
     resolve(formula.removed, names, scope)
-    return formula, *resolve(formula.expressions(), names, scope)
+    return formula, *resolve([*formula.expressions(), *(Name(name, name) for name in others)], names, scope)
 
 
 def _smoothed(formula: Formula) -> set[str]:

@@ -16,6 +16,7 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Operator, OrderedSet
 
 from gamlite.errors import FormulaError
+from gamlite.formula.grouped import grouped_call, is_grouped
 from gamlite.formula.syntax import Call, Constant, Name, Node, Reader, label_of, names_in, quote
 from gamlite.formula.tokens import Token, tokenize
 from gamlite.state import Record, Saved, State, require
@@ -93,30 +94,69 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     response = read_response(reader)
     on_left = names_in(response)
     dot = [Name(name, quote(name)) for name in columns if name not in on_left]
-    masked, variables, intercept = _mask(reader, dot)
-    context = {"__formulaic_variables_available__": [f"v{variables[n]}" for n in dot if n in variables]}
-    try:
-        expanded = _PARSER.get_terms(masked, context=context).root
-    except FormulaParsingError as error:
-        raise FormulaError(f"The terms of {text!r} cannot be combined as written.") from error
-
-    nodes = list(variables)
-    products = [sorted(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in expanded]
-    terms = [tuple(nodes[i] for i in product) for product in sorted(products, key=len) if product]
+    terms, intercept, removed = _read_terms(reader, dot)
     if (response,) in terms:
         raise FormulaError(f"The response {response.text} is also on the right side of {text!r}.")
-    kept = {i for product in products for i in product}
     return Formula(
         text,
         response,
         intercept=intercept,
         terms=tuple(dict.fromkeys(term for term in terms if not _has_offset(term))),
         offsets=_offsets([term for term in terms if _has_offset(term)]),
-        removed=tuple(node for i, node in enumerate(nodes) if i not in kept),
+        removed=removed,
     )
 
 
-def _mask(reader: Reader, dot: list[Name]) -> tuple[str, dict[Node, int], bool]:
+def _read_terms(
+    reader: Reader, dot: list[Name], ends: tuple[str, ...] = ("",)
+) -> tuple[list[Product], bool, tuple[Node, ...]]:
+    """As far as one of the `ends`: the terms, whether there is an intercept, and the variables that no term kept."""
+    masked, variables, intercept = _mask(reader, dot, ends)
+    context = {"__formulaic_variables_available__": [f"v{variables[n]}" for n in dot if n in variables]}
+    try:
+        expanded = _PARSER.get_terms(masked, context=context).root
+    except FormulaParsingError as error:
+        raise FormulaError(f"The terms of {reader.formula!r} cannot be combined as written.") from error
+
+    nodes = list(variables)
+    products = [sorted(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in expanded]
+    terms = [tuple(nodes[i] for i in product) for product in sorted(products, key=len) if product]
+    kept = {i for product in products for i in product}
+    return terms, intercept, tuple(node for i, node in enumerate(nodes) if i not in kept)
+
+
+def _read_grouped(reader: Reader) -> list[Call]:
+    """`(effects | groups)`, written out as one term for each grouping; with `||`, one for each effect too."""
+    opening = reader.next()
+    effects, intercept, _ = _read_terms(reader, [], ("|", "||"))
+    is_independent = reader.next().text == "||"
+    groups, _, _ = _read_terms(reader, [], (")",))
+    reader.expect(")")
+    nodes = [node for term in (*effects, *groups) for node in term]
+    if (
+        not (groups and (effects or intercept))
+        or any(map(is_grouped, nodes))
+        or any(map(_has_offset, effects + groups))
+    ):
+        raise reader.error(opening, "A random effect needs effects and a grouping, as in (1 + x | subject).")
+    parts = [(effects, intercept)]
+    if is_independent:
+        parts = [([], True)] * intercept + [([term], False) for term in effects]
+    return [grouped_call(terms, has_constant, group) for group in groups for terms, has_constant in parts]
+
+
+def _has_bar(reader: Reader) -> bool:
+    """Whether the bracket that opens here holds a | outside any inner ones."""
+    ahead, depth = 1, 0
+    while depth >= 0 and (token := reader.peek(ahead)).kind != "end":
+        if token.text in ("|", "||") and not depth:
+            return True
+        depth += (token.text in ("(", "[")) - (token.text in (")", "]"))
+        ahead += 1
+    return False
+
+
+def _mask(reader: Reader, dot: list[Name], ends: tuple[str, ...]) -> tuple[str, dict[Node, int], bool]:
     """The right side with variables as v0, v1, ... in order of appearance, and whether it has an intercept.
 
     As in R, 0 and 1 are not terms: the last one decides, however deep in brackets, and each minus reverses it.
@@ -126,7 +166,10 @@ def _mask(reader: Reader, dot: list[Name]) -> tuple[str, dict[Node, int], bool]:
     # Whether the present term is subtracted, for the whole formula and each open bracket.
     is_removed = [False, False]
     wants_term = intercept = True
-    while (token := reader.peek()).kind != "end" or wants_term:
+    while True:
+        token = reader.peek()
+        if not wants_term and (token.kind == "end" or (token.text in ends and len(is_removed) == 2)):
+            break
         if not wants_term:
             words.append(_operator(reader, words))
             wants_term = words[-1] in _BINARY
@@ -134,6 +177,10 @@ def _mask(reader: Reader, dot: list[Name]) -> tuple[str, dict[Node, int], bool]:
                 is_removed[-1] = is_removed[-2] != (token.text == "-")
             elif token.text == ")":
                 is_removed.pop()
+        elif token.text == "(" and "|" in reader.formula and _has_bar(reader):
+            masks = (f"v{variables.setdefault(call, len(variables))}" for call in _read_grouped(reader))
+            words.append(f"({' + '.join(masks)})")
+            wants_term = False
         elif token.text == "(":
             words.append(reader.next().text)
             is_removed.append(is_removed[-1])
@@ -166,15 +213,15 @@ def _sign(reader: Reader, words: list[str]) -> list[str]:
 
 
 def _check_constant(reader: Reader, token: Token, words: list[str]) -> None:
-    stands_alone = words[-1:] in ([], ["("], ["+"], ["-"]) and reader.peek().text in ("", ")", "+", "-", "|")
+    stands_alone = words[-1:] in ([], ["("], ["+"], ["-"]) and reader.peek().text in ("", ")", "+", "-", "|", "||")
     if token.text not in ("0", "1") or not stands_alone:
         raise reader.error(token, "A constant is not a term. Put arithmetic inside I(), as in I(2 * x).")
 
 
 def _operator(reader: Reader, words: list[str]) -> str:
     token = reader.next()
-    if token.text == "|":
-        raise reader.error(token, "Write a random effect as s(group, bs='re'), and a logical or inside I().")
+    if token.text in ("|", "||"):
+        raise reader.error(token, "Put a random effect in brackets, as in (1 | group), and a logical or inside I().")
     if token.text not in (*_BINARY, ")"):
         raise reader.error(
             token, "Expected + - * / : or ^ here. Put arithmetic inside I(), and odd names in `backticks`."

@@ -29,7 +29,7 @@ class Contrast(Saved):
         """The matrix from levels to columns, and the suffix of each column's name."""
         if self.scheme == "treatment":
             # The usual case is built here, as formulaic's frame costs a tenth of a small fit.
-            base = self._baseline(levels)
+            base = self.baseline(levels)
             others = [i for i in range(len(levels)) if i != base]
             return np.eye(len(levels)).take(others, axis=1), [f"[T.{levels[i]}]" for i in others]
         scheme = getattr(ContrastsRegistry, self.scheme)()
@@ -37,7 +37,7 @@ class Contrast(Saved):
         template = scheme.get_factor_format(levels)
         return matrix.to_numpy(dtype=float), [template.format(name="", field=f) for f in matrix.columns]
 
-    def _baseline(self, levels: tuple[Hashable, ...]) -> int:
+    def baseline(self, levels: tuple[Hashable, ...]) -> int:
         if self.reference is None:
             return 0
         if self.reference in levels:

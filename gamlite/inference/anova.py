@@ -11,6 +11,7 @@ from scipy import special
 from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.fitting.refit import refitted
+from gamlite.inference.anova_mixed import in_order, is_mixed, likelihood_ratios
 from gamlite.inference.anova_random import by_term_beside_random, compared_beside_random, random_terms
 from gamlite.inference.anova_table import COLUMNS, anova_table
 from gamlite.inference.anova_wald import relatives, summing_to_zero, wald_rows
@@ -55,6 +56,13 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
     directions = [check_comparable(first, second) for first, second in pairwise(models)]
     for model in models:
         model.predictor.variances()  # Refuses fits that claim no p-values.
+    lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
+    if len({model.family.name for model in models}) > 1:
+        lines = [f"{line} ({model.family})" for line, model in zip(lines, models, strict=True)]
+    elif len(set(map(_formula, models))) < len(models):
+        lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
+    if any(map(is_mixed, models)):
+        return likelihood_ratios(models, directions, lines)
     by_likelihood = len({tuple(model.family.shape.values()) for model in models}) > 1
     stages = [stage_of(model, by_likelihood) for model in models]
     scale = scale_of(min(models, key=lambda model: stage_of(model).df_resid))
@@ -74,11 +82,6 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
             notes = [_BESIDE_RANDOM]
         else:
             rows.append([after.df_resid, after.deviance, *deviance_test(before, after, scale, direction)])
-    lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
-    if len({model.family.name for model in models}) > 1:
-        lines = [f"{line} ({model.family})" for line, model in zip(lines, models, strict=True)]
-    elif len(set(map(_formula, models))) < len(models):
-        lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
     return anova_table(rows, pd.RangeIndex(len(rows), name="model"), models[0], [*lines, *notes])
 
 
@@ -107,6 +110,8 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
     if kind not in ("sequential", "drop"):
         return _by_type(model, kind)
     refuse_robust(model)
+    if is_mixed(model):
+        return _by_wald(model, kind)
     if random_terms(model):
         rows, tested = by_term_beside_random(model, kind)
         first = INTERCEPT if spec.intercept and kind == "sequential" else "<none>"
@@ -135,6 +140,18 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
     return anova_table(rows, labels, model, lines, [*COLUMNS, "aic"])
 
 
+def _by_wald(model: Model, kind: str) -> pd.DataFrame:
+    if kind == "sequential":
+        heading, tests = "Terms added in order", in_order(model)
+    else:
+        terms = model.solved("anova()").spec.terms
+        kept = {term.label for term in terms} - {term.label for term in droppable(terms)}
+        heading = "Each term dropped in turn"
+        tests = {label: test for label, test in wald_rows(model, True).items() if label not in kept}
+    lines = [f"{heading}, by Wald's method: {_formula(model)}"]
+    return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)
+
+
 def refuse_robust(model: Model) -> None:
     if kind := robust_kind(model):
         raise ValueError(
@@ -161,7 +178,7 @@ def _by_type(model: Model, kind: str) -> pd.DataFrame:
         _check_rows(model)
         model = with_errors_of(model, refitted(model, map(summing_to_zero, terms)))
         terms = model.solved("anova()").spec.terms
-    if kind == "wald" or robust_kind(model) or random_terms(model):
+    if kind == "wald" or robust_kind(model) or random_terms(model) or is_mixed(model):
         tests, errors = wald_rows(model, is_three), errors_label(model)
         lines = [f"{heading}, by Wald's method: {formula}", *([f"Errors: {errors}"] if errors else [])]
         return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)

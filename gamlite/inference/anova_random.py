@@ -63,7 +63,11 @@ def _test_beside_random(small: _Held, large: _Held, model: Model, kept: Collecti
         rows = {smooth: own.start for smooth, own in solution.spec.penalty_rows.items()}
         gradient = np.zeros(len(solution.lam))
         gradient[[rows[smooth] for key in kept for smooth in random_terms(model)[key].smooths]] = large.edf - small.edf
-        scale = scale._replace(df=float(satterthwaite_df(solution, gradient[estimated] / max(df, 1))))
+        scale = scale._replace(
+            df=float(
+                satterthwaite_df(solution, np.pad(gradient[estimated], (0, solution.penalties.shears)) / max(df, 1))[0]
+            )
+        )
     return [scale.df or large.stage.df_resid, *deviance_test(small.stage, large.stage, scale)]
 
 

@@ -10,6 +10,7 @@ from gamlite.inference.averages import slowest_first
 from gamlite.inference.estimates import Estimates, WaldTest
 from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
+from gamlite.linalg.dense import cholesky
 from gamlite.results.model import Model
 from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor
@@ -49,6 +50,8 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
         return WaldTest.of(statistic / model.dispersion, count - first, model.test_df)
     if count == first:
         return WaldTest.of(np.nan, 0, model.test_df)
+    if first and spec.is_grouped and model.has_satterthwaite_df and model.autocorrelation is None:
+        return _as_without_groups(model, np.r_[tuple(runs[len(ignored) :])], np.r_[tuple(runs[: len(ignored)])])
     columns, rows = model.predictor.coefficient_rows(coordinates.kept[np.r_[tuple(runs)]], np.eye(count))
     # Orthogonal rows state the same hypothesis, and keep their digits where columns nearly coincide.
     lengths = np.sqrt(solution.gram.diagonal()[columns]) + 1e-150
@@ -64,6 +67,16 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
         covariance = both.covariance
         rows = rows[first:] - np.linalg.solve(covariance[:first, :first], covariance[:first, first:]).T @ rows[:first]
     return estimates(rows).wald_test()
+
+
+def _as_without_groups(model: Model, tested: Array, ignored: Array) -> WaldTest:
+    """As in lmerTest and SAS, the hypothesis is the one that least squares would test without the random effects."""
+    solution = model.solved("A Wald test")
+    parametric = np.r_[solution.coordinates.within(slice(0, solution.spec.parametric))]
+    columns = np.concatenate([np.setdiff1d(parametric, [*tested, *ignored]), tested, ignored])
+    root = cholesky(solution.gram.block(columns))
+    rows = root[len(columns) - len(ignored) - len(tested) : len(columns) - len(ignored)]
+    return Estimates.of(model, rows @ solution.coefficients[columns], columns, rows, is_linear=True).wald_test()
 
 
 def summing_to_zero(term: Term) -> Term:

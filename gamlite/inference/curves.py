@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.containers import as_frame
@@ -20,13 +21,14 @@ from gamlite.errors import FormulaError, check_choice
 from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
 from gamlite.inference.averages import averaged_columns
+from gamlite.inference.estimates import combination_df
 from gamlite.inference.predictions import BAND, SCALES, band, critical_value
 from gamlite.inference.selection import Selection, discrete_variables, multiplier_of, points_of, select
 from gamlite.inference.smoothing_bias import bias_adjusted
 from gamlite.inference.stencils import differenced
 from gamlite.linalg.dense import row_squares, square_root
 from gamlite.results.model import Model
-from gamlite.results.predictor import Combination, TermPredictor
+from gamlite.results.predictor import Combination, SolvedPredictor, TermPredictor
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
@@ -93,11 +95,14 @@ class Curve:
         return self.selection.moving_terms(self.predictor.spec)
 
     def table(self, at: Any, simultaneous: bool, level: float) -> pd.DataFrame:
-        selection, critical = self.selection, critical_value(self.model, level)
+        selection = self.selection
+        critical: float | Array = critical_value(self.model, level)
         points, types = points_of(self.model, selection, at), self.model.source.summary.types
         rows = read_rows(points.assign(**selection.held), selection.set_variables, expected=types)
         values = np.full((len(BAND), len(points)), np.nan)
         if rows.table.n:
+            if self.model.has_satterthwaite_df and self.predictor.spec.is_grouped and not self.terms[0].is_random:
+                critical = self._satterthwaite_critical(rows.table, level)
             values[:, slice(None) if rows.kept is None else rows.kept] = self._band(
                 rows.table, critical, level if simultaneous else None
             )
@@ -105,11 +110,16 @@ class Curve:
         index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels.iloc[:, 0])
         return pd.DataFrame(values.T, index, BAND)
 
-    def _band(self, points: Table, critical: float, simultaneous_level: float | None) -> Array:
+    def _satterthwaite_critical(self, points: Table, level: float) -> Array:
+        rows = self._differenced(points) if self.derivative else self._rows(points)
+        df = combination_df(self.model, *self.predictor.working_rows(self._columns, rows))
+        return -special.stdtrit(df, (1 - level) / 2)
+
+    def _band(self, points: Table, critical: float | Array, simultaneous_level: float | None) -> Array:
         family, dispersion = self.model.family if self.is_mean else None, self.model.dispersion
         wide = bias_adjusted(self.predictor, self.terms)
         if simultaneous_level is not None:
-            critical = max(self._simultaneous(wide, points, simultaneous_level), critical)
+            critical = np.maximum(self._simultaneous(wide, points, simultaneous_level), critical)
         estimate, variance, wide_variance = self.moments(points, wide)
         found = band(estimate, np.sqrt(variance * dispersion), critical, family)
         found[2:] = band(estimate, np.sqrt(wide_variance * dispersion), critical, family)[2:]
@@ -119,9 +129,7 @@ class Curve:
         """On the link scale: the estimate, its variance at unit dispersion, and its variance by `wide`."""
         predictor = self.predictor
         if (random := self.terms[0]).is_random:
-            (values,), (levels,) = random.block(points).entries()
-            places = predictor.spec.layout.coefficients[random].start + levels
-            return np.array([values * predictor.coefficients[places], *[values**2 * predictor.variances()[places]] * 2])
+            return _random_moments(predictor, random, points)[[0, 1, 1]]
         if not self.derivative and (curve := predictor.pointwise(points, centred=not self.is_mean)):
             return np.array(curve)[[0, 1, 1]]
         return np.concatenate(list(self._moments_by_chunk(points, wide or predictor)), axis=1)
@@ -189,6 +197,17 @@ class Curve:
         if not np.isinf(df := self.model.test_df):
             largest /= np.sqrt(random.chisquare(df, _DRAWS) / df)
         return float(np.quantile(largest, level))
+
+
+def _random_moments(predictor: TermPredictor, term: Term, points: Table) -> Array:
+    """A random term's share of the linear predictor, and its variance. Each point meets the effects of one level."""
+    assert isinstance(predictor, SolvedPredictor)
+    solution, (values, columns) = predictor.solution, term.block(points).entries()
+    columns = columns + solution.coordinates.within(solution.spec.layout.coefficients[term]).start
+    down, across = np.broadcast_arrays(columns[:, None], columns[None])
+    covariances = predictor.working_covariance.entries(down.ravel(), across.ravel()).reshape(down.shape)
+    variances = np.einsum("ak,abk,bk->k", values, covariances, values)
+    return np.array([(values * solution.coefficients[columns]).sum(axis=0), variances])
 
 
 def _root_of(found: Combination) -> Array:

@@ -11,7 +11,6 @@ from gamlite.results.model import Model
 from gamlite.results.solution import Solution
 from gamlite.runtime import total
 from gamlite.settings import check_memory
-from gamlite.terms.design import Design
 
 
 def basis_checks(model: Model) -> pd.DataFrame:
@@ -31,7 +30,9 @@ def _basis_checks(model: Model, solution: Solution) -> dict[str, tuple[float, ..
     limited = {t: t.dimension for t in solution.spec.terms if t.dimension and t.dimension.size < t.dimension.most}
     # A given df or lam, or a shape, limits the fit on purpose.
     terms = [t for t in limited if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
-    design = Design.prepare(solution.spec, model.response, model.family, model.source, keep=False)
+    if not terms:
+        return {}
+    design = solution.design(model.response, model.source)
     return {
         term.label: (
             limited[term].size,
@@ -65,10 +66,10 @@ def concurvity(model: Model) -> pd.DataFrame:
     """mgcv's three measures of how much of each term the other terms could stand in for."""
     solution = model.solved("concurvity()")
     spec = solution.spec
-    check_memory(6 * spec.layout.size**2, f"Concurvity of {spec.layout.size:,} coefficients")
+    check_memory(6 * spec.listed**2, f"Concurvity of {spec.listed:,} coefficients")
     root = _root(model)
     coefficients = np.nan_to_num(model.predictor.coefficients)
-    groups = {smooth.label: columns for _, smooth, columns in spec.smooths()}
+    groups = {smooth.label: columns for term, smooth, columns in spec.smooths() if not term.is_grouped}
     parametric = slice(0, min((columns.start for columns in groups.values()), default=0))
     if not groups:
         raise ValueError("concurvity() compares smooth terms, and this fit has none.")
@@ -85,11 +86,12 @@ def concurvity(model: Model) -> pd.DataFrame:
 def _root(model: Model) -> Array:
     """R with R'R = X'X for the unweighted model matrix."""
     spec = model.solved("concurvity()").spec
-    dense = spec.with_terms(spec.terms)
+    dense = spec.with_terms(term for term in spec.terms if not term.is_grouped)
     gram = total(model.source.map(lambda table: dense.rows(table).gram(np.ones(table.n)), dense.chunk_rows))
-    transform = np.zeros((dense.layout.raw_size, spec.layout.size))
+    transform = np.zeros((dense.layout.raw_size, spec.listed))
     transform[0, : spec.intercept] = 1
-    for term, columns in spec.layout.coefficients.items():
+    for term in dense.terms:
+        columns = spec.layout.coefficients[term]
         transform[dense.layout.raw[term], columns] = np.eye(term.size) if term.transform is None else term.transform
     return square_root(transform.T @ (gram @ transform)).T
 

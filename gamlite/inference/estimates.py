@@ -12,9 +12,8 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.errors import check_level
+from gamlite.results import satterthwaite
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
-from gamlite.results.satterthwaite import random_penalties, satterthwaite_df
 
 # A correlation matrix with a smaller eigenvalue than this is singular but for rounding.
 SINGULAR = 1e-12
@@ -39,16 +38,10 @@ class WaldTest(NamedTuple):
 
 def combination_df(model: Model, columns: Array, rows: Array) -> Array:
     """The degrees of freedom of each row, a combination of these working coefficients."""
-    solution, df = model.solution, np.full(len(rows), model.test_df, float)
-    is_plain = type(model.predictor) is SolvedPredictor and model.family.estimates_dispersion
-    if not (is_plain and solution and len(own := random_penalties(solution))):
+    df = np.full(len(rows), model.test_df, float)
+    if not model.has_satterthwaite_df:
         return df
-    whole = np.zeros((solution.coordinates.size, len(rows)))
-    whole[columns] = rows.T
-    moves = solution.covariance @ whole
-    shrinkage = (solution.lam[own, None] * solution.penalties.eigenvalues[own]) @ moves**2
-    variances = np.einsum("ij,ij->j", whole, moves)
-    return np.where(variances > 0, satterthwaite_df(solution, -(shrinkage / variances).T), df)
+    return np.where(rows.any(axis=1), satterthwaite.combination_df(model.solved("A test"), columns, rows), df)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

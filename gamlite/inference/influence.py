@@ -11,8 +11,10 @@ from gamlite.errors import DataError, listing
 from gamlite.inference.hypotheses import of_coefficients
 from gamlite.inference.predictions import leverages_of, residuals_of
 from gamlite.inference.robust import plain
+from gamlite.inference.serial import correlated
 from gamlite.results.model import Model
 from gamlite.settings import check_memory
+from gamlite.terms.base import Term
 
 INFLUENCE = ("leverage", "standardized", "studentized", "cooks_distance")
 
@@ -57,11 +59,26 @@ def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -
     n, random = model.source.summary.n, np.random.default_rng(seed)
     check_memory(n * (count + 6.0), f"{count:,} new responses for {n:,} rows", "Ask for fewer at a time")
 
-    def given(table: Table) -> Array:
-        return np.array([model.family.mean(model.predictor.eta(table)), model.response.observe(table).full_weights()])
-
+    solution, family = model.solution, model.family
+    grouped = [term for term in solution.spec.eliminated if term.is_grouped] if solution else []
+    observed = model.by_row(
+        lambda table: np.array([model.predictor.eta(table), model.response.observe(table).full_weights()])
+    )
     # Whole columns are drawn in turn, so that the size of the chunks does not count.
-    (mu, weights), draws = model.by_row(given), np.empty((count, n))
+    (eta, weights), draws = observed, np.empty((count, n))
+    if model.autocorrelation:
+        draws[:] = correlated(model, random.standard_normal(draws.shape)) * np.sqrt(model.dispersion / weights)
     for column in draws:
-        column[:] = model.family.draw(random, mu, weights, model.dispersion)
+        own = eta + sum(_redrawn(model, term, random) for term in grouped)
+        column[:] = (
+            own + column if model.autocorrelation else family.draw(random, family.mean(own), weights, model.dispersion)
+        )
     return pd.DataFrame(draws.T, model.source.index(), copy=False)
+
+
+def _redrawn(model: Model, term: Term, random: np.random.Generator) -> Array:
+    """The change in each row when the term's levels get new effects, as in lme4."""
+    solution = model.solved("simulate()")
+    own = solution.coordinates.within(solution.spec.layout.coefficients[term])
+    change = random.normal(0, np.sqrt(model.dispersion / solution.penalty[own])) - solution.coefficients[own]
+    return model.by_row(lambda table: term.rows(table).times(change))

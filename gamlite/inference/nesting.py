@@ -15,9 +15,11 @@ from gamlite.results.model import Model
 from gamlite.results.predictor import TermPredictor
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.design import Design
+from gamlite.terms.elimination import must_eliminate, with_elimination
+from gamlite.terms.grouped import effect_names
 from gamlite.terms.plain import Factor, Numeric
 from gamlite.terms.response import Response
-from gamlite.terms.spec import Spec
+from gamlite.terms.spec import INTERCEPT, Spec
 
 # Beyond this many rows, a sample of them is compared; and beyond fewer, where they are not in memory.
 _MOST_ROWS, _MOST_ROWS_READ = 2_000_000, 200_000
@@ -117,7 +119,8 @@ def _is_within(small: TermPredictor, table: Table, large: TermPredictor, other: 
         for term in small.spec.terms
         if not (_same_columns(term.variables, table, other) and _smooths_contain(large, small, term))
     ]
-    if any(term.smooths for term in left if not term.is_random):
+    # A likelihood ratio cannot compare random levels with fixed ones.
+    if any(term.smooths for term in left if not term.is_random or must_eliminate(term)):
         return False
     random = np.random.default_rng(0)
     target = np.full(table.n, float(small.spec.intercept))
@@ -149,7 +152,9 @@ def _is_spanned(target: Array, spec: Spec, table: Table) -> bool:
     columns = table.columns | {_TARGET: target}
     source = snapshot_of(Table(columns, table.n), dict.fromkeys(columns, NUMBER))
     response = Response(_TARGET, (Name(_TARGET, _TARGET),), n=table.n, mean=target.mean())
-    left = Design.prepare(Spec(terms, spec.intercept), response, Gaussian(), source).deviance()
+    left = Design.prepare(
+        with_elimination(Spec(terms, spec.intercept), source), response, Gaussian(), source
+    ).deviance()
     return bool(left <= 1e-13 * (target @ target))
 
 
@@ -161,7 +166,7 @@ def _smooths_contain(large: TermPredictor, small: TermPredictor, term: Term) -> 
     """A smooth contains its straight line, and any less flexible curve in its variables."""
     names = set(term.variables)
     if term.is_random:
-        return any(other.is_random and set(other.variables) == names for other in large.spec.terms)
+        return any(other.is_random and _varies_within(term, other) for other in large.spec.terms)
     candidates = [other for other in large.spec.terms if other.smooths and _covers(other, term)]
     if not candidates:
         return False
@@ -172,6 +177,19 @@ def _smooths_contain(large: TermPredictor, small: TermPredictor, term: Term) -> 
     theirs = [t for t in large.spec.terms if t in candidates or set(t.variables) == names]
     is_line = len(own) == 1 and len(term.names) == 1 and all(isinstance(node, Name) for node in term.inputs)
     return is_line or sum(small.edf[t.label] for t in own) <= sum(large.edf[t.label] for t in theirs) + 1e-6
+
+
+def _varies_within(term: Term, other: Term) -> bool:
+    """Whether the other random term has the same groups, and all of this one's effects."""
+    (groups, effects), (other_groups, other_effects) = _random_parts(term), _random_parts(other)
+    return groups == other_groups and effects <= other_effects
+
+
+def _random_parts(term: Term) -> tuple[set[str], set[str]]:
+    groups = set(names_in(*(node for basis in term.bases if basis.is_grouping for node in basis.inputs)))
+    names = set(effect_names(term))
+    # A factor smooth holds each level's intercept and slope.
+    return groups, names | {INTERCEPT, *term.variables} - groups if term.is_factor_smooth else names
 
 
 def _covers(smooth: Term, term: Term) -> bool:

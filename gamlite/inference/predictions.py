@@ -22,8 +22,10 @@ from gamlite.families.quantiles import quantile, quantile_with_effect
 from gamlite.inference.smoothing_bias import bias_adjusted
 from gamlite.results.model import Model
 from gamlite.results.predictor import Predictor, TermPredictor
+from gamlite.results.satterthwaite import combination_df
 from gamlite.runtime import ordered_map, warn
 from gamlite.settings import check_memory
+from gamlite.terms.base import Basis
 
 BAND = ("fit", "se", "lower", "upper")
 SCALES = ("response", "link")
@@ -156,13 +158,15 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
     if is_shared and not 0 < weights < np.inf:
         raise ValueError(f"weights={weights!r} must be positive and finite.")
 
+    is_population = model.has_satterthwaite_df and not any(basis.inputs for basis in _groupings(model))
     wide = predictor
     if model.is_binary and isinstance(predictor, TermPredictor):
         wide = bias_adjusted(predictor, predictor.spec.terms, curves=1)
 
     def band_by(chosen: Predictor, table: Table) -> Array:
         eta, variance = chosen.eta_and_variance(table)
-        return band(eta, np.sqrt(dispersion * variance), critical, family if scale == "response" else None)
+        own = _population_critical(model, table, level) if is_population else critical
+        return band(eta, np.sqrt(dispersion * variance), own, family if scale == "response" else None)
 
     def confidence(table: Table) -> Array:
         out = band_by(predictor, table)
@@ -187,6 +191,18 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
     if is_weighted and kind == "prediction" and new is not None and weights is None:
         warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
     return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, None if is_shared else weights)
+
+
+def _groupings(model: Model) -> list[Basis]:
+    return [basis for term in model.solved("An interval").spec.terms for basis in term.bases if basis.is_grouping]
+
+
+def _population_critical(model: Model, table: Table, level: float) -> Array:
+    """With Satterthwaite's df for each row."""
+    solution = model.solved("An interval")
+    to_raw = solution.coordinates.to_raw.dense()
+    rows = solution.coordinates.extend(solution.spec.rows(table)).leading_times(to_raw.T).T
+    return -special.stdtrit(combination_df(solution, np.arange(to_raw.shape[1]), rows), (1 - level) / 2)
 
 
 def _prediction_bounds(
@@ -243,5 +259,6 @@ def residuals(model: Model, kind: str) -> pd.Series:
 
 
 def leverages_of(model: Model, table: Table) -> Array:
+    model.refuse_correlated("A leverage")
     y, weights = model.response.observe(table)
     return model.predictor.leverages(table, model.family.working(y, model.predictor.eta(table), weights).weight)

@@ -118,6 +118,7 @@ def profile_intervals(model: Model, level: float) -> Array:
         raise ValueError(f"A profile follows the likelihood, so robust errors ({kind}) would have no effect on it.")
     if len(solution.lam) or model.has_smooths:
         raise ValueError("method='profile' is for fits without smooths or random effects. Use method='wald'.")
+    model.refuse_correlated("method='profile'")
     if model.family.is_least_squares:
         # The profile is a parabola.
         reach = -special.stdtrit(model.df_resid, (1 - level) / 2) * np.sqrt(

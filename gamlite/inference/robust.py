@@ -147,6 +147,7 @@ def made_robust(model: Model, errors: Errors) -> Model:
             "robust() needs a linear or additive fit without lo() terms, shape constraints or shrinkage. "
             "A non-linear fit has cov_params(kind=)."
         )
+    model.refuse_correlated("robust()")
     _check_residuals(model)
     model, coordinates, unit = plain(model), solution.coordinates, model.dispersion or 1
     counts: tuple[int, ...] = ()

@@ -27,7 +27,7 @@ def without_rows(model: Model) -> RowlessModel:
     kept = {field.name: getattr(model, field.name) for field in fields(model)}
     kept |= {"source": _outline(model), "remarks": (*model.remarks, *remarks_on_rows(model))}
     kept["predictor"] = model.predictor.without_rows()
-    statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.predictor.has_variances}
+    statistics = {name: getattr(model, name) for name in STATISTICS if name != "loocv" or model.has_leverages}
     return RowlessModel(**kept, statistics=statistics, fingerprint=fingerprint_of(model))
 
 

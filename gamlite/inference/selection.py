@@ -34,6 +34,8 @@ class Selection:
     held: Mapping[str, Hashable] = field(default_factory=dict)
     along: str | None = None
     averaged: tuple[str, ...] = ()
+    # Which of the effects of one of lme4's terms a panel shows.
+    effect: int = 0
 
     @classmethod
     def share_of(cls, term: Term, along: str | None = None) -> "Selection":
@@ -52,7 +54,7 @@ class Selection:
         """Those along which the curve runs: as the formula wrote them, but with those that are only factors last."""
         bases = [basis for term in self.terms for basis in term.bases]
         used = names_in(*(node for basis in bases for node in basis.inputs))
-        numeric = names_in(*(node for basis in bases if not isinstance(basis, Factor) for node in basis.inputs))
+        numeric = names_in(*(node for basis in bases if not hasattr(basis, "levels") for node in basis.inputs))
         written = [*names_in(*(node for term in self.terms for node in term.factors)), *used]
         names = [name for name in dict.fromkeys(written) if name in used and name not in (*self.held, *self.averaged)]
         return tuple(sorted(names, key=lambda name: (name not in numeric, name != self.along)))
@@ -160,7 +162,8 @@ def _makes_factor(node: Node, name: str) -> bool:
 def is_discrete(model: Model, terms: Sequence[Term], name: str) -> bool:
     """Whether the variable has levels: by its type, or because a term makes it a factor."""
     is_factored = any(_makes_factor(part, name) for term in terms for node in term.inputs for part in walk(node))
-    return is_factored or model.source.summary.types[name].kind in ("text", "boolean")
+    is_grouping = any(basis.is_grouping and Name(name, "") in basis.inputs for term in terms for basis in term.bases)
+    return is_factored or is_grouping or model.source.summary.types[name].kind in ("text", "boolean")
 
 
 def discrete_variables(model: Model, selection: Selection) -> list[str]:

@@ -40,6 +40,8 @@ def smooth_table(model: Model) -> pd.DataFrame:
     df_resid = None if np.isinf(model.test_df) else model.test_df
     for term, smooth, columns in solution.spec.smooths() if solution else ():
         assert solution is not None
+        if term.is_grouped:
+            continue
         own = solution.coordinates.within(columns)
         is_all_penalised = solution.penalty[own].all() and own.stop - own.start == smooth.width
         test = _variance_test(solution, own) if is_all_penalised else _wald_test(model, term, smooth, columns)

@@ -12,6 +12,7 @@ from gamlite.inference.anova_wald import zero_test
 from gamlite.inference.diagnostics import basis_remarks
 from gamlite.inference.dispersion import overdispersion_remarks, theta_error
 from gamlite.inference.estimates import WaldTest
+from gamlite.inference.mixed_summary import likelihood_lines, structure_lines, variance_sections
 from gamlite.inference.predictions import two_sided
 from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
@@ -68,13 +69,17 @@ def summarise(model: Model, exponentiate: bool = False) -> Summary:
         letter = "t" if is_estimated else "z"
         first = [ratio.capitalize(), "SE of log"] if ratio else ["Estimate", "Std. Error"]
         headers = [*first, f"{letter} value", f"Pr(>|{letter}|)", "2.5 %", "97.5 %"]
-        sections.append(Section("Coefficients:", table=coefficients, headers=headers[: coefficients.shape[1]]))
+        shown, headers = coefficients, headers[: coefficients.shape[1]]
+        if model.has_satterthwaite_df:
+            shown, headers = coefficients.copy(), [*headers[:2], "df", *headers[2:]]
+            shown.insert(2, "df", model.coefficient_df[: len(shown)].round(1))
+        sections.append(Section("Coefficients:", table=shown, headers=headers))
     if len(smooths):
         headers = ["edf", "Ref.df", "F" if is_estimated else "Chi.sq", "p-value", "p (nonlinear)"]
         sections.append(Section("Smooth terms:", table=smooths, headers=headers[: smooths.shape[1]]))
     if len(sections) > 1 and model.predictor.has_variances:
         sections[-1] = sections[-1]._replace(lines=["---", STAR_LEGEND])
-    sections.append(Section(lines=_fit_lines(model)))
+    sections += [*variance_sections(model), Section(lines=_fit_lines(model))]
     if notes:
         sections.append(Section("Notes:", [f"- {note}" for note in notes]))
     return Summary(sections, coefficients, smooths, notes)
@@ -85,9 +90,7 @@ def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
     predictor, scaled = model.predictor, np.exp if exponentiate else np.asarray
     if not predictor.has_variances:
         return pd.DataFrame({"estimate": scaled(predictor.coefficients)}, predictor.names)
-    shown = slice(None)
-    if model.solution is not None:
-        shown = slice(min((columns.start for _, _, columns in model.solution.spec.smooths()), default=None))
+    shown = slice(model.solution.spec.parametric if model.solution else None)
     estimates, errors = (
         (predictor.coefficients + predictor.limits)[shown],
         np.sqrt(model.dispersion * predictor.variances()[shown]),
@@ -106,6 +109,7 @@ def heading_lines(model: Model) -> list[str]:
         f"Rows:    {rows_used(model.source.summary, model.n)}",
         *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
         *([f"Errors:  robust ({kind})"] if kind else []),
+        *structure_lines(model),
     ]
 
 
@@ -118,14 +122,13 @@ def rows_used(summary: DataSummary, n: int) -> str:
 def _fit_lines(model: Model) -> list[str]:
     df = number(model.df_resid, 6)
     information = f"AIC: {number(model.information(2), 6)}"
+    error = theta_error(model)
+    theta = [f"Theta: {number(model.family.shape['theta'])},  standard error: {number(error)}"] if error > 0 else []
+    if model.is_marginal:
+        return [*theta, *likelihood_lines(model)]
     if not model.family.is_least_squares:
         null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
-        theta = (
-            [f"Theta: {number(model.family.shape['theta'])},  standard error: {number(error)}"]
-            if (error := theta_error(model)) > 0
-            else []
-        )
         return [
             *theta,
             f"Dispersion: {number(model.dispersion)} ({source})",

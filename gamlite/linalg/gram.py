@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 from gamlite.arrays import Array
 from gamlite.linalg.covariance import Covariance, DenseCovariance, SchurCovariance
 from gamlite.linalg.dense import cholesky, triangular_inverse
-from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.maps import LinearMap, Rotation
 from gamlite.linalg.symmetric import Symmetric
 from gamlite.state import Record, State
 
@@ -63,6 +63,14 @@ class Gram(Symmetric):
     def leading_columns(self) -> Array:
         """Those of the terms that are not eliminated, as the kernels take them."""
 
+    def profiled_block(self, places: Array) -> Array:
+        """The square of some leading columns, once each has been regressed on the eliminated ones."""
+        return self.block(places)
+
+    def rotated(self, rotation: Rotation) -> Self:
+        """R'AR, for a pattern that has room for correlated effects."""
+        raise NotImplementedError
+
     def with_ridge(self, share: float) -> Self:
         """With the diagonal raised by this share, and above zero."""
         return replace(self, head=self.head + np.diag(share * self.head.diagonal() + 1e-290))
@@ -93,7 +101,7 @@ class DenseGram(Gram):
         return DenseGram(covariance.whole())
 
     def factor(self, penalty: Array) -> Inverted:
-        inverse, log_determinant = _invert(self._penalised_head(penalty))
+        inverse, log_determinant = invert(self._penalised_head(penalty))
         return Inverted(DenseCovariance(inverse), log_determinant)
 
     def leading_columns(self) -> Array:
@@ -138,9 +146,13 @@ class BorderedGram(Gram):
         if not tail.min() > 0:
             raise LinAlgError("The matrix is not positive definite.")
         scaled = self.border / np.sqrt(tail)[:, None]
-        inverse, log_determinant = _invert(self._penalised_head(penalty) - scaled.T @ scaled)
+        inverse, log_determinant = invert(self._penalised_head(penalty) - scaled.T @ scaled)
         covariance = SchurCovariance(inverse, self.border / -tail[:, None], 1 / tail)
         return Inverted(covariance, log_determinant + np.log(tail).sum())
+
+    def profiled_block(self, places: Array) -> Array:
+        border = self.border[:, places] / np.sqrt(np.where(self.tail > 0, self.tail, np.inf))[:, None]
+        return self.block(places) - border.T @ border
 
     def leading_columns(self) -> Array:
         return np.concatenate([self.head, self.border])
@@ -154,7 +166,7 @@ class BorderedGram(Gram):
         return cls(head, saved.array("border", len(tail), len(head)), tail)
 
 
-def _invert(matrix: Array) -> tuple[Array, float]:
+def invert(matrix: Array) -> tuple[Array, float]:
     root = cholesky(matrix)
     inverse_root = triangular_inverse(root)
     return inverse_root.dot(inverse_root.T), 2 * float(np.add.reduce(np.log(root.diagonal())))

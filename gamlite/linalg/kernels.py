@@ -1,8 +1,8 @@
 """Products with the compact columns X of a design: Xb, X'v, X'WX and diag(XVX').
 
 Row i holds `quads[r, i, :]` in the four columns from `starts[r, i]`, and `singles[s, i]` in column
-`places[s, i]`. A square matrix is given by its leading columns (see `gram.py`): rows beyond the last column
-belong to the last single. Results are added to `out`.
+`places[s, i]`. A square matrix is given by its leading columns (see `gram.py`). Its further rows belong to the
+singles after the first `leading` ones, whose products with each other are left out. Results are added to `out`.
 """
 
 from gamlite.arrays import Array, kernel
@@ -41,7 +41,14 @@ def transpose_times(starts: Array, quads: Array, places: Array, singles: Array, 
 
 @kernel
 def half_gram(
-    starts: Array, quads: Array, places: Array, singles: Array, weights: Array, out: Array, diagonal: Array
+    starts: Array,
+    quads: Array,
+    places: Array,
+    singles: Array,
+    leading: int,
+    weights: Array,
+    out: Array,
+    diagonal: Array,
 ) -> None:
     """X'WX is `out`, plus its transpose, plus `diagonal`."""
     n, size = len(weights), out.shape[1]
@@ -59,14 +66,14 @@ def half_gram(
                 store(out, at, multiply_add(spread(singles[s, i]), row, load(out, at)))
         for s in range(len(singles)):
             place, value = places[s, i], weights[i] * singles[s, i]
-            for t in range(s):
+            for t in range(min(s, leading)):
                 out[place, places[t, i]] += value * singles[t, i]
             diagonal[place] += value * singles[s, i]
 
 
 @kernel
 def quadratic_forms(
-    starts: Array, quads: Array, places: Array, singles: Array, matrix: Array, diagonal: Array, out: Array
+    starts: Array, quads: Array, places: Array, singles: Array, leading: int, matrix: Array, diagonal: Array, out: Array
 ) -> None:
     n, size = len(out), matrix.shape[1]
     for i in range(n):
@@ -86,7 +93,7 @@ def quadratic_forms(
         for s in range(len(singles)):
             place = places[s, i]
             inner = diagonal[place] * singles[s, i]
-            for t in range(s):
+            for t in range(min(s, leading)):
                 inner += 2 * matrix[place, places[t, i]] * singles[t, i]
             result += inner * singles[s, i]
         out[i] += result

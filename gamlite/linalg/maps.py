@@ -21,10 +21,41 @@ _BLAS_ADVANTAGE = 25
 
 
 @dataclass(frozen=True, eq=False)
+class Rotation:
+    """Turns the effects of each level alike. `axes` has, by a term's first column, its levels and their new axes."""
+
+    axes: dict[int, tuple[int, Array]]
+
+    @property
+    def T(self) -> "Rotation":
+        return Rotation({start: (levels, matrix.T) for start, (levels, matrix) in self.axes.items()})
+
+    def __matmul__(self, vectors: Array) -> Array:
+        out = vectors.copy()
+        for start, (levels, matrix) in self.axes.items():
+            own = out[start : start + levels * len(matrix)]
+            if own.ndim == 1:
+                own[:] = (own.reshape(levels, -1) @ matrix.T).ravel()
+            else:
+                own[:] = (matrix @ own.reshape(levels, len(matrix), -1)).reshape(own.shape)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
 class LinearMap:
-    """`matrix` acts on the first entries of a vector. Further ones, of eliminated terms, pass through unchanged."""
+    """`matrix` acts on the first entries of a vector. Those of eliminated terms pass through, with any `rotation`."""
 
     matrix: Matrix
+    rotation: Rotation | None = None
+
+    def then(self, rotation: Rotation) -> "LinearMap":
+        """This map, of coefficients whose axes have been turned."""
+        if self.rotation is not None:
+            old = self.rotation.axes
+            rotation = Rotation(
+                {start: (levels, old[start][1] @ new) for start, (levels, new) in rotation.axes.items()}
+            )
+        return LinearMap(self.matrix, rotation)
 
     @classmethod
     def assemble(cls, shape: tuple[int, int], blocks: Sequence[Placed]) -> "LinearMap":
@@ -46,7 +77,7 @@ class LinearMap:
 
     @property
     def T(self) -> "LinearMap":
-        return LinearMap(self.matrix.T)
+        return LinearMap(self.matrix.T, self.rotation and self.rotation.T)
 
     def __abs__(self) -> "LinearMap":
         return LinearMap(abs(self.matrix))
@@ -55,7 +86,8 @@ class LinearMap:
         size = self.matrix.shape[1]
         if size == len(vectors):
             return self.matrix @ vectors
-        return np.concatenate([self.matrix @ vectors[:size], vectors[size:]])
+        passed = vectors[size:] if self.rotation is None else self.rotation @ vectors[size:]
+        return np.concatenate([self.matrix @ vectors[:size], passed])
 
     def dense(self) -> Array:
         """The part that is not passed through."""

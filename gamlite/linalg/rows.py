@@ -9,11 +9,13 @@ from gamlite.arrays import Array
 from gamlite.linalg import kernels
 from gamlite.linalg.blocks import Block, Storage
 from gamlite.linalg.gram import BorderedGram, DenseGram, Gram
+from gamlite.linalg.grouped_rows import GroupedRows
+from gamlite.linalg.sparse_gram import SparseGram
 
 
 @dataclass(frozen=True, eq=False)
 class DesignRows:
-    """`dense` has a row per column. The last `eliminated` of the `compact` columns are one factor's.
+    """`dense` has a row per column. The last `eliminated` of the `compact` columns are one factor's, or `grouped`.
 
     Vectors go in and come out as rows: one, or a stack of them.
     """
@@ -22,6 +24,7 @@ class DesignRows:
     arrays: tuple[Array, Array, Array, Array]
     compact: int
     eliminated: int = 0
+    grouped: GroupedRows | None = None
 
     @classmethod
     def join(cls, blocks: Sequence[Block], n: int, eliminated: int = 0) -> "DesignRows":
@@ -55,6 +58,32 @@ class DesignRows:
     @property
     def n(self) -> int:
         return self.dense.shape[1]
+
+    @property
+    def _leading(self) -> int:
+        """How many of the runs of single values are not those of eliminated terms."""
+        own = sum(len(run.values) for run in self.grouped.runs) if self.grouped else bool(self.eliminated)
+        return len(self.arrays[3]) - own
+
+    def less(self, shares: Array, other: "DesignRows") -> "DesignRows":
+        """Each row less its share of the other's. Eliminated terms must be grouped."""
+        (starts, quads, places, singles), leading = self.arrays, self._leading
+        theirs = -shares * other.arrays[3]
+
+        def interleaved(own: Array, others: Array) -> Array:
+            return np.concatenate([own[:leading], others[:leading], own[leading:], others[leading:]])
+
+        arrays = (
+            np.concatenate([starts, other.arrays[0]]),
+            np.concatenate([quads, -shares[:, None] * other.arrays[1]]),
+            interleaved(places, other.arrays[2]),
+            interleaved(singles, theirs),
+        )
+        grouped = None
+        if self.grouped and other.grouped:
+            runs = tuple(run._replace(values=-shares * run.values) for run in other.grouped.runs)
+            grouped = replace(self.grouped, runs=self.grouped.runs + runs)
+        return replace(self, dense=self.dense - shares * other.dense, arrays=arrays, grouped=grouped)
 
     def extended(self, combinations: Array) -> "DesignRows":
         """With these combinations of the columns as further dense columns, in front."""
@@ -105,12 +134,14 @@ class DesignRows:
             out[:split, :split] = weighted @ self.dense.T
         half, diagonal = np.zeros((self.compact, inner)), np.zeros(self.compact)
         if self.compact:
-            kernels.half_gram(*self.arrays, weights, half, diagonal)
+            kernels.half_gram(*self.arrays, self._leading, weights, half, diagonal)
             out[split:, :split] = self._compact_sums(weighted).T
             out[:split, split:] = out[split:size, :split].T
             out[split:, split:] = half
             out[split:size, split:] += half[:inner].T
             out.reshape(-1)[split * (size + 1) : size * size : size + 1] += diagonal[:inner]
+        if self.grouped:
+            return SparseGram(out[:size], out[size:], self.grouped.gram(weights), self.grouped.sparsity)
         return BorderedGram(out[:size], out[size:], diagonal[inner:]) if self.eliminated else DenseGram(out)
 
     def quadratic_forms(self, matrix: Gram) -> Array:
@@ -123,5 +154,10 @@ class DesignRows:
         out = np.einsum("ij,ij->j", self.times(with_dense), self.dense)
         if self.compact:
             inner = np.array(whole[split:, split:], order="C")
-            kernels.quadratic_forms(*self.arrays, inner, matrix.diagonal()[split:], out)
+            diagonal = matrix.diagonal()[split:].copy()
+            if self.grouped:
+                assert isinstance(matrix, SparseGram)
+                diagonal[-self.eliminated :] = 0
+                self.grouped.quadratic_forms(matrix, out)
+            kernels.quadratic_forms(*self.arrays, self._leading, inner, diagonal, out)
         return out

@@ -14,6 +14,7 @@ from gamlite.fitting.adequacy import SIGNIFICANT
 from gamlite.inference.diagnostics import basis_checks
 from gamlite.inference.influence import influence_of
 from gamlite.inference.predictions import residuals_of
+from gamlite.inference.serial import autocorrelations
 from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
 from gamlite.results.model import Model
 from gamlite.results.render import as_label
@@ -26,8 +27,8 @@ def plot_checks(model: Model) -> Figure:
     eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
     name = "standardised residual" if model.family.is_normal else "quantile residual"
     bases = basis_checks(model)
-    has_leverages = model.predictor.has_variances
-    figure, (normal, against_fit, response, last, *leverage) = panels(4 + has_leverages)
+    has_series = model.autocorrelation is not None or (model.solution is not None and model.solution.spec.is_grouped)
+    figure, (normal, against_fit, response, last, *more) = panels(4 + model.has_leverages + has_series)
 
     labels = _row_labels(model, table)
     extreme = np.argsort(-np.nan_to_num(np.abs(residuals)))[:_LABELLED]
@@ -63,9 +64,25 @@ def plot_checks(model: Model) -> Figure:
     else:
         last.hist(residuals, bins="auto" if table.n < 500 else 40, color=colour(0), alpha=0.8)
         label_axes(last, name, "rows")
-    if has_leverages:
-        _leverages(leverage[0], model, table, labels)
+    if model.has_leverages:
+        _leverages(more[0], model, table, labels)
+    if has_series:
+        _autocorrelations(more[-1], model)
     return figure
+
+
+def _autocorrelations(ax: Axes, model: Model) -> None:
+    """With the band that holds 95% of those of independent errors."""
+    lags = np.arange(1, min(int(10 * np.log10(model.n)), model.n - 1) + 1)
+    raw, left = autocorrelations(model, len(lags))
+    reach = special.ndtri(0.975) / np.sqrt(model.n)
+    ax.axhspan(-reach, reach, color=colour(0), alpha=0.15, linewidth=0)
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    ax.bar(lags, left, 0.5, color=colour(0), label="left by the AR(1)")
+    if model.autocorrelation:
+        ax.plot(lags, raw, "o", color=colour(1), markersize=3, label="residuals")
+        ax.legend(frameon=False, fontsize="small")
+    label_axes(ax, "lag, in rows", "autocorrelation", is_whole=True)
 
 
 def _row_labels(model: Model, table: Table) -> pd.Index | None:

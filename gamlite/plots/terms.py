@@ -29,6 +29,7 @@ from gamlite.inference.selection import (
     select,
 )
 from gamlite.inference.wording import mean_label
+from gamlite.plots.random import caterpillar
 from gamlite.plots.style import (
     GREY,
     MOST_POINTS,
@@ -44,6 +45,7 @@ from gamlite.plots.style import (
 )
 from gamlite.results.model import Model
 from gamlite.results.render import as_label
+from gamlite.results.variance_components import random_blocks
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
@@ -66,7 +68,9 @@ def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: A
     predictor = model.additive("plot() by term")
     check_choice("scale", style.scale, SCALES)
     if wanted is None:
-        selections = [each for each in by_variables(predictor.spec) if _can_average(model, each)]
+        selections = [
+            each for each in by_variables(predictor.spec) if not each.terms[0].is_absorbed and _can_average(model, each)
+        ]
     else:
         selections = [select(predictor.spec, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
     if style.scale == "response":
@@ -113,7 +117,9 @@ def _for_means(selection: Selection) -> Selection:
 
 
 def _one_surface_each(model: Model, selection: Selection) -> list[Selection]:
-    """Curves by a factor share a panel, but surfaces cannot."""
+    """Curves by a factor share a panel, but surfaces cannot; nor can the effects of one of lme4's terms."""
+    if (term := selection.terms[0]).is_grouped:
+        return [replace(selection, effect=effect) for effect in range(term.nonzeros)]
     factors = discrete_variables(model, selection)
     numbers = [name for name in selection.variables if name not in factors]
     if len(numbers) < 2 or selection.held or (name := grouping_of(selection.terms[0])) is None:
@@ -148,7 +154,12 @@ class _Panel:
         return not self.selection.terms[0].is_random and len(set(self.selection.variables) - set(self._factors)) < 2
 
     def draw(self) -> None:
-        if self.selection.terms[0].is_random:
+        term = self.selection.terms[0]
+        if term.is_grouped:
+            block = next(block for block in random_blocks(self.model.solved("plot()")) if block.term is term)
+            caterpillar(self.ax, self.model, block, self.selection.effect, self.style.level)
+            return
+        if term.is_random and not term.is_factor_smooth:
             self._quantiles()
             return
         axes = {name: self._factors.get(name) or own for name, own in axes_of(self.model, self.selection).items()}
@@ -188,12 +199,14 @@ class _Panel:
 
     def _band(self, points: pd.DataFrame) -> pd.DataFrame:
         style = self.style
+        if self.selection.terms[0].is_random:
+            style = replace(style, scale="link", simultaneous=False)
         return partial(self.model, self.selection, points, 0, style.simultaneous, style.level, style.scale)
 
     def _label(self) -> str:
         terms = self.selection.terms
         is_smooth = any(term.smooths for term in terms)
-        if self.style.scale == "response":
+        if self.style.scale == "response" and not terms[0].is_random:
             offsets = self.model.additive("plot() by term").spec.offsets
             without = "" if not offsets else " (rate)" if is_rate(self.model) else " (no offset)"
             return _shortened(mean_label(self.model)) + without

@@ -46,7 +46,7 @@ def _correction(solution: Solution, dispersion: float) -> float:
     """τ2 less the edf."""
     assert solution.rho_hessian is not None
     dS, covariance = solution.penalties.derivatives(solution.lam), solution.covariance
-    values, vectors = np.linalg.eigh(solution.rho_hessian)
+    values, vectors = np.linalg.eigh(solution.rho_hessian[: len(dS), : len(dS)])
 
     # The coefficients move with ρ.
     dbeta = covariance @ (dS * solution.coefficients).T @ vectors[:, values > 0]

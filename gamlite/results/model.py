@@ -15,8 +15,8 @@ from gamlite.families.base import Family
 from gamlite.formula.algebra import Formula
 from gamlite.results.corrected_df import CorrectedDf, corrected_df
 from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
-from gamlite.results.satterthwaite import coefficient_df, random_penalties
-from gamlite.results.solution import Solution
+from gamlite.results.satterthwaite import combination_df, random_penalties
+from gamlite.results.solution import Autocorrelation, Solution
 from gamlite.runtime import Result, total
 from gamlite.state import Record, State, require
 from gamlite.terms.design import Design
@@ -72,6 +72,8 @@ class Model:
     remarks: tuple[str, ...] = ()
     own_dispersion: float | None = None
     criterion: str = "REML"
+    # Whether its likelihood is the marginal one, as in lme4 and nlme, or else is given the random effects, as in mgcv.
+    is_marginal: bool = False
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -94,12 +96,21 @@ class Model:
     @cached_property
     def coefficient_df(self) -> Array:
         """Of each coefficient's t distribution. Beside random effects, a parametric one has Satterthwaite's."""
-        solution, is_estimated = self.solution, self.family.estimates_dispersion
+        solution = self.solution
         df = np.full(len(self.predictor.coefficients), self.test_df, float)
-        if is_estimated and type(self.predictor) is SolvedPredictor and solution and len(random_penalties(solution)):
-            count = min(columns.start for _, _, columns in solution.spec.smooths())
-            df[:count] = coefficient_df(solution, count)
+        if solution and self.has_satterthwaite_df:
+            count = solution.spec.parametric
+            df[:count] = combination_df(solution, *solution.coordinates.to_user.rows(slice(0, count)))
         return df
+
+    @property
+    def has_satterthwaite_df(self) -> bool:
+        solution, is_plain = self.solution, type(self.predictor) is SolvedPredictor
+        return bool(solution and is_plain and self.family.estimates_dispersion and len(random_penalties(solution)))
+
+    @property
+    def autocorrelation(self) -> Autocorrelation | None:
+        return self.solution.autocorrelation if self.solution else None
 
     @property
     def coefficient_index(self) -> pd.Index:
@@ -123,6 +134,10 @@ class Model:
     def meaningless(self, what: str) -> ValueError:
         return ValueError(f"{what} has no meaning for a fit by {self.recipe.function.__name__}().")
 
+    def refuse_correlated(self, what: str) -> None:
+        if self.autocorrelation is not None:
+            raise ValueError(f"{what} takes the rows one at a time, and this fit's errors are correlated.")
+
     def by_row(self, function: Callable[[Table], Array]) -> Array:
         """The function's values for the fitted rows, which run along the last axis."""
         parts = list(self.source.map(function, self.predictor.chunk_rows))
@@ -143,6 +158,8 @@ class Model:
             return 1.0
         if self.own_dispersion is not None:
             return self.own_dispersion
+        if self.is_marginal and self.solution and self.solution.reml_dispersion is not None:
+            return self.solution.reml_dispersion
         if self.df_resid < 1e-8:
             return np.nan
         if family.is_normal:
@@ -175,6 +192,10 @@ class Model:
         return bool(self.recipe.arguments.get("firth"))
 
     @property
+    def has_leverages(self) -> bool:
+        return self.predictor.has_variances and self.autocorrelation is None
+
+    @property
     def has_smooths(self) -> bool:
         return self.solution is not None and any(term.smooths for term in self.solution.spec.terms)
 
@@ -188,8 +209,10 @@ class Model:
         """That of the intercept and the offsets alone."""
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
         null = Spec((), self.null_has_intercept, offsets)
-        if offsets and null.intercept:
-            return Design.prepare(null, self.response, self.family.with_extra_held(), self.source).deviance()
+        if null.intercept and (offsets or self.autocorrelation):
+            if self.solution:
+                return self.solution.design(self.response, self.source, null).deviance()
+            return Design.prepare(null, self.response, self.family, self.source).deviance()
         family, observe = self.family, self.response.observe
         constant = family.functions.link(self.response.mean) if null.intercept else 0.0
 
@@ -203,20 +226,39 @@ class Model:
     @cached_property
     def log_likelihood(self) -> float:
         """The same for every kind of fit, with smooths or without, so that their AICs compare."""
-        family, response = self.family, self.response
+        family = self.family
         if family.estimates_dispersion and self.deviance <= self.n * self.rounding:
             return np.inf
+        if self.is_marginal:
+            return self.marginal_log_likelihood
+        return family.log_likelihood(self._log_likelihood_at, self.deviance, self.n, self.response.total_weight)
 
-        def at(dispersion: float) -> float:
-            def part(table: Table, observed: Observed, eta: Array) -> float:
-                # With counts out of trials, further weights repeat rows.
-                repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
-                weights = observed.full_weights() / repeats
-                return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
+    @property
+    def marginal_log_likelihood(self) -> float:
+        """By the fit's own criterion, REML or ML. Laplace's approximation is exact for a Gaussian."""
+        solution = self.solved("A marginal likelihood")
+        if solution.reml_dispersion is None or solution.determinants is None:
+            return self.log_likelihood
+        dispersion = solution.reml_dispersion
+        integrated = np.count_nonzero(solution.penalty == 0) if self.criterion == "REML" else 0
+        penalty = solution.roughness / dispersion + solution.determinants - integrated * np.log(2 * np.pi * dispersion)
+        return float(self._log_likelihood_at(dispersion) - penalty / 2)
 
-            return float(self.total(part))
+    def _log_likelihood_at(self, dispersion: float) -> float:
+        """Given the coefficients."""
+        family, response = self.family, self.response
+        if family.is_least_squares:
+            logs = total(self.source.map(log_weights)) if self.recipe.weights else 0.0
+            logs -= self.autocorrelation.log_determinant if self.autocorrelation else 0.0
+            return -(self.n * np.log(2 * np.pi * dispersion) + self.deviance / dispersion - logs) / 2
 
-        return family.log_likelihood(at, self.deviance, self.n, response.total_weight)
+        def part(table: Table, observed: Observed, eta: Array) -> float:
+            # With counts out of trials, further weights repeat rows.
+            repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
+            weights = observed.full_weights() / repeats
+            return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
+
+        return float(self.total(part))
 
     @cached_property
     def corrected_df(self) -> CorrectedDf:
@@ -225,7 +267,20 @@ class Model:
 
     def information(self, cost: float) -> float:
         """AIC where each degree of freedom costs 2, and BIC where it costs log n."""
-        return -2 * self.log_likelihood + cost * (self.corrected_df.aic + self.family.extra_parameters)
+        return -2 * self.log_likelihood + cost * self.count_parameters(self.is_marginal)
+
+    def count_parameters(self, is_marginal: bool) -> float:
+        """Those of the marginal likelihood are the unpenalised coefficients, and each variance and correlation."""
+        errors, solution = self.autocorrelation, self.solution
+        others = self.family.extra_parameters + bool(errors and errors.given.rho is None)
+        if not (is_marginal and solution):
+            return self.corrected_df.aic + others
+        return (
+            np.count_nonzero(solution.penalty == 0)
+            + solution.penalties.is_estimated.sum()
+            + solution.penalties.shears
+            + others
+        )
 
     @property
     def rsquared(self) -> float:
@@ -250,6 +305,7 @@ class Model:
     @cached_property
     def loocv(self) -> float:
         """The weighted mean deviance of each row as predicted without it: by one Newton step, exact for squares."""
+        self.refuse_correlated("loocv")
         family, leverages = self.family, self.predictor.leverages
 
         def loss(table: Table, observed: Observed, eta: Array) -> float:
@@ -275,6 +331,7 @@ class Model:
             "remarks": self.remarks,
             "dispersion": self.own_dispersion,
             "criterion": self.criterion,
+            "is_marginal": self.is_marginal or None,
         }
 
     @classmethod
@@ -297,5 +354,10 @@ class Model:
             remarks=saved.many("remarks", str),
             own_dispersion=saved.take("dispersion", float, None),
             criterion=saved.take("criterion", str),
+            is_marginal=saved.take("is_marginal", bool, False),
             **more,
         )
+
+
+def log_weights(table: Table) -> float:
+    return 0.0 if table.weights is None else float(np.log(table.weights).sum())

@@ -16,6 +16,7 @@ from gamlite.linalg.maps import LinearMap
 from gamlite.linalg.rows import DesignRows
 from gamlite.results.solution import Solution
 from gamlite.runtime import warn
+from gamlite.settings import check_memory
 from gamlite.state import Record, Saved, State
 from gamlite.terms.base import Term
 from gamlite.terms.random import unseen_loadings
@@ -212,11 +213,13 @@ class SolvedPredictor(TermPredictor):
         aliased[self.solution.coordinates.kept] = False
         for _, _, columns in self.spec.smooths():
             aliased[columns] = False
-        return aliased
+        return aliased[: self.spec.listed]
 
     @cached_property
     def coefficients(self) -> Array:
-        return np.where(self.is_aliased, np.nan, self.solution.coordinates.user(self.solution.coefficients))
+        return np.where(
+            self.is_aliased, np.nan, self.solution.coordinates.user(self.solution.coefficients)[: self.spec.listed]
+        )
 
     @property
     def edf(self) -> dict[str, float]:
@@ -228,14 +231,16 @@ class SolvedPredictor(TermPredictor):
         return self.solution.total_edf
 
     def covariance(self) -> Array:
-        to_user = self.solution.coordinates.user
-        covariance = to_user(to_user(self.working_covariance.whole()).T)
+        coordinates = self.solution.coordinates
+        listed = coordinates.size - (self.spec.layout.size - self.spec.listed)
+        check_memory(3 * listed**2, f"The covariance of all {listed:,} coefficients", "Use bse or predict_interval")
+        covariance = coordinates.user(coordinates.user(self.working_covariance.block(slice(0, listed))).T)
         is_unknown = self.is_aliased | (self.limits != 0)
         covariance[is_unknown] = covariance[:, is_unknown] = np.nan
         return covariance
 
     def variances(self) -> Array:
-        variances = self.working_covariance.variances(self.solution.coordinates.to_user).clip(0)
+        variances = self.working_covariance.variances(self.solution.coordinates.to_user)[: self.spec.listed].clip(0)
         return np.where(self.is_aliased | (self.limits != 0), np.nan, variances)
 
     @cached_property
@@ -286,16 +291,14 @@ class SolvedPredictor(TermPredictor):
         return _through(self.solution.coordinates.to_user, places, rows)
 
     def times_covariance(self, columns: Array, rows: Array) -> Array:
-        size = self.solution.coordinates.size
-        if columns.max(initial=-1) < size - self.spec.layout.eliminated:
-            return rows @ self.working_covariance.block(columns)
-        whole = np.zeros((size, len(rows)))
-        whole[columns] = rows.T
-        return (self.working_covariance @ whole)[columns].T
+        return self.working_covariance.after(columns, rows)
 
     def combine(self, columns: Array, rows: Array) -> Combination:
         solution, (used, rows) = self.solution, self.working_rows(columns, rows)
         estimate = rows @ solution.coefficients[used] + solution.limits(used, rows)
+        if len(used) > len(rows) and self.spec.eliminated:
+            # The covariance of the combinations is then the smaller matrix.
+            return Combination(estimate, np.eye(len(rows)), self.times_covariance(used, rows) @ rows.T)
         return Combination(estimate, rows, self.working_covariance.block(used))
 
     def is_estimable(self, columns: Array, rows: Array) -> Array:
@@ -314,14 +317,22 @@ class SolvedPredictor(TermPredictor):
         limits, leading = np.zeros(self.spec.layout.size), slice(0, self.spec.layout.size - self.spec.layout.eliminated)
         if self.solution.divergence is not None:
             limits[leading] = self.solution.limits(*self.solution.coordinates.to_user.rows(leading))
-        return limits
+            if any(term.is_absorbed for term in self.spec.eliminated):
+                limits[leading.stop :] = self.solution.divergence.own_limits(slice(-self.spec.layout.eliminated, None))
+        return limits[: self.spec.listed]
+
+    def raw_coefficients(self, term: Term) -> Array:
+        if not term.is_grouped:
+            return super().raw_coefficients(term)
+        return self.solution.coefficients[self.solution.coordinates.within(self.spec.layout.coefficients[term])]
 
     def unseen_variance(self, table: Table) -> Array | None:
         solution, variance = self.solution, np.zeros(table.n)
         for term in self.spec.terms:
             if term.is_random:
                 lam = solution.penalty[solution.coordinates.within(self.spec.layout.coefficients[term])]
-                variance += unseen_loadings(term, table) ** 2 / lam[term.block(table).entries()[1][0]]
+                loadings, columns = unseen_loadings(term, table)
+                variance += (loadings**2 / lam[columns]).sum(axis=0)
         return variance if variance.any() else None
 
     def without_rows(self) -> Self:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.data.source import Source
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.divergence import Divergence
 from gamlite.engine.problem import Estimate
@@ -18,7 +19,9 @@ from gamlite.linalg.maps import LinearMap
 from gamlite.local.cloud import Polynomials
 from gamlite.state import Record, Saved, State, require
 from gamlite.terms.base import Smooth, Term
-from gamlite.terms.design import penalties_of
+from gamlite.terms.design import Design, penalties_of
+from gamlite.terms.response import Response
+from gamlite.terms.series import AR1, Series
 from gamlite.terms.spec import Spec
 
 
@@ -42,6 +45,14 @@ class LocalLeverage:
         return cls(polynomials, saved.array("direct", size, size), saved.array("local", size, nodes))
 
 
+class Autocorrelation(NamedTuple):
+    """The errors' structure as it was `given`, their correlation over one step, and their matrix's log determinant."""
+
+    given: AR1
+    rho: float
+    log_determinant: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Solution(Estimate, Saved):
     """An Estimate, read in the terms of its Spec."""
@@ -50,12 +61,24 @@ class Solution(Estimate, Saved):
     spec: Spec
     family: Family
     local: LocalLeverage | None = None
+    autocorrelation: Autocorrelation | None = None
+
+    def design(self, response: Response, source: Source, spec: Spec | None = None) -> Design:
+        """For a pass over the fitted rows, with these terms or its own, and with its family and errors held."""
+        design = Design.prepare(spec or self.spec, response, self.family.with_extra_held(), source, keep=False)
+        errors = self.autocorrelation
+        return design.correlated(Series.of(errors.given, source), errors.rho) if errors else design
+
+    @property
+    def roughness(self) -> float:
+        """β'Sβ."""
+        return float(self.penalty @ self.coefficients**2)
 
     def limits(self, columns: Array, rows: Array) -> Array:
         """For combinations of these coefficients: 0 if finite, ±inf if they diverge, NaN if they could be anything."""
         if self.divergence is None:
             return np.zeros(len(rows))
-        variances = np.einsum("ij,ij->i", rows @ self.covariance.block(columns), rows)
+        variances = np.einsum("ij,ij->i", self.covariance.after(columns, rows), rows)
         diverges = row_squares(rows @ self.divergence.root[columns]) > variances / 100
         step = self.divergence.step[columns]
         # Two levels that both run to minus infinity leave a difference that the step does not move.
@@ -84,9 +107,9 @@ class Solution(Estimate, Saved):
 
     def smooth_edf(self, smooth: Smooth, columns: slice) -> float:
         """A smooth of fixed df counts that df, as in R's gam, less any part of it that is aliased."""
-        own = self.edf[self.coordinates.within(columns)].tolist()
+        own = self.edf[self.coordinates.within(columns)]
         if smooth.df is None or smooth.constraints is not None:
-            return sum(own)
+            return float(own.sum())
         return smooth.df - (smooth.width - len(own))
 
     @cached_property
@@ -119,7 +142,10 @@ class Solution(Estimate, Saved):
     def lam_by_label(self) -> dict[str, float]:
         """In the units of the data. A smooth with several penalties numbers them."""
         found: dict[str, float] = {}
-        for smooth, rows in self.spec.penalty_rows.items():
+        for term, smooth, _ in self.spec.smooths():
+            if term.is_grouped:
+                continue
+            rows = self.spec.penalty_rows[smooth]
             values = self.lam[rows] * smooth.units if smooth.lam is None else smooth.lam * smooth.units
             labels = [smooth.label] if len(values) == 1 else [f"{smooth.label} {i + 1}" for i in range(len(values))]
             found |= dict(zip(labels, values.tolist(), strict=True))
@@ -151,6 +177,8 @@ class Solution(Estimate, Saved):
             "converged": self.converged,
             "rho_hessian": self.rho_hessian,
             "reml_dispersion": self.reml_dispersion,
+            "determinants": self.determinants,
+            "autocorrelation": self.autocorrelation and self.autocorrelation._asdict(),
             "edf_matrix": self.edf_matrix,
             "divergence": self.divergence and {"step": self.divergence.step, "root": self.divergence.root},
             "local": self.local and self.local.state(),
@@ -171,7 +199,14 @@ class Solution(Estimate, Saved):
         if "divergence" in saved:
             section = saved.section("divergence")
             divergence = Divergence(section.array("step", size), section.array("root", size, None))
+        autocorrelation = None
+        if "autocorrelation" in saved:
+            section = saved.section("autocorrelation")
+            numbers = section.take("rho", float), section.take("log_determinant", float)
+            autocorrelation = Autocorrelation(section.take("given", AR1), *numbers)
         return cls(
+            autocorrelation=autocorrelation,
+            determinants=saved.take("determinants", float, None),
             spec=spec,
             family=saved.take("family", Family),
             coordinates=coordinates,
@@ -185,7 +220,9 @@ class Solution(Estimate, Saved):
             lam=saved.array("lam", len(penalties.given)),
             deviance=saved.take("deviance", float),
             converged=saved.take("converged", bool),
-            rho_hessian=saved.array("rho_hessian", *[penalties.is_estimated.sum()] * 2, optional=True),
+            rho_hessian=saved.array(
+                "rho_hessian", *[penalties.is_estimated.sum() + penalties.shears] * 2, optional=True
+            ),
             reml_dispersion=saved.take("reml_dispersion", float, None),
             edf_matrix=saved.array("edf_matrix", size, size, optional=True),
             divergence=divergence,

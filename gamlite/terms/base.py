@@ -13,6 +13,7 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
+from gamlite.formula.grouped import is_grouped
 from gamlite.formula.syntax import Node, names_in
 from gamlite.linalg.blocks import Block, Storage, product, product_order
 from gamlite.linalg.rows import DesignRows
@@ -35,6 +36,8 @@ class Basis(Saved, ABC):
     is_quick: ClassVar[bool] = True
     # Whether its raw columns add up to 1 in every fitted row.
     sums_to_one: ClassVar[bool] = False
+    # Whether it is a fixed factor that is eliminated.
+    is_absorbed: ClassVar[bool] = False
     inputs: tuple[Node, ...]
 
     @property
@@ -50,6 +53,11 @@ class Basis(Saved, ABC):
     def nonzeros(self) -> int:
         """The values held for each row."""
         return self.size
+
+    @property
+    def is_grouping(self) -> bool:
+        """Whether it has the levels of a random effect. A row of a level that the fit never met is then all zeros."""
+        return False
 
     def coding(self, full: bool) -> Coding:
         """The matrix from raw columns to the model's (None if they are the same), and each name's suffix.
@@ -69,7 +77,7 @@ class Smooth:
 
     `rotation` has the coefficients of each eigenfunction of the penalties (None for an identity), and
     `penalties` the eigenvalues, a row for each smoothing parameter. `lam` and `df` fix the smoothness;
-    with neither it is estimated. A user's lam is ours times `units`.
+    with neither it is estimated. A user's lam is ours times `units`. Smooths of one `id` share their lam.
     """
 
     label: str
@@ -80,6 +88,7 @@ class Smooth:
     lam: Array | None = None
     df: float | None = None
     constraints: Array | None = None
+    id: str | None = None
 
     @property
     def width(self) -> int:
@@ -98,6 +107,7 @@ class Smooth:
             "lam": self.lam,
             "df": self.df,
             "constraints": self.constraints,
+            "id": self.id,
         }
 
     @classmethod
@@ -114,6 +124,7 @@ class Smooth:
             penalties=penalties,
             units=units,
             lam=lam,
+            id=saved.take("id", str, None),
             df=saved.take("df", float, None),
             constraints=saved.array("constraints", None, width, optional=True),
         )
@@ -180,6 +191,19 @@ class Term(Saved):
     @property
     def is_random(self) -> bool:
         return bool(self.smooths) and self.smooths[0].rotation is None
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it is one of lme4's terms, whose effects are not listed among the coefficients."""
+        return self.is_random and is_grouped(self.factors[0])
+
+    @property
+    def is_factor_smooth(self) -> bool:
+        return self.is_random and self.nonzeros > 1 and not self.is_grouped
+
+    @property
+    def is_absorbed(self) -> bool:
+        return self.bases[0].is_absorbed
 
     def block(self, table: Table) -> Block:
         return product_block(self.bases, table)

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from gamlite.data.source import Source, snapshot_of
+from gamlite.data.source import CHUNK_ROWS, Source, snapshot_of
 from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Criterion
 from gamlite.engine.objective import Batch, Objective
-from gamlite.engine.penalties import HEAVIEST, FixedDf, Penalties
+from gamlite.engine.penalties import HEAVIEST, Correlated, FixedDf, Penalties
 from gamlite.engine.problem import Problem
 from gamlite.engine.rank import identify
 from gamlite.engine.solve import solve
@@ -20,6 +20,7 @@ from gamlite.runtime import muted
 from gamlite.settings import check_memory, settings
 from gamlite.terms.base import SQUARE_MATRICES
 from gamlite.terms.response import Response
+from gamlite.terms.series import Series
 from gamlite.terms.spec import Spec
 
 # Up to this many floats, a design is kept even for the two passes of least squares.
@@ -32,6 +33,9 @@ class Design:
     response: Response
     source: Source
     objective: Objective
+    # Where the errors are correlated: the rows in time order, and the correlation over one step.
+    series: Series | None = None
+    rho: float = 0.0
 
     @classmethod
     def prepare(cls, spec: Spec, response: Response, family: Family, source: Source, keep: bool = True) -> "Design":
@@ -53,6 +57,14 @@ class Design:
         objective = Objective(family.started(), passes, response.n, response.mean, spec.intercept, sample)
         return cls(spec, response, source, objective)
 
+    def correlated(self, series: Series, rho: float) -> "Design":
+        """With rows whose errors are independent, if the original ones have this correlation."""
+        whitened = partial(series.whitened, partial(batch_of, self.spec, self.response), rho)
+        keep = 16 * self.spec.floats_per_row * self.source.summary.n <= settings().max_bytes
+        # The constant's column is no longer 1, so the first pass starts from zero.
+        objective = replace(self.objective, passes=series.source.passes(whitened, CHUNK_ROWS, keep), mean=0.0)
+        return replace(self, objective=objective, series=series, rho=rho)
+
     def problem(self, criterion: type[Criterion] = REML, backfits: bool = False) -> Problem:
         shaped = [(own, smooth.constraints) for _, smooth, own in self.spec.smooths() if smooth.constraints is not None]
         return Problem(
@@ -62,6 +74,7 @@ class Design:
             constraints=tuple(shaped),
             criterion=criterion,
             backfits=backfits,
+            is_marginal=criterion is not REML or self.series is not None,
         )
 
     def deviance(self) -> float:
@@ -103,16 +116,26 @@ def _first_coordinates(spec: Spec) -> Coordinates:
 
 
 def penalties_of(spec: Spec) -> Penalties:
-    count = sum(len(smooth.penalties) for smooth in spec.penalty_rows)
+    count = max((rows.stop for rows in spec.penalty_rows.values()), default=0)
     eigenvalues, is_estimated, given = np.zeros((count, spec.layout.size)), np.zeros(count, bool), np.ones(count)
-    fixed_df = []
+    fixed_df, correlated, leading = [], [], spec.layout.size - spec.layout.eliminated
     for term, smooth, columns in spec.smooths():
         rows = spec.penalty_rows[smooth]
         eigenvalues[rows, columns], is_estimated[rows] = smooth.penalties, smooth.is_estimated
+        if term.is_grouped and term.nonzeros > 1 and smooth.is_estimated:
+            correlated.append(Correlated(columns.start - leading, term.size // term.nonzeros, term.nonzeros, rows))
         if smooth.lam is not None:
             given[rows] = np.minimum(smooth.lam, HEAVIEST)
         elif smooth.df is not None and len(smooth.penalties) and term.transform is not None:
             # B-splines sum to one, which restores the constant that centring took.
             functions = np.column_stack([np.ones(term.size), term.transform @ smooth.rotation])
             fixed_df.append(FixedDf(rows.start, smooth.df, spec.layout.raw[term], functions, smooth.penalties[0, 1:]))
-    return Penalties(eigenvalues, is_estimated, given, tuple(fixed_df))
+    return Penalties(
+        eigenvalues=eigenvalues,
+        is_estimated=is_estimated,
+        given=given,
+        fixed_df=tuple(fixed_df),
+        correlated=tuple(correlated),
+        eliminated=spec.layout.eliminated,
+        is_sparse=spec.sparsity is not None,
+    )

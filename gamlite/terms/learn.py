@@ -11,12 +11,15 @@ from gamlite.data.source import CHUNK_ROWS, Snapshot, Source
 from gamlite.errors import FormulaError
 from gamlite.formula.algebra import Formula, Product, term_label
 from gamlite.formula.freeze import Freezer
+from gamlite.formula.grouped import GROUPED, Grouped, is_grouped
 from gamlite.formula.scope import Scope
 from gamlite.formula.syntax import Call, Node, label_of, names_in
 from gamlite.runtime import ordered_map
 from gamlite.settings import check_memory
+from gamlite.terms.absorbed import absorbable, absorbed_term
 from gamlite.terms.base import SQUARE_MATRICES, Basis, Term, check_width, product_transform
 from gamlite.terms.fourier import fourier
+from gamlite.terms.grouped import grouped_term, grouping
 from gamlite.terms.local import lo
 from gamlite.terms.plain import Factor, cbind, coded, plain
 from gamlite.terms.polynomials import Piecewise, Polynomial, about_near_origin, piecewise, poly
@@ -60,10 +63,12 @@ class Learner:
     select: bool = False
     knots: int | None = None
     formula_terms: tuple[Product, ...] = ()
+    # Whether a factor of very many levels may be eliminated.
+    absorbs: bool = False
 
     @property
     def freezer(self) -> Freezer:
-        return Freezer(self.source, self.scope, (*BASES, *SMOOTHS))
+        return Freezer(self.source, self.scope, (*BASES, *SMOOTHS, GROUPED))
 
     def spec(self, formula: Formula) -> Spec:
         for product in formula.terms:
@@ -72,12 +77,18 @@ class Learner:
                     f"{term_label(product)}: a smooth cannot be in an interaction. "
                     "Use s(x, by=g) for a curve per level, or te(x, z) for a surface."
                 )
+            if len(product) > 1 and any(map(is_grouped, product)):
+                raise FormulaError(
+                    f"{term_label(product)}: a random effect cannot be in an interaction. Write (x | g)."
+                )
         nodes = list(dict.fromkeys(node for product in formula.terms for node in product))
         freezer = self.freezer
 
         def learn(node: Node) -> Basis | Term:
             if isinstance(node, Call) and node.name in SMOOTHS:
                 return self.smooth(node)
+            if isinstance(node, Call) and is_grouped(node):
+                return self._grouped(node, formula)
             if isinstance(node, Call) and node.name in BASES:
                 return freezer.apply(node, BASES[node.name])
             return plain(freezer.variable(node))
@@ -97,12 +108,21 @@ class Learner:
         for node, part in learned.items():
             if isinstance(part, Polynomial | Piecewise) and _has_margins(node, formula, learned):
                 learned[node] = about_near_origin(part, self.source)
-        terms = _distinctly_named(_terms(formula, learned), formula.intercept)
+        absorbed = absorbable(formula, learned, self.source.summary.n) if self.absorbs else None
+        terms = _distinctly_named(_terms(formula, learned, absorbed), formula.intercept)
         return Spec(terms, formula.intercept, tuple(freezer.freeze(node) for node in formula.offsets))
 
     def smooth(self, call: Call) -> Term:
         builder = SmoothBuilder(call, self.source, self.select, self.knots, self._has_common_curve(call))
         return self.freezer.apply(call, MethodType(SMOOTHS[call.name], builder))
+
+    def _grouped(self, call: Call, formula: Formula) -> Term:
+        parts = Grouped.of(call)
+        if any(is_smooth(node) for term in parts.effects for node in term):
+            raise FormulaError(f"{call.text}: for a smooth curve in each group, write s(x, group, bs='fs').")
+        effects = self.spec(replace(formula, terms=parts.effects, intercept=parts.intercept, offsets=()))
+        groups = grouping([self.freezer.variable(node) for node in parts.group])
+        return grouped_term(call.text, call, effects, groups, self.source)
 
     def _has_common_curve(self, call: Call) -> bool:
         def variables(smooth: Call) -> set[str]:
@@ -122,7 +142,7 @@ def _has_margins(node: Node, formula: Formula, learned: dict[Node, Basis | Term]
     return all(product - {node} in products for product in products if node in product)
 
 
-def _terms(formula: Formula, learned: dict[Node, Basis | Term]) -> list[Term]:
+def _terms(formula: Formula, learned: dict[Node, Basis | Term], absorbed: Node | None) -> list[Term]:
     """R's rule: a factor gets contrasts if its term without it is empty, or lies within an earlier term."""
     terms = []
     earlier: set[frozenset[Node]] = set()
@@ -141,7 +161,10 @@ def _terms(formula: Formula, learned: dict[Node, Basis | Term]) -> list[Term]:
                 needs_constant = False
             else:
                 full.append(False)
-        terms.append(_parametric(product, tuple(part for part in parts if isinstance(part, Basis)), full))
+        if product == (absorbed,) and isinstance(parts[0], Factor):
+            terms.append(absorbed_term(product[0], parts[0], full[0]))
+        else:
+            terms.append(_parametric(product, tuple(part for part in parts if isinstance(part, Basis)), full))
         earlier.add(members)
     return terms
 

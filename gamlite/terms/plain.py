@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from gamlite.data.table import Categorical, Table, as_categorical
 from gamlite.data.text import check_factor, respelling, warn_of_doubtful_levels
@@ -71,8 +72,26 @@ class Factor(Basis):
     def _positions(self) -> dict[Hashable, int]:
         return {level: position for position, level in enumerate(self.levels)}
 
+    @property
+    def is_grouping(self) -> bool:
+        return self.random
+
+    @cached_property
+    def _numbers(self) -> pd.Index | None:
+        """Numbered levels, for a search that makes no Python objects."""
+        if not all(type(level) in (int, float) for level in self.levels):
+            return None
+        index = pd.Index(self.levels, float)
+        # Asking also builds its hash table, before several threads can race to.
+        return index if index.is_unique else None
+
     def block(self, table: Table) -> Block:
-        labels = as_categorical(column(self.inputs[0], table))
+        values = column(self.inputs[0], table)
+        if isinstance(values, np.ndarray) and values.dtype == float and self._numbers is not None:
+            codes = self._numbers.get_indexer(values)
+            if codes.min(initial=0) >= 0:
+                return indicator_block(codes, self.size)
+        labels = as_categorical(values)
         if labels.levels == self.levels:
             return indicator_block(labels.codes, self.size)
         positions = np.array([self._positions.get(level, -1) for level in labels.levels], np.int32)
@@ -99,7 +118,7 @@ class Factor(Basis):
         check_memory(
             SQUARE_MATRICES * self.size**2,
             f"The factor {label!r}, with {self.size:,} levels,",
-            f"Leave it out, or make it a random effect with s({self.inputs[0].text}, bs='re')",
+            f"Leave it out, or make it a random effect with (1 | {self.inputs[0].text})",
         )
         if full:
             return None, [f"[{level}]" for level in self.levels]
@@ -151,5 +170,5 @@ def coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
         raise FormulaError("the contrast must be Treatment, Sum, Helmert, Poly or Diff, or R's contr.sum and so on.")
     basis = factor(Variable(as_factor(x, levels), x.source), contrast)
     # A wrong reference is reported here, with the call's text.
-    basis.coding(full=False)
+    basis.contrast.baseline(basis.levels)
     return basis

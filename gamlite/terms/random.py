@@ -1,6 +1,8 @@
 """`s(g, bs="re")`: an independent normal effect for each level, or for each combination of levels."""
 
+from dataclasses import dataclass, replace
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.syntax import Call
 from gamlite.formula.variable import Variable
+from gamlite.linalg.blocks import Block, Storage, product
 from gamlite.runtime import total
 from gamlite.settings import check_memory
 from gamlite.terms.base import Basis, Smooth, Term, product_transform
 from gamlite.terms.penalised import raw_sums
 from gamlite.terms.plain import Factor, Numeric, factor
+from gamlite.terms.spec import Spec
 
 
 def random_effect(call: Call, xs: list[Variable], by: Variable | None, lam: Array | None) -> Term:
@@ -41,22 +45,58 @@ def random_effect(call: Call, xs: list[Variable], by: Variable | None, lam: Arra
     return Term(label, (call,), tuple(bases), product_transform(tuple(bases), [None] * len(bases)), names, smooths)
 
 
-def unseen_loadings(term: Term, table: Table) -> Array:
-    """What multiplies the effect of a level that the fit never met; and zero in the rows of the others."""
-    loadings, is_seen = np.ones(table.n), np.ones(table.n, bool)
-    for basis in term.bases:
-        (values,) = basis.block(table).entries()[0]
-        if isinstance(basis, Factor):
-            is_seen &= values != 0
-        else:
-            loadings = loadings * values
-    return loadings * ~is_seen
+def unseen_loadings(term: Term, table: Table) -> tuple[Array, Array]:
+    """What multiplies each effect of a level that the fit never met, and the column of a like effect in the term.
+
+    They are zero in the rows of the other levels.
+    """
+    blocks, is_seen = [basis.block(table) for basis in term.bases], np.ones(table.n, bool)
+    for place, (basis, block) in enumerate(zip(term.bases, blocks.copy(), strict=True)):
+        if basis.is_grouping:
+            is_seen &= block.values[0] != 0
+            blocks[place] = block._replace(values=np.ones(block.values.shape))
+    values, columns = product(blocks).entries()
+    return values * ~is_seen, columns
+
+
+@dataclass(frozen=True, eq=False)
+class Absent(Basis):
+    """Zeros in the shape of another basis, which need no column of the data."""
+
+    storage: ClassVar[Storage] = Storage.SINGLES
+    like: Basis
+
+    @property
+    def size(self) -> int:
+        return self.like.size
+
+    @property
+    def nonzeros(self) -> int:
+        return self.like.nonzeros
+
+    @property
+    def is_grouping(self) -> bool:
+        return self.like.is_grouping
+
+    def block(self, table: Table) -> Block:
+        columns = np.repeat(np.arange(self.nonzeros, dtype=np.int32)[:, None], table.n, axis=1)
+        return Block(np.zeros(columns.shape), columns, self.size)
+
+
+def population(spec: Spec, keeps_slopes: bool) -> Spec:
+    """Without random effects: every row is of a new group. The variance of such a group needs its slopes' variables."""
+
+    def unseen(term: Term) -> Term:
+        bases = (basis if keeps_slopes and not basis.is_grouping else Absent((), basis) for basis in term.bases)
+        return replace(term, bases=tuple(bases))
+
+    return spec.with_replaced({term: unseen(term) for term in spec.terms if term.is_random})
 
 
 def check_replicated(term: Term, source: Source) -> None:
     """For Gaussian rows of equal weight, an effect for each row is the residual over again."""
     n = source.summary.n
-    is_intercept = all(isinstance(basis, Factor) for basis in term.bases)
+    is_intercept = all(basis.storage == Storage.SINGLES for basis in term.bases)
     if not (
         is_intercept and term.smooths[0].is_estimated and term.size >= n and raw_sums(term.bases, source).max() < 2
     ):

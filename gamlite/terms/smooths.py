@@ -1,7 +1,7 @@
 """`s`, `te` and `ti`: from a call's arguments to a penalised term."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -15,6 +15,7 @@ from gamlite.formula.variable import Variable, constant_error, constants, flag, 
 from gamlite.runtime import warn
 from gamlite.terms import cubic, penalised, thinplate
 from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered
+from gamlite.terms.grouped import factor_smooth
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.psplines import p_spline
@@ -64,6 +65,7 @@ class SmoothBuilder:
         knots: Any = None,
         period: Any = None,
         m: Any = None,
+        id: Any = None,
     ) -> Term:
         if df is None and len(args) == 2 and not isinstance(args[1], Variable):
             df, args = args[1], args[:1]
@@ -71,13 +73,19 @@ class SmoothBuilder:
         lam = _fixed_lam(lam, fx, 1)
         options = {key: value for key, value in {"knots": knots, "period": period, "m": m}.items() if value is not None}
         kind = ("cc" if period is not None else "cr" if len(xs) == 1 else "tp") if bs is None else bs
-        check_choice("bs", kind, (*CURVES, "re"), FormulaError)
+        check_choice("bs", kind, (*CURVES, "re", "fs"), FormulaError)
         if df is not None and (lam is not None or kind != "cr" or by is not None):
             raise FormulaError("df sets the smoothness of a plain cubic spline. It cannot go with lam, by or bs.")
         if kind == "re":
             if options or any(given is not None for given in (k, constraint)):
                 raise FormulaError("a random effect takes only its variables, by and lam.")
-            return random_effect(self.call, xs, None if by is None else variable("by", by), lam)
+            return _linked(random_effect(self.call, xs, None if by is None else variable("by", by), lam), id)
+        if kind == "fs":
+            if len(xs) != 2 or any(given is not None for given in (by, constraint, lam, id)) or m is not None:
+                raise FormulaError("a factor smooth takes a number and a factor, and only k, knots or period.")
+            x, group = xs[::-1] if xs[0].is_factor() else xs
+            (curve,), _ = _curves([x], k, "cr" if period is None else "cc", 10, **options)
+            return factor_smooth(self.call, curve, x, group)
         if unused := [key for key in options if key not in CURVES[kind][1]]:
             raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
 
@@ -98,7 +106,7 @@ class SmoothBuilder:
             raise DataError(
                 f"so many df need {np.ceil(df) + 1:.0f} distinct values or knots, not {len(margin.root) + 2}."
             )
-        return self._term([margin], dimension, by, lam, df=df, constraint=constraint)
+        return _linked(self._term([margin], dimension, by, lam, df=df, constraint=constraint), id)
 
     def te(
         self,
@@ -109,9 +117,10 @@ class SmoothBuilder:
         lam: Any = None,
         fx: Any = False,
         period: Any = None,
+        id: Any = None,
     ) -> Term:
         margins, dimension = _margins(_variables(args), k, bs, period)
-        return self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)))
+        return _linked(self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins))), id)
 
     def ti(
         self,
@@ -122,9 +131,10 @@ class SmoothBuilder:
         lam: Any = None,
         fx: Any = False,
         period: Any = None,
+        id: Any = None,
     ) -> Term:
         margins, dimension = _margins(_variables(args), k, bs, period, centre=True)
-        return self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)), centre=False)
+        return _linked(self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)), centre=False), id)
 
     def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, BasisDimension]:
         distinct = _distinct(x)
@@ -190,6 +200,20 @@ class SmoothBuilder:
         names = tuple(name + suffix for name in labels for suffix in numbered(width))
         bases += () if multiplier is None else (multiplier,)
         return Term(label, (self.call,), bases, transform, names, smooths, dimension)
+
+
+def _linked(term: Term, id: Any) -> Term:
+    """With an id, the penalties are in the units of the data, so that one lam means the same in each smooth."""
+    if id is None:
+        return term
+    if not isinstance(id, str | float) or not all(smooth.is_estimated for smooth in term.smooths):
+        raise FormulaError("id is a number or a name, for smooths whose smoothness is estimated.")
+    name = id if isinstance(id, str) else f"{id:g}"
+    smooths = (
+        replace(smooth, penalties=smooth.penalties / smooth.units[:, None], units=np.ones(len(smooth.units)), id=name)
+        for smooth in term.smooths
+    )
+    return replace(term, smooths=tuple(smooths))
 
 
 def _variables(args: tuple[Any, ...]) -> list[Variable]:

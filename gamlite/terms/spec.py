@@ -1,6 +1,6 @@
 """The frozen right side of a formula, and where each term's columns lie."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -10,17 +10,18 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
+from gamlite.errors import FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, names_in
 from gamlite.linalg.blocks import Storage, dense_block
+from gamlite.linalg.grouped_rows import GroupedRows, runs_of
 from gamlite.linalg.rows import DesignRows
+from gamlite.linalg.sparsity import Sparsity
 from gamlite.state import Record, Saved, State, require
 from gamlite.terms.base import Basis, Smooth, Term
 from gamlite.terms.plain import Numeric
 
 INTERCEPT = "Intercept"
-# A random effect with this many levels is cheaper to eliminate than to factorise.
-_LEAST_ELIMINATED = 40
 # A chunk of this many floats stays in a second-level cache or near it.
 _CHUNK_FLOATS = 2**20
 
@@ -40,40 +41,55 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spec(Saved):
-    """The `eliminated` terms' block of X'WX is diagonal, and is never factorised as a dense one."""
+    """The `eliminated` terms' block of X'WX is diagonal or has this `sparsity`, and is factorised as such."""
 
     kind = "spec"
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Node, ...] = ()
     eliminated: tuple[Term, ...] = ()
+    sparsity: Sparsity | None = None
 
     def with_terms(self, terms: Iterable[Term]) -> "Spec":
         return Spec(tuple(terms), self.intercept, self.offsets)
 
-    def with_elimination(self) -> "Spec":
-        """Of the largest random effect, if that pays."""
-        large = [t for t in self.terms if t.is_random and t.size >= _LEAST_ELIMINATED and t.smooths[0].lam != 0]
-        return replace(self, eliminated=(max(large, key=lambda term: term.size),)) if large else self
+    def with_replaced(self, terms: Mapping[Term, Term]) -> "Spec":
+        """With some terms exchanged for others of the same layout."""
+        eliminated = tuple(terms.get(term, term) for term in self.eliminated)
+        return replace(self, terms=tuple(terms.get(term, term) for term in self.terms), eliminated=eliminated)
 
     def without_rows(self) -> "Spec":
         """Without the bins of the data that serve checks of the residuals."""
-        terms = {term: replace(term, dimension=None) for term in self.terms}
-        return replace(self, terms=tuple(terms.values()), eliminated=tuple(terms[term] for term in self.eliminated))
+        return self.with_replaced({term: replace(term, dimension=None) for term in self.terms})
 
     @cached_property
     def layout(self) -> Layout:
-        raw, raw_size = {}, 1
-        for term in sorted(self.terms, key=lambda term: (term.storage != Storage.DENSE, term in self.eliminated)):
+        raw, raw_size, leading = {}, 1, [term for term in self.terms if term not in self.eliminated]
+        for term in [*sorted(leading, key=lambda term: term.storage != Storage.DENSE), *self.eliminated]:
             raw[term] = slice(raw_size, raw_size := raw_size + term.size)
         coefficients, size = {}, int(self.intercept)
-        for term in sorted(self.terms, key=lambda term: (bool(term.smooths), term in self.eliminated)):
+        for term in [*sorted(leading, key=lambda term: bool(term.smooths)), *self.eliminated]:
             coefficients[term] = slice(size, size := size + len(term.names))
         return Layout(raw, coefficients, raw_size, size, sum(term.size for term in self.eliminated))
 
     @property
     def names(self) -> list[str]:
-        return [INTERCEPT] * self.intercept + [name for term in self.layout.coefficients for name in term.names]
+        """Of the coefficients that are listed, which come first."""
+        listed = (term for term in self.layout.coefficients if not term.is_grouped)
+        return [INTERCEPT] * self.intercept + [name for term in listed for name in term.names]
+
+    @cached_property
+    def listed(self) -> int:
+        return self.layout.size - sum(term.size for term in self.eliminated if term.is_grouped)
+
+    @property
+    def parametric(self) -> int:
+        """The number of the first coefficients, which belong to no smooth or eliminated term."""
+        return self.intercept + sum(len(term.names) for term in self.terms if not (term.smooths or term.is_absorbed))
+
+    @property
+    def is_grouped(self) -> bool:
+        return any(term.is_grouped for term in self.terms)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -106,9 +122,13 @@ class Spec(Saved):
     @cached_property
     def penalty_rows(self) -> dict[Smooth, slice]:
         """Where each smooth's smoothing parameters lie among all."""
-        rows, end = {}, 0
+        rows, by_owner, end = {}, dict[Smooth | str, slice](), 0
         for _, smooth, _ in self.smooths():
-            rows[smooth] = slice(end, end := end + len(smooth.penalties))
+            if (owner := smooth.id or smooth) not in by_owner:
+                by_owner[owner] = slice(end, end := end + len(smooth.penalties))
+            rows[smooth] = by_owner[owner]
+            if rows[smooth].stop - rows[smooth].start != len(smooth.penalties):
+                raise FormulaError(f"{smooth.label} has not as many penalties as the other smooths of its id.")
         return rows
 
     @cached_property
@@ -123,7 +143,10 @@ class Spec(Saved):
 
     def rows(self, table: Table) -> DesignRows:
         blocks = [dense_block(np.ones((1, table.n))), *(term.block(table) for term in self.layout.raw)]
-        return DesignRows.join(blocks, table.n, self.layout.eliminated)
+        rows = DesignRows.join(blocks, table.n, self.layout.eliminated)
+        if self.sparsity is None:
+            return rows
+        return replace(rows, grouped=GroupedRows(runs_of(blocks[-len(self.eliminated) :]), self.sparsity))
 
     def offset(self, table: Table) -> Array | None:
         return np.sum([numbers(node, table) for node in self.offsets], axis=0) if self.offsets else None
@@ -140,9 +163,11 @@ class Spec(Saved):
 
     def matrix(self, table: Table) -> Array:
         """The dense model matrix, with each column contiguous."""
-        out = np.empty((table.n, self.layout.size), order="F")
+        out = np.empty((table.n, self.listed), order="F")
         out[:, : self.intercept] = 1
         for term, columns in self.layout.coefficients.items():
+            if columns.start >= self.listed:
+                break
             # With thousands of plain columns, the general way would cost more than the copying.
             name = self._plain_columns.get(term)
             if name is not None and isinstance(values := table.columns[name], np.ndarray):
@@ -154,7 +179,7 @@ class Spec(Saved):
     @cached_property
     def file_order(self) -> Array:
         """The raw columns as a file has them: the constant, then by the formula, with the eliminated terms last."""
-        terms = sorted(self.terms, key=lambda term: term in self.eliminated)
+        terms = [*(term for term in self.terms if term not in self.eliminated), *self.eliminated]
         return np.concatenate([[0], *(np.r_[self.layout.raw[term]] for term in terms)])
 
     def state(self) -> State:
@@ -163,12 +188,18 @@ class Spec(Saved):
             "intercept": self.intercept,
             "offsets": self.offsets,
             "eliminated": self.eliminated,
+            "sparsity": self.sparsity,
         }
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
         terms, eliminated = saved.many("terms", Term), saved.many("eliminated", Term)
         require(len(set(terms)) == len(terms), "a term is repeated")
-        require(len(eliminated) <= 1 and set(eliminated) <= set(terms), "the eliminated terms are impossible")
-        require(all(t.storage == Storage.SINGLES and t.nonzeros == 1 and t.size == len(t.names) for t in eliminated))
-        return cls(terms, saved.take("intercept", bool), saved.many("offsets", Node), eliminated)
+        require(len(set(eliminated) & set(terms)) == len(eliminated), "the eliminated terms are impossible")
+        require(all(term.storage == Storage.SINGLES and term.size == len(term.names) for term in eliminated))
+        widths = tuple(term.nonzeros for term in eliminated)
+        if sparsity := saved.take("sparsity", Sparsity, None):
+            require((sparsity.widths, sparsity.levels) == (widths, tuple(t.size // t.nonzeros for t in eliminated)))
+        else:
+            require(widths in ((), (1,)))
+        return cls(terms, saved.take("intercept", bool), saved.many("offsets", Node), eliminated, sparsity)

@@ -8,6 +8,7 @@ import tempfile
 import warnings
 import zipfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,11 @@ def _classifier(d):
 def _parquet(d, folder=tempfile.TemporaryDirectory()):  # noqa: B008  (it must outlive the call)
     d.to_parquet(path := Path(folder.name) / "rows.parquet", row_group_size=50)
     return gl.gam("count ~ s(x, k=5) + g + factor(k)", path, family="poisson")
+
+
+def _absorbed(d):
+    with patch("gamlite.terms.absorbed.LEAST_ABSORBED", 40):
+        return gl.lm("y ~ id + x", d)
 
 
 def _quietly(function, *args, **arguments):
@@ -139,6 +145,11 @@ FITS = {
     ),
     "wavelet_smooth": lambda d: gl.wavelet_smooth("signal ~ t", d),
     "parquet": _parquet,
+    "mixed": lambda d: gl.lm("y ~ x + (x | id) + (1 | k:g)", d),
+    "mixed_poisson": lambda d: gl.glm("count ~ x + (1 | id)", d, family="poisson"),
+    "factor_smooth": lambda d: gl.gam("y ~ s(z, k=4, id=1) + s(t, k=4, id=1) + s(x, g, bs='fs', k=4)", d),
+    "autoregressive": lambda d: gl.lm("y ~ x", d, correlation=gl.AR1(by="g")),
+    "absorbed": _absorbed,
     "classifier": _classifier,
 }
 # These are also kept with their rows.
