@@ -61,6 +61,14 @@ def test_a_profile_under_separation_is_one_sided(sim):
     assert lower == -np.inf and held.deviance - fit.deviance == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-5)
 
 
+def test_complete_separation_bounds_only_the_term_that_separates(sim):
+    with pytest.warns(gl.GamliteWarning, match="Separation"):
+        fit = gl.glm("I(u > 0) ~ u + x + g", sim.iloc[::13], family="binomial")
+    bounds = fit.conf_int(method="profile")
+    assert 0 < bounds.loc["u", "lower"] < bounds.loc["u", "upper"] == np.inf
+    assert np.isinf(bounds.drop("u")).all(axis=None)
+
+
 def test_firth_is_logistf(r, sim, tmp_path):
     want, fit = r("effects"), gl.glm(PARTED, sim, family="binomial", firth=True)
     assert_allclose(np.column_stack([fit.params, fit.conf_int(method="profile")]), want["firth"], atol=1e-5)

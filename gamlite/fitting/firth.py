@@ -23,6 +23,9 @@ from gamlite.families.likelihood import Likelihood
 from gamlite.linalg.gram import Gram, Inverted
 from gamlite.runtime import warn
 
+# A damped step may always move the linear predictor by about this much.
+_LEAST_REACH = 4
+
 
 class Point(NamedTuple):
     """`factor` is that of X'WX, and `loss` is the deviance with any penalty."""
@@ -42,7 +45,8 @@ class Step(NamedTuple):
 class Descent(Newton[Point, Step]):
     """No step changes the combinations of working coefficients in the rows of `held`.
 
-    It ends when a step promises to lower the loss by less than `tolerance`.
+    It ends when a step promises to lower the loss by less than `tolerance`. A start that may be far off needs
+    the `scales` of the columns, as a diagonal of X'WX.
     """
 
     objective: Objective
@@ -50,22 +54,37 @@ class Descent(Newton[Point, Step]):
     is_firth: bool
     tolerance: float
     held: Array | None = None
+    scales: Array | None = None
 
     def point(self, at: Array, before: WorkingModel) -> Point | None:
         """None where a mean is out of range."""
         model = self.objective.expand(at, before)
         if not np.isfinite(model.deviance):
             return None
-        factor = _factor(model.gram)
+        factor = _factor(model.gram, np.zeros(len(at)))
         return Point(model, factor, model.deviance - self.is_firth * factor.log_determinant)
 
     def solve(self, point: Point) -> Step:
-        score, factor = self._penalised(point) if self.is_firth else (point.model.score, point.factor)
-        delta = factor.solve(score)
-        if self.held is not None:
-            moves = factor.solve(self.held.T)
-            delta = delta - moves @ np.linalg.solve(self.held @ moves, self.held @ delta)
+        score, hessian = self._penalised(point) if self.is_firth else (point.model.score, point.model.gram)
+        factor = _factor(hessian, self._damping(point.model.at, score))
+        delta = self._projected(factor.solve, score)
         return Step(point, delta, float(delta @ score))
+
+    def _projected(self, solve: Callable[[Array], Array], score: Array) -> Array:
+        """The step that `solve` gives, less what would move the held combinations."""
+        delta = solve(score)
+        if self.held is None:
+            return delta
+        moves = solve(self.held.T)
+        return delta - moves @ np.linalg.solve(self.held @ moves, self.held @ delta)
+
+    def _damping(self, at: Array, score: Array) -> Array:
+        """Where weights have vanished, Newton's step is far too long. This ridge keeps it about as long as the
+        coefficients are, and itself vanishes with the score (Mishchenko 2023)."""
+        if (scales := self.scales) is None:
+            return np.zeros(len(at))
+        steepest = self._projected(lambda right: (right.T / scales).T, score)
+        return scales * np.sqrt(scales @ steepest**2 / (scales @ at**2 + _LEAST_REACH**2 * self.objective.n))
 
     def ending(self, step: Step, previous: Step | None) -> Ending | None:
         return Ending.CONVERGED if step.decrement <= self.tolerance else None
@@ -79,7 +98,7 @@ class Descent(Newton[Point, Step]):
 
         return lower
 
-    def _penalised(self, point: Point) -> tuple[Array, Inverted]:
+    def _penalised(self, point: Point) -> tuple[Array, Gram]:
         """The score, and a Hessian that is exact where each cell has a coefficient of its own."""
         family, coordinates, model = self.objective.likelihood, self.coordinates, point.model
         assert isinstance(family, Family)
@@ -98,16 +117,15 @@ class Descent(Newton[Point, Step]):
             )
 
         score, gram = self.objective.total(coordinates, sums)
-        return model.score + coordinates.gather(score), _factor(model.gram + gram.transformed(coordinates.to_raw))
+        return model.score + coordinates.gather(score), model.gram + gram.transformed(coordinates.to_raw)
 
 
-def _factor(gram: Gram) -> Inverted:
-    no_penalty = np.zeros(gram.sizes[0])
+def _factor(gram: Gram, ridge: Array) -> Inverted:
     try:
-        return gram.factor(no_penalty)
+        return gram.factor(ridge)
     except LinAlgError:
         # Weights that underflow leave some direction without information.
-        return gram.with_ridge(1e-12).factor(no_penalty)
+        return gram.with_ridge(1e-12).factor(ridge)
 
 
 def suits_firth(family: Family) -> bool:

@@ -3,6 +3,7 @@
 An interval ends where that profile has risen by the square of the normal quantile (Venzon and Moolgavkar 1988).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -56,27 +57,30 @@ class Profile:
         used, rows[:, used] = self.model.predictor.coefficient_rows(places, np.eye(len(places)))
         return rows
 
-    def loss(self, places: Array, values: Array) -> float:
-        """With the coefficients at these places held at these values. It is infinite if no means are then in range."""
-        rows, (start, covariance) = self._rows(places), self._origin
-        tolerance = 1e-11 * self.model.dispersion + 1e-14 * self.model.deviance
-        descent = Descent(self._objective, self._solution.coordinates, self.model.is_firth, tolerance, rows)
+    def fitted(self, places: Array, values: Array, guesses: Sequence[Array] = ()) -> Point | None:
+        """With the coefficients at these places held at these values, from the best of the guesses.
+
+        None if no means are then in range.
+        """
+        rows, (start, covariance), solution = self._rows(places), self._origin, self._solution
+        tolerance = 1e-9 * self.model.dispersion + 1e-14 * self.model.deviance
+        scales = None if solution.divergence is None else self._constant.gram.diagonal()
+        descent = Descent(self._objective, solution.coordinates, self.model.is_firth, tolerance, rows, scales)
         moves = covariance @ rows.T
 
-        def moved(at: Array) -> Array:
-            return at + moves @ np.linalg.solve(rows @ moves, values - rows @ at)
+        def near(at: Array) -> Point | None:
+            return descent.point(at + moves @ np.linalg.solve(rows @ moves, values - rows @ at), self._constant)
 
-        def inside(share: float) -> Point | None:
-            """A start that is out of range is drawn towards the constant fit."""
-            return descent.point(moved(share * start + (1 - share) * self._constant.at), self._constant)
+        best = min(filter(None, map(near, guesses)), key=lambda point: point.loss, default=None)
+        # A start that is out of range is drawn towards the constant fit.
+        if not (best := best or halved(lambda share: near(share * start + (1 - share) * self._constant.at))):
+            return None
+        if (step := descent.run(best).step).decrement > 1e5 * tolerance:
+            warn("A profile likelihood did not converge at some values, so an interval may be too short.")
+        return step.point
 
-        if (point := halved(inside)) is None:
-            return np.inf
-        if (step := descent.run(point).step).decrement > 1e6 * tolerance:
-            warn(
-                "A profile likelihood did not converge, as a mean meets the end of its range. A bound may be too near."
-            )
-        return step.point.loss
+    def loss(self, places: Array, values: Array) -> float:
+        return point.loss if (point := self.fitted(places, values)) else np.inf
 
     @cached_property
     def least(self) -> float:
@@ -96,19 +100,33 @@ class Profile:
         if np.isnan(limit) or limit == infinity:
             return infinity
         (row,) = self._rows(places)
-        step = critical * np.sqrt(self.model.dispersion * (row @ (self._origin[1] @ row)))
+        start, covariance = self._origin
+        origin = row @ start if limit else estimate
+        step = critical * np.sqrt(self.model.dispersion * (row @ (covariance @ row)))
+
+        solved = {row @ start: start}
 
         @cache
         def excess(steps: float) -> float:
-            rise = self.loss(places, np.array([estimate + steps * step])) - self.least if steps else 0
+            if not steps and not limit:
+                return -abs(critical)
+            value = origin + steps * step
+            guesses = [solved[min(solved, key=lambda other: abs(other - value))]]
+            if self._solution.divergence is not None:
+                # Coefficients that separate the rows still do when they are all scaled.
+                guesses += [start, *(at * value / other for other, at in solved.items() if value * other > 0)]
+            if point := self.fitted(places, np.array([value]), guesses):
+                solved[value] = point.model.at
+            rise = point.loss - self.least if point else np.inf
             return min(np.sqrt(max(rise, 0) / self.model.dispersion), 1e3) - abs(critical)
 
-        near, far = 0.0, 1.0
+        # For an infinite estimate the search starts from the constant fit, which may lie outside the interval.
+        near, far = 0.0, 1.0 if excess(0.0) < 0 else -1.0
         for _ in range(_MOST_DOUBLINGS):
-            if excess(far) > 0:
-                return estimate + step * brentq(excess, near, far, xtol=1e-7)
+            if excess(far) * excess(near) <= 0:
+                return origin + step * brentq(excess, near, far, xtol=1e-7, rtol=1e-6)
             near, far = far, 2 * far
-        return infinity
+        return infinity if far > 0 else np.nan
 
 
 def profile_intervals(model: Model, level: float) -> Array:

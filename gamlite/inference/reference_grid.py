@@ -124,7 +124,8 @@ class ReferenceGrid:
             raise DataError(f"The values of {name!r} must be one or more, with none missing.")
         if has_levels(self.model, name):
             levels = self.values_in_data(name)
-            if len(unknown := [value for value in values if value not in set(levels)]):
+            known = set(levels)
+            if unknown := [value for value in values if value not in known]:
                 raise DataError(
                     f"{name!r} has no level {unknown[0]!r}.{suggestion(unknown[0], levels)} "
                     f"Its levels are {listing(map(repr, levels))}."
