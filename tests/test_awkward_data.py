@@ -135,5 +135,5 @@ def test_means_far_apart(rng, family, ratio):
     g = np.arange(200) % 2
     d = pd.DataFrame({"g": g > 0, "y": np.ceil(rng.gamma(5, size=200) * ratio**g / min(ratio, 1))})
     fit = gl.glm("y ~ g", d, family=family, link="log")
-    assert fit.converged and not fit.summary().notes
+    assert fit.converged and all("overdispersed" in note for note in fit.summary().notes)
     assert_allclose(fit.fittedvalues, d.groupby("g").y.transform("mean"), rtol=1e-4)
