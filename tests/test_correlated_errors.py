@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gamlite as gl
-from gamlite.terms import spec
+from gamlite.terms import absorbed, elimination
 
 
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
@@ -48,7 +48,7 @@ def test_every_source_gives_the_same_errors(sim, tmp_path):
 )
 def test_elimination_changes_no_error(sim, monkeypatch, tmp_path, arguments):
     def robust(least):
-        monkeypatch.setattr(spec, "_LEAST_ELIMINATED", least)
+        monkeypatch.setattr(elimination, "_LEAST_ELIMINATED", least)
         return gl.gam("y ~ g + s(x, k=5) + s(site, bs='re')", sim).robust(**arguments)
 
     dense, eliminated = robust(10**6), robust(2)
@@ -57,6 +57,31 @@ def test_elimination_changes_no_error(sim, monkeypatch, tmp_path, arguments):
         assert_allclose(fit.bse, dense.bse, 1e-4)
         assert_allclose(fit.cov_params(), dense.cov_params(), 1e-3, 1e-6)
         assert_allclose(fit.predict_interval(sim.head()), dense.predict_interval(sim.head()), 1e-3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_absorbing_a_factor_changes_no_answer(sim, monkeypatch, family):
+    def answers(least):
+        monkeypatch.setattr(absorbed, "LEAST_ABSORBED", least)
+        fit = gl.glm("count ~ x + g + site", sim, family=family)
+        clustered = fit.robust("HC1", cluster=sim.hour)
+        effects = [
+            clustered.means("g"),
+            fit.means("site", over="rows"),
+            fit.slopes("x"),
+            fit.estimate("x / `site[T.s16]`"),
+        ]
+        return [*effects, clustered.bse, fit.robust(lags=3).bse, fit.anova(kind="II"), fit.anova(kind="wald")]
+
+    for got, want in zip(answers(10), answers(10**6), strict=True):
+        assert_allclose(got, want, 1e-5)
+
+
+def test_clusters_of_one_row_give_whites_errors_beside_random_slopes(sim):
+    fit = gl.lm("y ~ x + (1 + u | site) + (1 | hour)", sim.assign(y=sim.y + sim.u * (sim.site < "s20")))
+    want = fit.robust("HC0").cov_params()
+    assert_allclose(fit.robust(lags=0).cov_params(), want, 1e-7)
+    assert_allclose(fit.robust("HC0", cluster=np.arange(400)).cov_params(), want, 5e-3)
 
 
 def test_clusters_reach_every_band_and_outlast_an_update(sim):

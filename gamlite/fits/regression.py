@@ -101,6 +101,8 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
     def vif(self) -> pd.DataFrame:
         """By how much the other terms inflate the variance of each term that is not smooth.
 
+        Smooths, random effects and a factor of 1,000 levels or more have no row, and are taken as given.
+
         Returns
         -------
         DataFrame

@@ -19,6 +19,7 @@ from gamlite.data.table import Table
 from gamlite.inference.clusters import Clusters
 from gamlite.linalg.dense import square_root
 from gamlite.linalg.gram import BorderedGram, DenseGram
+from gamlite.linalg.maps import Rotation
 from gamlite.linalg.sandwich import Meat
 from gamlite.results.model import Model
 from gamlite.results.solution import Solution
@@ -75,10 +76,20 @@ def window_sums(solution: Solution, source: Source, scores: Scores, lags: int) -
         earlier = rows[n:]
 
 
+def _sparse_rotation(rotation: Rotation | None, size: int) -> Any:
+    if rotation is None:
+        return None
+    blocks, end = [], 0
+    for start, (levels, axes) in sorted(rotation.axes.items()):
+        blocks += [sparse.eye_array(start - end), sparse.kron(sparse.eye_array(levels), axes)]
+        end = start + levels * len(axes)
+    return sparse.block_diag([*blocks, sparse.eye_array(size - end)], format="csr")
+
+
 def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
     """In working coordinates, over `unit`. Only the leading columns of the sums are ever dense."""
     to_raw, eliminated = solution.coordinates.to_raw.matrix, solution.spec.layout.eliminated
-    raw_size, size = to_raw.shape
+    (raw_size, size), turn = to_raw.shape, _sparse_rotation(solution.coordinates.to_raw.rotation, eliminated)
     head, border, tails, factors = np.zeros((size, size)), np.zeros((eliminated, size)), [], []
     for factor, sums in parts:
         step = max(_FLOATS_AT_A_TIME // raw_size, 1)
@@ -87,7 +98,7 @@ def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
             leading = some[:, :raw_size].toarray() @ to_raw
             head += factor / unit * (leading.T @ leading)
             if eliminated:
-                tails.append(some[:, raw_size:])
+                tails.append(some[:, raw_size:] if turn is None else some[:, raw_size:] @ turn)
                 factors.append(np.full(len(leading), factor / unit))
                 border += factor / unit * (tails[-1].T @ leading)
     if not eliminated:
