@@ -10,8 +10,8 @@ import gamlite as gl
 from gamlite.families import FAMILIES
 from gamlite.families.quantiles import quantile
 
-KINDS = [*FAMILIES.values(), gl.Tweedie]
-OWN_ARGUMENTS = {gl.NegativeBinomial: {"theta": 3.0}}
+KINDS = list(FAMILIES.values())
+OWN_ARGUMENTS = {gl.NegativeBinomial: {"theta": 3.0}, FAMILIES["student_t"]: {"df": 4.0, "scale": 0.2}}
 EVERY = {f"{k.name}-{link}": k(link=link, **OWN_ARGUMENTS.get(k, {})) for k in KINDS for link in k.links}
 every = pytest.mark.parametrize("family", EVERY.values(), ids=EVERY)
 
@@ -42,7 +42,15 @@ def test_derivatives_are_finite_differences(family):
 
     assert_allclose(part("score")(eta), -slope_of(part("deviance"), eta) / 2, rtol=1e-6)
     assert_allclose(part("weight")(eta), -slope_of(part("score"), eta), rtol=1e-6, atol=1e-7)
-    assert_allclose(part("weight", observed=False)(eta), part("weight", y=MU)(eta), rtol=1e-12)
+    if family.is_fitted_by_mean:
+        assert_allclose(part("weight", observed=False)(eta), part("weight", y=MU)(eta), rtol=1e-12)
+    else:
+
+        def weighted(y):
+            y = np.full(len(MU), y)
+            return part("weight", y=y)(eta) * np.exp(family.log_density(y, MU, 1.0, 1.0))
+
+        assert_allclose(part("weight", observed=False)(eta), integrate.quad_vec(weighted, *family.range)[0], rtol=1e-7)
     for observed in (True, False):
         expected = slope_of(part("weight", observed), eta)
         assert_allclose(part("weight_slope", observed)(eta), expected, rtol=1e-6, atol=1e-6)
@@ -51,7 +59,9 @@ def test_derivatives_are_finite_differences(family):
 @every
 def test_deviance_is_twice_the_shortfall_in_likelihood(family):
     y = np.array([1.0, 4, 2, 7]) if family.support == "zero or more" else Y
-    shortfall = family.log_density(y, y, WEIGHTS, 1.0) - family.log_density(y, MU, WEIGHTS, 1.0)
+    # A share is likeliest at a mean a little nearer to a half.
+    best = family.first_mean(y, WEIGHTS, 0.5) if family.name == "beta" else y
+    shortfall = family.log_density(y, best, WEIGHTS, 1.0) - family.log_density(y, MU, WEIGHTS, 1.0)
     expected = np.nan if family.name.startswith("quasi") else WEIGHTS * family.unit_deviance(y, MU) / 2
     assert_allclose(shortfall, expected, rtol=1e-10)
 
@@ -77,7 +87,7 @@ def test_binomial_tails_keep_their_digits(link, eta, log_tail):
 @pytest.mark.parametrize(
     "family, value",
     [(family, -1) for family in ("binomial", "quasibinomial", "poisson", "quasipoisson", "negative_binomial")]
-    + [("binomial", 2), ("gamma", 0), ("inverse_gaussian", 0), (gl.Tweedie(1.3), -1)],
+    + [("binomial", 2), ("tweedie", -1), ("gamma", 0), ("inverse_gaussian", 0), (gl.Tweedie(1.3), -1)],
 )
 def test_response_out_of_range_is_named(family, value):
     with pytest.raises(gl.DataError, match=f"cost holds {value}, but the"):
@@ -103,6 +113,8 @@ def test_fractional_counts_are_pointed_out_but_fractional_repeats_are_not(sim):
         ("negative_binomial-log", 7, 1, 1, stats.nbinom(3, 0.3)),
         ("gamma-log", 5, 2, 0.5, stats.gamma(4, scale=2.5)),
         ("inverse_gaussian-log", 5, 1, 0.1, stats.invgauss(0.5, scale=10)),
+        ("beta-logit", 0.3, 1, 1, stats.beta(3, 7)),
+        ("student_t-identity", -2, 1, 1, stats.t(4, -2, 0.2)),
         ("quasibinomial-logit", 0.25, 1, 0.2, stats.beta(1, 3)),
     ],
 )

@@ -49,6 +49,13 @@ FAMILIES = {
         lambda rng, eta: rng.gamma(rng.poisson(2 * np.exp(eta / 2)), np.exp(eta / 2) / 2),
         np.exp,
     ),
+    "tweedie_power": (
+        {"family": "tweedie"},
+        lambda rng, eta: rng.gamma(rng.poisson(2 * np.exp(eta / 2)), np.exp(eta / 2) / 2),
+        np.exp,
+    ),
+    "beta": ({"family": "beta"}, lambda rng, eta: rng.beta(8 * expit(eta), 8 * expit(-eta)), expit),
+    "student_t": ({"family": "student_t"}, lambda rng, eta: eta + rng.standard_t(4, len(eta)), lambda eta: eta),
 }
 N = 300
 WEIGHTS = 1.0 + np.arange(N) % 4

@@ -6,14 +6,29 @@ from typing import Any
 
 from gamlite.errors import check_choice
 from gamlite.families.base import Family
+from gamlite.families.beta import Beta
 from gamlite.families.binomial import Binomial, QuasiBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
+from gamlite.families.student import StudentT
+from gamlite.families.tweedie_power import EstimatedTweedie
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, Binomial, Poisson, Gamma, InverseGaussian, QuasiBinomial, QuasiPoisson, NegativeBinomial)
+    for family in (
+        Gaussian,
+        Binomial,
+        Poisson,
+        Gamma,
+        InverseGaussian,
+        QuasiBinomial,
+        QuasiPoisson,
+        NegativeBinomial,
+        Beta,
+        StudentT,
+        EstimatedTweedie,
+    )
 }
 
 
@@ -25,7 +40,5 @@ def as_family(family: Any, link: str | None = None) -> Family:
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
     name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
-    if name == "tweedie":
-        raise ValueError("A Tweedie family needs its power: write family=gl.Tweedie(power=1.5).")
     check_choice("family", name, FAMILIES)
     return FAMILIES[name](link=link or "")

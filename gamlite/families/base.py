@@ -6,7 +6,7 @@ The observed information is w μ' r - w (y - μ) r'. A canonical link has r = 1.
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +29,14 @@ class Moments(NamedTuple):
     deviance: Array
 
 
+class Estimated(NamedTuple):
+    """One of a family's own parameters. `slope` is its derivative in its entry of `extra`, and NaN at a limit."""
+
+    name: str
+    value: float
+    slope: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family(Likelihood, Saved):
     """A response distribution with its link. `links` lists the usual one first."""
@@ -46,6 +54,8 @@ class Family(Likelihood, Saved):
     is_share: ClassVar[bool] = False
     # Whether the errors are normal, so that sums of squares and t intervals are exact.
     is_normal: ClassVar[bool] = False
+    # Whether the constant that fits best is the mean response.
+    is_fitted_by_mean: ClassVar[bool] = True
     # What to use for responses that vary more than it allows.
     overdispersion_remedy: ClassVar[str] = ""
 
@@ -90,6 +100,10 @@ class Family(Likelihood, Saved):
         """By name, the parameters on which the deviance depends, and which may differ between comparable fits."""
         return {}
 
+    def estimated(self) -> list[Estimated]:
+        """The parameters to report, in the order of `extra`."""
+        return []
+
     def comparable_form(self) -> Hashable:
         """What two fits must share for their likelihoods to be nested."""
         return self.name, self.link
@@ -117,6 +131,11 @@ class Family(Likelihood, Saved):
     @abstractmethod
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         """P(Y <= y) for a response of mean μ and variance dispersion · V(μ) / weight."""
+
+    def quantile_bounds(self, probability: float, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+        """Values between which the quantile lies. Cantelli's inequality gives them for any distribution."""
+        sd = np.sqrt(dispersion * self.variance(mu) / weights)
+        return mu - sd * np.sqrt(1 / probability - 1), mu + sd * np.sqrt(probability / (1 - probability))
 
     def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
         """A new response for each row. As in R, the weights of counts repeat rows, and do not change them."""
@@ -174,7 +193,7 @@ class Family(Likelihood, Saved):
             rows = Working(deviance, residual, variance, variance * self.variance_slopes(mu)[0] if slope else None)
         else:
             rows = Working(deviance, *self._derivatives(eta, mu, residual, variance, observed, slope))
-        return rows if weights is None else Working(*(None if row is None else row * weights for row in rows))  # type: ignore[arg-type]
+        return rows.times(weights)
 
     def _derivatives(
         self, eta: Array, mu: Array, residual: Array, variance: Array, observed: bool, slope: bool
@@ -203,6 +222,31 @@ class Family(Likelihood, Saved):
     @classmethod
     def restore(cls, saved: Record) -> Self:
         return cls(link=saved.take("link", str))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneralFamily(Family):
+    """One outside the exponential families: it has its own `working`, and its spread is among its `extra` parameters.
+
+    Weights repeat rows, so they do not change the distribution of one response.
+    """
+
+    estimates_dispersion = False
+    is_fitted_by_mean = False
+
+    is_estimated: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.name} ({', '.join(f'{name} = {value:.4g}' for name, value in self.shape.items())})"
+
+    def with_extra_held(self) -> Self:
+        return replace(self, is_estimated=False)
+
+    def least_information(self, y: Array, weights: Array) -> float:
+        return np.inf
+
+    def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
+        return dispersion + mean_variance / self.variance(mu)
 
 
 def y_log_ratio(y: Array, excess: Array, mu: Array) -> Array:

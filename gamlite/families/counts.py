@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.families.base import Family, where_positive, y_log_ratio
+from gamlite.families.base import Estimated, Family, where_positive, y_log_ratio
 from gamlite.state import Record, State
 
 # Where theta starts: clear overdispersion, from which either end is a few steps away.
@@ -114,6 +114,9 @@ class NegativeBinomial(Poisson):
     @property
     def shape(self) -> dict[str, float]:
         return {"theta": self.theta}
+
+    def estimated(self) -> list[Estimated]:
+        return [Estimated("theta", self.theta, self.theta)] * self.theta_is_estimated
 
     def comparable_form(self) -> Hashable:
         """The Poisson is its limit."""

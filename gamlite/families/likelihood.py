@@ -16,6 +16,9 @@ class Working(NamedTuple):
     weight: Array
     weight_slope: Array | None = None
 
+    def times(self, weights: Array | None) -> "Working":
+        return self if weights is None else Working(*(None if row is None else row * weights for row in self))  # type: ignore[arg-type]
+
 
 class Likelihood(ABC):
     """The loss is the deviance at unit dispersion. Beside the linear predictor η it may have `extra` parameters."""
@@ -23,6 +26,8 @@ class Likelihood(ABC):
     estimates_dispersion: ClassVar[bool] = True
     # What to tell the user when an extra parameter ends at its limit.
     limit_warning: ClassVar[str] = ""
+    # Whether the extra parameters share no expected information with η.
+    has_orthogonal_extra: ClassVar[bool] = True
 
     @abstractmethod
     def working(
@@ -84,6 +89,10 @@ class Likelihood(ABC):
         """With a first value for each extra parameter that has none."""
         return self
 
+    def informed(self, mean_deviance: float, mean: float) -> Self:
+        """With better first values, for those that have the response's units, given the deviance of a first fit."""
+        return self
+
     def with_extra(self, values: Array) -> Self:
         return self
 
@@ -94,6 +103,22 @@ class Likelihood(ABC):
     def extra_limits(self, mean: float) -> Array:
         """The values above which they make no difference."""
         return np.full(len(self.extra), np.inf)
+
+    def extra_floors(self, mean: float) -> Array:
+        """The least values that they may take."""
+        return np.full(len(self.extra), -np.inf)
+
+    def at_limit(self, is_reached: Array) -> tuple[Self, str]:
+        """What to report, and to tell the user, when these extra parameters end at a limit or a floor."""
+        return self, self.limit_warning
+
+    def extra_dispersion(self) -> tuple[float, Array]:
+        """Where the dispersion is estimated with `extra`: its value, and the gradient of its log in them."""
+        return 1.0, np.zeros(len(self.extra))
+
+    def shared_information(self, eta: Array, weights: Array) -> Array:
+        """For each extra parameter, each row's expected information between it and η."""
+        return np.zeros((len(self.extra), len(eta)))
 
     def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
         """The gradient and Hessian of these rows' log-likelihood in `extra`."""

@@ -37,12 +37,10 @@ def _of_mixture(
         parts = (family.distribution(y, mu[rows], weights[rows], dispersion[rows]) for mu in means)
         return np.sum(shares[:, rows] * np.array(list(parts)), axis=0) - probability
 
-    # Cantelli's inequality brackets any distribution's quantile.
-    sd = np.sqrt(dispersion * np.array([family.variance(mu) for mu in means]) / weights)
-    low = np.maximum((means - sd * np.sqrt(1 / probability - 1)).min(axis=0), family.range[0])
-    high = (means + sd * np.sqrt(probability / (1 - probability))).max(axis=0)
+    lows, highs = np.swapaxes([family.quantile_bounds(probability, mu, weights, dispersion) for mu in means], 0, 1)
+    low, high = np.maximum(lows.min(axis=0), family.range[0]), highs.max(axis=0)
     is_certain = high - low <= 1e-11 * np.abs(high)
-    out = np.where(is_certain, means[0], np.nan)
+    out = np.where(is_certain, (low + high) / 2, np.nan)
     valid = np.flatnonzero(np.isfinite(high) & (means.min(axis=0) > family.range[0]) & ~is_certain)
     if len(valid):
         search = partial(_count, weights[valid]) if family.is_discrete else _amount

@@ -74,7 +74,7 @@ class Fit(Saved):
 
     @property
     def family(self) -> Family:
-        """Has `name` and `link`, and `theta` or `power` where they apply.
+        """Has `name` and `link`, and `theta`, `power`, `precision`, `df` or `scale` where they apply.
 
         Returns
         -------

@@ -150,6 +150,34 @@ class WithIntervals(Fit):
         """
         return predictions.predict_interval(self._model, new, kind, level, scale, weights)
 
+    @computation()
+    def predict_quantiles(
+        self, new: Any = None, probabilities: Any = (0.025, 0.5, 0.975), *, weights: Any = None
+    ) -> pd.DataFrame:
+        """Centiles of the fitted distribution. Unlike a prediction interval, they take the estimates as known.
+
+        Parameters
+        ----------
+        new : table, optional
+            The rows to use, with the formula's predictors; by default the fitted ones.
+        probabilities : sequence of float, default (0.025, 0.5, 0.975)
+            Each strictly between 0 and 1.
+        weights : float, str or array, optional
+            The new rows' weights or trials: one for each, or one for all.
+
+        Returns
+        -------
+        DataFrame
+            A column for each probability.
+
+        Examples
+        --------
+        >>> fit = gl.glm("wage ~ age", gl.load_dataset("Wage"), family="gamma", link="log")
+        >>> fit.predict_quantiles({"age": [40]}, [0.1, 0.9]).iloc[0].round().to_dict()
+        {0.1: 63.0, 0.9: 163.0}
+        """
+        return predictions.predict_quantiles(self._model, new, probabilities, weights)
+
     @property
     @computation()
     def hatvalues(self) -> pd.Series:

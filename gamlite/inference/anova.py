@@ -66,6 +66,9 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
     by_likelihood = len({tuple(model.family.shape.values()) for model in models}) > 1
     stages = [stage_of(model, by_likelihood) for model in models]
     scale = scale_of(min(models, key=lambda model: stage_of(model).df_resid))
+    if by_likelihood:
+        # A likelihood has its dispersion in it already.
+        scale = scale._replace(dispersion=1.0)
     rows = [first_row(stages[0])]
     notes = []
     for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):

@@ -1,4 +1,4 @@
-"""Whether counts vary more than their family allows, and how well theta is known."""
+"""Whether counts vary more than their family allows, and how well a family's own parameters are known."""
 
 import numpy as np
 from scipy import special
@@ -6,6 +6,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.inference.robust import robust_kind
+from gamlite.linalg.gram import Gram
 from gamlite.results.model import Model
 from gamlite.terms.response import Observed
 
@@ -43,13 +44,17 @@ def overdispersion_remarks(model: Model) -> list[str]:
 
 
 def extra_errors(model: Model) -> Array:
-    """The standard errors of the family's `extra` parameters, at the fitted means. NaN if a file lacks them."""
+    """The standard errors of the family's `extra` parameters. NaN if a file lacks them."""
     family = model.family
 
     def find() -> Array:
         if not (len(family.extra) and model.source.has_rows):
             return np.full(len(family.extra), np.nan)
         _, hessian = model.total(lambda _, rows, eta: family.extra_derivatives(rows.y, eta, rows.full_weights()))
+        if not family.has_orthogonal_extra:
+            hessian = hessian + _lost_information(model)
+        is_held = np.isnan([each.slope for each in family.estimated()])
+        hessian[np.flatnonzero(is_held)] = hessian[:, np.flatnonzero(is_held)] = 0
         return np.sqrt(np.linalg.pinv(-hessian).diagonal())
 
     if _EXTRA_ERRORS not in model.memo:
@@ -64,7 +69,28 @@ def errors_to_keep(model: Model) -> dict[str, Array]:
     return {_EXTRA_ERRORS: extra_errors(model)} if len(model.family.extra) else {}
 
 
+def _lost_information(model: Model) -> Array:
+    """What the extra parameters lose because the coefficients are estimated too."""
+    family, solution = model.family, model.solved("A standard error")
+    coordinates = solution.coordinates
+
+    def sums(table: Table, observed: Observed, eta: Array) -> tuple[Array, Gram]:
+        rows, weights = coordinates.extend(solution.spec.rows(table)), observed.full_weights()
+        gram = rows.gram(family.working(observed.y, eta, weights).weight)
+        return rows.transpose_times(family.shared_information(eta, weights)), gram
+
+    products, gram = model.total(sums)
+    shared = np.array([coordinates.gather(row) for row in products])
+    factor = gram.transformed(coordinates.to_raw).factor(solution.penalty)
+    return np.array([shared @ factor.solve(row) for row in shared])
+
+
+def parameter_errors(model: Model) -> dict[str, float]:
+    """By name, the standard errors of the family's estimated parameters. NaN for one at a limit."""
+    pairs = zip(model.family.estimated(), extra_errors(model), strict=False)
+    return {each.name: float(each.slope * error) for each, error in pairs}
+
+
 def theta_error(model: Model) -> float:
     """NaN unless theta was estimated."""
-    is_estimated = "theta" in model.family.shape and len(model.family.extra)
-    return float(model.family.shape["theta"] * extra_errors(model)[0]) if is_estimated else np.nan
+    return parameter_errors(model).get("theta", np.nan)

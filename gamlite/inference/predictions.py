@@ -147,16 +147,12 @@ def band(eta: Array, se: Array, critical: float | Array, family: Family | None =
 def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str, weights: Any) -> pd.DataFrame:
     check_choice("kind", kind, ("confidence", "prediction"))
     check_choice("scale", scale, SCALES)
-    family, predictor, response, dispersion = model.family, model.predictor, model.response, model.dispersion
+    family, predictor, dispersion = model.family, model.predictor, model.dispersion
     critical = critical_value(model, level)
     if weights is not None and (kind == "confidence" or new is None):
         raise ValueError("weights are for the new rows of a prediction interval: pass new and kind='prediction'.")
     if kind == "prediction" and scale == "link" and not family.functions.is_identity:
         raise ValueError("A prediction interval is for a new response, so it has no link scale.")
-
-    is_shared = isinstance(weights, Real)
-    if is_shared and not 0 < weights < np.inf:
-        raise ValueError(f"weights={weights!r} must be positive and finite.")
 
     is_population = model.has_satterthwaite_df and not any(basis.inputs for basis in _groupings(model))
     wide = predictor
@@ -174,11 +170,12 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
             out[2:] = band_by(wide, table)[2:]
         return out
 
+    if kind == "confidence":
+        return on_rows(model, new, confidence, BAND)
+    weights_of = _prior_weights(model, new, weights)
+
     def prediction(table: Table) -> Array:
-        out = confidence(table)
-        prior = response.observe(table).weights if new is None else table.weights
-        if prior is None:
-            prior = np.full(table.n, float(weights) if is_shared else 1.0)
+        out, prior = confidence(table), weights_of(table)
         out[2:] = _prediction_bounds(family, out[0], out[1], prior, dispersion, critical)
         if (unseen := predictor.unseen_variance(table)) is not None:
             rows = np.flatnonzero(unseen)
@@ -187,10 +184,52 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
             out[2:, rows] = _new_group_bounds(family, eta, sd, prior[rows], dispersion, critical)
         return out
 
-    is_weighted = model.recipe.weights or len(response.inputs) == 2
-    if is_weighted and kind == "prediction" and new is not None and weights is None:
+    return on_rows(model, new, prediction, BAND, None if isinstance(weights, Real) else weights)
+
+
+def predict_quantiles(model: Model, new: Any, probabilities: Any, weights: Any) -> pd.DataFrame:
+    chosen = np.atleast_1d(probabilities)
+    if chosen.dtype.kind not in "fiu" or chosen.ndim != 1 or not len(chosen) or not ((chosen > 0) & (chosen < 1)).all():
+        raise ValueError(
+            f"probabilities={probabilities!r} must be numbers strictly between 0 and 1, such as [0.1, 0.9]."
+        )
+    if weights is not None and new is None:
+        raise ValueError("weights are for new rows: the fitted ones have their own.")
+    family, dispersion, weights_of = model.family, model.dispersion, _prior_weights(model, new, weights)
+
+    def quantiles(table: Table) -> Array:
+        eta, prior, spread = model.predictor.eta(table), weights_of(table), np.full(table.n, dispersion)
+        mu = _checked_mean(family, eta)
+        out = np.array([quantile(family, each, mu, prior, spread) for each in chosen])
+        if (unseen := model.predictor.unseen_variance(table)) is not None and len(rows := np.flatnonzero(unseen)):
+            given = eta[rows], np.sqrt(dispersion * unseen[rows]), prior[rows], spread[rows]
+            out[:, rows] = [_new_group_quantile(family, each, *given) for each in chosen]
+        return out
+
+    return on_rows(model, new, quantiles, chosen.tolist(), None if isinstance(weights, Real) else weights)
+
+
+def _new_group_quantile(
+    family: Family, probability: float, eta: Array, sd: Array, weights: Array, dispersion: Array
+) -> Array:
+    if family.is_least_squares:
+        return eta + special.ndtri(probability) * np.sqrt(sd**2 + dispersion / weights)
+    return quantile_with_effect(family, probability, eta, sd, weights, dispersion)
+
+
+def _prior_weights(model: Model, new: Any, weights: Any) -> Callable[[Table], Array]:
+    """A function that gives the weights or trials of the rows to predict. One number stands for all."""
+    is_shared, response = isinstance(weights, Real), model.response
+    if is_shared and not 0 < weights < np.inf:
+        raise ValueError(f"weights={weights!r} must be positive and finite.")
+    if (model.recipe.weights or len(response.inputs) == 2) and new is not None and weights is None:
         warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
-    return on_rows(model, new, confidence if kind == "confidence" else prediction, BAND, None if is_shared else weights)
+
+    def weights_of(table: Table) -> Array:
+        prior = response.observe(table).weights if new is None else table.weights
+        return np.full(table.n, float(weights) if is_shared else 1.0) if prior is None else prior
+
+    return weights_of
 
 
 def _groupings(model: Model) -> list[Basis]:

@@ -10,7 +10,7 @@ from gamlite.data.source import DataSummary
 from gamlite.errors import counted
 from gamlite.inference.anova_wald import zero_test
 from gamlite.inference.diagnostics import basis_remarks
-from gamlite.inference.dispersion import overdispersion_remarks, theta_error
+from gamlite.inference.dispersion import overdispersion_remarks, parameter_errors
 from gamlite.inference.estimates import WaldTest
 from gamlite.inference.mixed_summary import likelihood_lines, structure_lines, variance_sections
 from gamlite.inference.predictions import two_sided
@@ -119,18 +119,26 @@ def rows_used(summary: DataSummary, n: int) -> str:
     return f"{n} used; {', '.join(dropped) or 'none dropped'}"
 
 
+def _family_lines(model: Model) -> list[str]:
+    errors = parameter_errors(model)
+    return [
+        f"{name.capitalize()}: {number(value) if np.isfinite(value) else 'infinite'}"
+        + (f",  standard error: {number(errors[name])}" if errors[name] > 0 else "")
+        for name, value, _ in model.family.estimated()
+    ]
+
+
 def _fit_lines(model: Model) -> list[str]:
     df = number(model.df_resid, 6)
     information = f"AIC: {number(model.information(2), 6)}"
-    error = theta_error(model)
-    theta = [f"Theta: {number(model.family.shape['theta'])},  standard error: {number(error)}"] if error > 0 else []
+    own = _family_lines(model)
     if model.is_marginal:
-        return [*theta, *likelihood_lines(model)]
+        return [*own, *likelihood_lines(model)]
     if not model.family.is_least_squares:
         null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
         return [
-            *theta,
+            *own,
             f"Dispersion: {number(model.dispersion)} ({source})",
             f"Null deviance: {number(model.null_deviance, 6)} on {null_df} degrees of freedom",
             f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",

@@ -122,7 +122,9 @@ def _quantile_residuals(model: Model, table: Table) -> Array:
     y, weights = observed.y, np.maximum(observed.full_weights(), 1e-300)
     given = family.mean(model.predictor.eta(table)), weights, np.full(table.n, model.dispersion)
     upper = family.distribution(y, *given)
-    lower = family.distribution(y - 1 / weights, *given) if family.is_discrete else np.where(y > 0, upper, 0)
+    lower = (
+        family.distribution(y - 1 / weights, *given) if family.is_discrete else np.where(y > family.range[0], upper, 0)
+    )
     return special.ndtri((lower + uniforms(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
 
 

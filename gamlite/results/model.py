@@ -209,7 +209,7 @@ class Model:
         """That of the intercept and the offsets alone."""
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
         null = Spec((), self.null_has_intercept, offsets)
-        if null.intercept and (offsets or self.autocorrelation):
+        if null.intercept and (offsets or self.autocorrelation or not self.family.is_fitted_by_mean):
             if self.solution:
                 return self.solution.design(self.response, self.source, null).deviance()
             return Design.prepare(null, self.response, self.family, self.source).deviance()

@@ -135,7 +135,7 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
     if not n:
         raise DataError(f"{response.label} has no trials in any row.")
     mean = weighted_sum / weight
-    if not np.isfinite(family.functions.link(mean)) or (mean == 0 and not family.is_normal):
+    if not np.isfinite(family.functions.link(mean)) or (mean == family.range[0]):
         raise DataError(
             f"{response.label} has the mean {mean:g} in the fitted rows, "
             f"which the {family.name} family with the {family.link} link cannot fit."

@@ -1,0 +1,166 @@
+"""Beta regression for shares (Ferrari and Cribari-Neto 2004): shapes μφ and (1 - μ)φ, for a precision φ.
+
+A row's score in μ is φ (logit y - ψ(μφ) + ψ((1 - μ)φ)), and its information is φ² (ψ'(μφ) + ψ'((1 - μ)φ)).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from gamlite.arrays import Array
+from gamlite.families.base import Estimated, GeneralFamily, Moments
+from gamlite.families.likelihood import Working
+from gamlite.state import Record, State
+
+# Where the precision starts, and where the differences of log-gamma functions have few digits left.
+_FIRST_PRECISION, _MOST_PRECISION = 10.0, 1e9
+# Below this, the information of a shape overflows.
+_LEAST_SHAPE = 1e-100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(GeneralFamily):
+    """Shares strictly between 0 and 1, with variance μ(1 - μ) / (1 + precision)."""
+
+    name = "beta"
+    kind = "family.beta"
+    links = ("logit", "probit", "cloglog", "cauchit")
+    range = (0, 1)
+    support = (
+        "strictly between 0 and 1. Divide percentages by 100. For shares of exactly 0 or 1, use "
+        "family='quasibinomial', or move all n shares inwards by (y * (n - 1) + 0.5) / n"
+    )
+    limit_warning = "The shares are fitted almost exactly, so the precision has no finite estimate."
+    has_orthogonal_extra = False
+
+    precision: float = _FIRST_PRECISION
+
+    @property
+    def shape(self) -> dict[str, float]:
+        return {"precision": self.precision}
+
+    @property
+    def extra(self) -> Array:
+        """log precision."""
+        return np.log([self.precision] * self.is_estimated)
+
+    def with_extra(self, values: Array) -> Self:
+        return replace(self, precision=float(np.exp(values[0])))
+
+    def extra_limits(self, mean: float) -> Array:
+        return np.log([_MOST_PRECISION])
+
+    def estimated(self) -> list[Estimated]:
+        return [Estimated("precision", self.precision, self.precision)] * self.is_estimated
+
+    def _means(self, eta: Array) -> tuple[Array, Array, Array]:
+        """μ, 1 - μ and μ'."""
+        link, eta = self.functions, self.functions.clipped(eta)
+        mu = link.mean(eta)
+        return mu, link.one_minus_mu(eta, mu), link.mu_eta(eta, mu)
+
+    def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
+        phi, (mu, rest, _) = self.precision, self._means(eta)
+        a, b = mu * phi, rest * phi
+        first = phi * special.digamma(phi) + a * (np.log(y) - special.digamma(a))
+        first += b * (np.log1p(-y) - special.digamma(b))
+        second = phi**2 * _trigamma(phi) - a**2 * _trigamma(a) - b**2 * _trigamma(b)
+        return np.array([weights @ first]), np.array([[weights @ (first + second)]])
+
+    def shared_information(self, eta: Array, weights: Array) -> Array:
+        phi, (mu, rest, mu_eta) = self.precision, self._means(eta)
+        return (weights * mu_eta * phi**2 * (mu * _trigamma(mu * phi) - rest * _trigamma(rest * phi)))[None]
+
+    def working(
+        self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
+    ) -> Working:
+        link, phi, (mu, rest, mu_eta) = self.functions, self.precision, self._means(eta)
+        a, b, pace = mu * phi, rest * phi, mu_eta * phi
+        score = pace * (special.logit(y) - special.digamma(a) + special.digamma(b))
+        fisher = pace**2 * (_trigamma(a) + _trigamma(b))
+        bend = link.mu_eta_ratio(link.clipped(eta), mu)
+        change = None
+        if slope:
+            change = 2 * fisher * bend - 2 * pace**3 * (special.zeta(3, a) - special.zeta(3, b))
+            if observed:
+                change += fisher * bend - score * (bend**2 + link.mu_eta_ratio_eta(link.clipped(eta), mu))
+        weight = fisher - score * bend if observed else fisher
+        return Working(self._deviance(y, mu, rest), score, weight, change).times(weights)
+
+    def moments(self, y: Array, eta: Array, mu: Array) -> Moments:
+        rest = self.functions.one_minus_mu(eta, mu)
+        return Moments(y - mu, mu * rest / (1 + self.precision), self._deviance(y, mu, rest))
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return self._deviance(y, mu, 1 - mu)
+
+    def _deviance(self, y: Array, mu: Array, rest: Array) -> Array:
+        phi, logits = self.precision, special.logit(y)
+        best = _likeliest_logit(logits, phi)
+        a, b, best_a, best_b = mu * phi, rest * phi, phi * special.expit(best), phi * special.expit(-best)
+        gammas = special.gammaln(a) - special.gammaln(best_a) + special.gammaln(b) - special.gammaln(best_b)
+        return np.where(np.minimum(a, b) > _LEAST_SHAPE, np.maximum(2 * (gammas + (best_a - a) * logits), 0), np.nan)
+
+    def allows(self, y: Array) -> Array:
+        return (y > 0) & (y < 1)
+
+    def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
+        return special.expit(_likeliest_logit(special.logit(y), self.precision))
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu) / (1 + self.precision)
+
+    def variance_slopes(self, mu: Array) -> tuple[Any, Any]:
+        return (1 - 2 * mu) / (1 + self.precision), -2 / (1 + self.precision)
+
+    def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        a, b = mu * self.precision, (1 - mu) * self.precision
+        return weights * ((a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b))
+
+    def _shapes(self, mu: Array, dispersion: Any) -> tuple[Array, Array]:
+        """With the variance multiplied by the dispersion, as far as a share's can be."""
+        phi = np.maximum((1 + self.precision) / dispersion - 1, 1e-6)
+        return mu * phi, (1 - mu) * phi
+
+    def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
+        return special.betainc(*self._shapes(mu, dispersion), y.clip(0, 1))
+
+    def quantile_bounds(self, probability: float, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+        exact = special.betaincinv(*self._shapes(mu, dispersion), probability)
+        return exact, exact
+
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+        # Rounding alone can give 0 or 1, which could not be fitted again.
+        return random.beta(*self._shapes(mu, dispersion)).clip(1e-300, 1 - 2**-53)
+
+    def state(self) -> State:
+        return {"link": self.link, "precision": self.precision, "is_estimated": self.is_estimated}
+
+    @classmethod
+    def restore(cls, saved: Record) -> Self:
+        link, is_estimated = saved.take("link", str), saved.take("is_estimated", bool)
+        return cls(link=link, precision=saved.take("precision", float), is_estimated=is_estimated)
+
+
+def _likeliest_logit(logits: Array, phi: float) -> Array:
+    """The logit of the mean at which each share is likeliest. Newton's method falls to it from an upper bound."""
+    target = np.abs(logits)
+    best = np.minimum(target, np.arcsinh(phi * target / 2))
+    for _ in range(30):
+        a, b = phi * special.expit(best), phi * special.expit(-best)
+        step = (special.digamma(a) - special.digamma(b) - target) * phi / (a * b * (_trigamma(a) + _trigamma(b)))
+        best = best - step
+        # The next step is about the square of this one, and the likelihood errs by the square of that.
+        if not np.abs(step).max(initial=0) > 1e-4:
+            break
+    return np.copysign(best, logits)
+
+
+def _trigamma(x: Any) -> Any:
+    """By recurrence and the asymptotic series (Abramowitz and Stegun 6.4.6, 6.4.12), as SciPy's is slow."""
+    r = 1 / (x + 10)
+    s = r * r
+    tail = r + s / 2 + r * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66))))
+    return tail + sum(1 / np.square(x + shift) for shift in range(10))
