@@ -1,7 +1,8 @@
 # %% [markdown]
 # # Physical models
 #
-# A rate law, a cluster expansion and a pair potential. Each is simulated from a stated truth, and then recovered.
+# A rate law, a cluster expansion and two interatomic potentials. Each is simulated from a stated truth, and then
+# recovered.
 
 # %%
 from itertools import combinations
@@ -10,6 +11,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
+from scipy.spatial.distance import pdist
 
 import gamlite as gl
 
@@ -22,53 +25,25 @@ rng = np.random.default_rng(2)
 # A rate constant grows with temperature as k = A exp(−E / RT). Here E is 75 kJ/mol, ln A is 23, and each rate is
 # measured to 5%.
 #
-# ### By linearisation
-#
-# ln k is a straight line in 1 / T. Errors that are a share of the rate become even on the log scale, so this is
+# ln k is a straight line in 1 / T. Errors that are a share of the rate become even on the log scale, so the line is
 # the right fit for them.
 
 # %%
 R = 8.314462e-3  # kJ / (mol K)
 T = np.linspace(300, 380, 25)
 true_rate = np.exp(23 - 75 / (R * T))
-rates = pd.DataFrame({"T": T, "k": true_rate * rng.normal(1, 0.05, len(T))})
-
-line = gl.lm("log(k) ~ I(-1 / (R * T))", rates)
-print(line.summary(), end="\n\n")
+line = gl.lm("log(k) ~ I(-1 / (R * T))", {"T": T, "k": true_rate * rng.normal(1, 0.05, len(T))})
+print(line.conf_int().round(2), end="\n\n")
 
 # %% [markdown]
-# ### By `nls`
-#
-# The line gives the starting values. Without weights, `nls` takes every rate to have the same error, so the few
-# fastest decide the fit and its standard errors mislead. With weights of 1 / k² it agrees with the line.
+# Where the errors are even on the rate's own scale, as with a detector's noise, the logs of the slow rates are wild or
+# do not exist. Then `nls` is right, and its profile intervals allow for the curvature of the model.
 
 # %%
-start = dict(zip(["lnA", "E"], line.params, strict=True))
-plain = gl.nls("k ~ exp(lnA - E / (R * T))", rates, start=start)
-weighted = plain.update(". ~ .", rates, weights=np.exp(line.fittedvalues) ** -2)
-fits = {"line": line, "nls": plain, "weighted nls": weighted}
-print("Activation energy (truth 75)")
-print(pd.DataFrame({name: {"E": fit.params.iloc[1], "se": fit.bse.iloc[1]} for name, fit in fits.items()}).T.round(2))
-
-# %% [markdown]
-# Where the errors are even on the rate's own scale, as with a detector's noise, it is the other way round: the logs of
-# the slow rates are wild, or do not exist, and plain `nls` is right. Its intervals come from the delta method.
-
-# %%
-noisy = rates.assign(k=true_rate + rng.normal(0, 0.005, len(T)))
-direct = plain.update(". ~ .", noisy)
-print(f"\nWith even errors: {(noisy['k'] <= 0).sum()} rates have no log, and nls gives")
-print(direct.conf_int().round(2))
-print(f"The rate at 390 K (truth {np.exp(23 - 75 / (R * 390)):.3f}):")
-print(direct.predict_interval({"T": [390]}).round(3), end="\n\n")
-
-figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-left.semilogy(1000 / T, rates["k"], "o", color="0.45", markersize=4)
-left.semilogy(1000 / T, np.exp(line.fittedvalues))
-left.set(xlabel="1000 / T", ylabel="k", title="Errors of 5%: a line")
-direct.plot(ax=right)
-right.set(title="Even errors: nls")
-figure.savefig("figures/physical_models-arrhenius.png")
+noisy = {"T": T, "k": true_rate + rng.normal(0, 0.005, len(T))}
+direct = gl.nls("k ~ exp(lnA - E / (R * T))", noisy, start={"lnA": 20, "E": 65})
+print(direct.conf_int(method="profile").round(2), end="\n\n")
+direct.plot().savefig("figures/physical_models-arrhenius.png")
 
 # %% [markdown]
 # ## A sparse cluster expansion
@@ -109,71 +84,91 @@ print(table.drop("Intercept").sort_values("lasso", key=abs, ascending=False).hea
 for name, fit in {"lasso": sparse, "refitted": final}.items():
     print(f"RMS error on new structures, {name}: {np.std(fit.predict(unseen) - unseen['energy']):.2f} meV (noise 0.2)")
 
-figure, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
-ax.plot(
-    [names.index(name) for name in interactions.index], interactions, "o", color="0.8", markersize=10, label="truth"
-)
-ax.plot(sparse.params[names].to_numpy(), ".", label="lasso")
-ax.set(xlabel="cluster", ylabel="J (meV)")
-ax.legend(frameon=False)
-figure.savefig("figures/physical_models-clusters.png")
-
 # %% [markdown]
 # ## A pair potential from total energies
 #
-# A structure's energy is the sum of V(r) over its pairs of atoms, and only the total is known. Write V as a spline,
-# V(r) = Σ cⱼ Bⱼ(r). Then the energy is linear in the cⱼ: a model whose columns are the
-# basis, summed over each structure's pairs.
+# A structure's energy is the sum of V(r) over its pairs of atoms, and only the total is known. With each structure's
+# distances as a list in its row, `total` makes that sum, and V is a spline.
 #
-# The truth is a Morse potential, 0.35 eV deep at 2.6 Å. The structures are shaken cubes of eight atoms.
+# The truth is a Morse potential, 0.35 eV deep at 2.6 Å. The structures are three to eight corners of a shaken cube.
+
 
 # %%
-CUTOFF = 7.0
-
-
 def morse(r):
     return 0.35 * (np.exp(-3.2 * (r - 2.6)) - 2 * np.exp(-1.6 * (r - 2.6)))
 
 
-cube = np.array(np.meshgrid([0, 1], [0, 1], [0, 1])).reshape(3, 8).T
-atoms = cube * rng.uniform(2.4, 3.4, (400, 1, 1)) + rng.uniform(-0.2, 0.2, (400, 8, 3))
-first, second = np.triu_indices(8, 1)
-distances = np.linalg.norm(atoms[:, first] - atoms[:, second], axis=2)
-energies = morse(distances).sum(axis=1) + rng.normal(0, 0.01, len(atoms))
-
-# %% [markdown]
-# `gl.bs` gives the basis on any array. With fixed knots it is the same basis for every pair. Every structure has 28
-# pairs, so a constant in V would be lost in the total: leaving out the last two B-splines pins V and its slope to
-# zero at the cutoff.
-
-# %%
-KNOTS = [2.2, 2.4, 2.6, 2.9, 3.3, 3.8, 4.5, 5.5]
+def shaken():
+    corners = rng.permutation(np.indices((2, 2, 2)).reshape(3, 8).T)[: rng.integers(3, 9)]
+    return corners * rng.uniform(2.4, 3.1) + rng.uniform(-0.2, 0.2, corners.shape)
 
 
-def basis(r):
-    columns = gl.bs(r, knots=KNOTS, boundary_knots=[distances.min(), CUTOFF], intercept=True)[:, :-2]
-    return pd.DataFrame(columns).add_prefix("B")
+pairs = pd.DataFrame({"r": [pdist(shaken()) for _ in range(400)]})
+pairs["energy"] = [morse(r).sum() + rng.normal(0, 0.01) for r in pairs["r"]]
 
+knots = np.geomspace(2, 6, 12)
+potential = gl.nls("energy ~ total(spline(r, knots, V))", pairs, start={"V": np.zeros(12)})
 
-summed = basis(distances.ravel()).groupby(np.repeat(np.arange(len(atoms)), len(first))).sum()
-potential = gl.lm("energy ~ 0 + .", summed.assign(energy=energies))
-
-# %% [markdown]
-# A structure of one pair has the basis itself as its row, so predicting it gives V(r), with a confidence band.
-
-# %%
-r = np.linspace(2.1, 6.5, 441)
-curve = potential.predict_interval(basis(r))
-print(f"\nResidual standard error: {np.sqrt(potential.dispersion):.4f} eV (noise 0.01)")
-print(f"Minimum: {curve['fit'].min():.3f} eV at {r[curve['fit'].argmin()]:.2f} Å (truth -0.35 at 2.6)")
-print(f"Largest error in V: {np.abs(curve['fit'] - morse(r)).max():.4f} eV")
-
-figure, (top, bottom) = plt.subplots(2, figsize=(6.5, 5), sharex=True, height_ratios=(3, 1.2), layout="constrained")
-top.plot(r, morse(r), color="0.75", linewidth=4, label="Morse potential")
-top.plot(r, curve["fit"], label="spline, from total energies")
-top.set(ylabel="V (eV)")
-top.legend(frameon=False)
-bottom.fill_between(r, 1000 * (curve["lower"] - morse(r)), 1000 * (curve["upper"] - morse(r)), alpha=0.3)
-bottom.axhline(0, color="0.45", linewidth=0.8)
-bottom.set(xlabel="r (Å)", ylabel="error (meV)")
+r = np.linspace(2.1, 5.5, 200)
+curve = potential.predict_interval({"r": r[:, None]})
+print(f"\nLargest error in V: {np.abs(curve['fit'] - morse(r)).max():.3f} eV")
+figure, ax = plt.subplots(figsize=(6.5, 3.6), layout="constrained")
+ax.plot(r, morse(r), color="0.75", linewidth=4, label="Morse potential")
+ax.plot(r, curve["fit"], label="spline, from total energies")
+ax.set(xlabel="r (Å)", ylabel="V (eV)")
+ax.legend(frameon=False)
 figure.savefig("figures/physical_models-potential.png")
+
+# %% [markdown]
+# ## A spline MEAM potential
+#
+# In a metal, a bond is weaker where an atom has many. The modified embedded atom method (Lenosky and others 2000) gives
+# each atom the energy ½ Σ φ(r) + U(n), at the density n = Σ ρ(r) + Σ f(r₁) f(r₂) g(cos θ). The last sum is over pairs
+# of its bonds. All five curves are splines, and their values at the knots are the parameters.
+#
+# Each row has a list of atoms, and each atom a list of its bonds or of their pairs.
+
+# %%
+rk, ck, nk = np.linspace(2, 6, 5), np.linspace(-0.3, 1, 4), np.linspace(0, 5, 4)
+truth = {
+    "phi": (rk, [0.4, -0.4, -0.15, -0.03, 0]),
+    "rho": (rk, [1, 0.45, 0.15, 0.04, 0]),
+    "f": (rk, [1, 0.6, 0.25, 0.08, 0]),
+    "g": (ck, [0.35, -0.05, 0.05, 0.4]),
+    "U": (nk, [0, -1.7, -2.3, -2.4]),
+}
+phi, rho, f, g, U = (CubicSpline(*points, bc_type="natural") for points in truth.values())
+
+
+def describe(atoms):
+    bonds = np.array([np.delete(atoms, i, axis=0) - atom for i, atom in enumerate(atoms)])
+    r, (j, k) = np.linalg.norm(bonds, axis=2), np.triu_indices(len(atoms) - 1, 1)
+    cosine = (bonds[:, j] * bonds[:, k]).sum(axis=2) / (r[:, j] * r[:, k])
+    density = rho(r).sum(axis=1) + (f(r[:, j]) * f(r[:, k]) * g(cosine)).sum(axis=1)
+    energy = phi(r).sum() / 2 + U(density).sum() + rng.normal(0, 0.002)
+    return {"energy": energy, "r": list(r), "r1": list(r[:, j]), "r2": list(r[:, k]), "cosine": list(cosine)}
+
+
+fitted, new = (pd.DataFrame([describe(shaken()) for _ in range(count)]) for count in (800, 200))
+
+# %% [markdown]
+# `total` sums the innermost lists: first over an atom's bonds, and then over the atoms. Only products of `f` and `g`
+# matter, and `U` can undo a change in the scale of the density, so one value each of `f` and `rho` is fixed.
+
+# %%
+density = "total(spline(r, rk, rho)) + total(spline(r1, rk, f) * spline(r2, rk, f) * spline(cosine, ck, g))"
+falling = np.linspace(1, 0, 5) ** 2
+start = {"phi": np.zeros(5), "rho": falling, "f": falling, "g": np.full(4, 0.1), "U": -np.sqrt(nk)}
+formula = f"energy ~ total(total(spline(r, rk, phi)) / 2 + spline({density}, nk, U))"
+meam = gl.nls(formula, fitted, start=start, fixed=["rho[0]", "f[0]"])
+print(f"RMS error on new structures: {np.std(meam.predict(new) - new['energy']):.4f} eV (noise 0.002)")
+
+figure, axes = plt.subplots(1, 5, figsize=(12, 2.7), layout="constrained")
+for ax, (name, (knots, values)), along in zip(axes, truth.items(), ["r (Å)"] * 3 + ["cos θ", "density"], strict=True):
+    found = [meam.params.get(f"{name}[{i}]", start[name][i]) for i in range(len(knots))]
+    x = np.linspace(knots[0], knots[-1])
+    ax.plot(x, CubicSpline(knots, values, bc_type="natural")(x), color="0.75", linewidth=4, label="truth")
+    ax.plot(x, CubicSpline(knots, found, bc_type="natural")(x), label="fit")
+    ax.set(title=name, xlabel=along)
+axes[0].legend(frameon=False)
+figure.savefig("figures/physical_models-meam.png")
