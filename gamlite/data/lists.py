@@ -33,11 +33,6 @@ class Lists(Saved):
     labels: Array | None = None
     place: str = ""
 
-    @classmethod
-    def of_matrix(cls, matrix: Array) -> "Lists":
-        """A list for each row of the matrix."""
-        return cls(matrix.ravel(), (np.arange(len(matrix) + 1) * matrix.shape[1],))
-
     @property
     def depth(self) -> int:
         return len(self.offsets)
