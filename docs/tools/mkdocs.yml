@@ -23,6 +23,8 @@ plugins:
             docstring_section_style: list
             docstring_style: numpy
             filters: ["!^_", "!^(kind|state|restore)$"]
+            # Descriptions that several functions share are filled in at import.
+            force_inspection: true
             heading_level: 3
             line_length: 100
             members_order: source

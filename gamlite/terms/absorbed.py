@@ -61,7 +61,7 @@ class Dummies(Basis):
 
 
 def absorbable(formula: Formula, learned: Mapping[Node, Basis | Term], n: int) -> Node | None:
-    """The largest factor, if it is large, has treatment coding and is in no interaction. A level for each row is none."""
+    """The largest factor, if it is large, has treatment coding, is in no interaction, and is no id of the rows."""
     # Beside a random effect, the eliminated block would no longer be diagonal.
     if any(isinstance(part, Term) and (part.is_random or is_local(part)) for part in learned.values()):
         return None
