@@ -126,7 +126,7 @@ def test_builtins_and_attributes_are_out_of_reach(right):
         ("x^2", r"Write I\(x\^2\)"),
         ("2 * x", "A constant is not a term"),
         ("x + -z", "Two operators"),
-        ("(1 | g)", "random effect"),
+        ("1 | g", "random effect"),
         ("x + y", "also on the right"),
         (". - zz", "no column 'zz'"),
         ("offset(x):g", "no interaction"),

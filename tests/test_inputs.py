@@ -402,8 +402,11 @@ def test_a_column_of_very_many_levels_is_judged_by_its_rows():
     numbers = [str(i) for i in range(60_000)]
     with pytest.raises(gl.DataError, match="has 'oops' among the numbers"):
         gl.lm("y ~ g", {"y": np.arange(60_001.0), "g": [*numbers, "oops"]})
+    rows = np.arange(130_000.0)
+    panel = pd.DataFrame({"y": rows, "x": np.sin(rows), "g": numbers + ["other"] * 70_000})
     with pytest.raises(ValueError, match="with 60,001 levels"):
-        gl.lm("y ~ g", {"y": np.arange(130_000.0), "g": numbers + ["other"] * 70_000})
+        gl.lm("y ~ g * x", panel)
+    assert_allclose(gl.lm("y ~ g", panel).fittedvalues, panel.groupby("g")["y"].transform("mean"), atol=1e-9)
 
 
 @pytest.mark.parametrize("unit", ["ns", "us", "s", "D"])
