@@ -57,6 +57,7 @@ def test_the_group_lasso_is_optimal_among_correlated_terms(rng, family, n, stand
     terms = [f"bs(x{i}, df={3 + i % 3})" for i in range(11)] + ["cbind(x11, I(2 * x11))"]
     formula = f"y ~ offset(o) + {' + '.join(terms)}"
     path = gl.lasso(formula, data, weights="w", family=family, unit="term", standardize=standardize, cv=None)
+    assert path.table["df"].max() <= n
     w = data.w.to_numpy() / data.w.sum()
     for lam in path.table.index[[5, 30, -1]]:
         fit = path.at(lam)

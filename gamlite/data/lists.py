@@ -6,7 +6,7 @@ All the numbers lie end to end in one array, so ragged lists take memory only fo
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -62,9 +62,10 @@ class Lists(Saved):
             self.values[entries], tuple(offsets), None if self.labels is None else self.labels[rows], self.place
         )
 
-    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
-        """NumPy would otherwise take the column for a sequence, and descend into it."""
-        raise DataError("A column with a list in each row stands where one number is needed. total() sums a list.")
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """All the numbers, as for a rug. A formula refuses lists where it needs one number for each row."""
+        values = np.asarray(self.values, dtype)
+        return values.copy() if copy else values
 
     def with_values(self, values: Array) -> "Lists":
         """The same lists, holding other numbers."""

@@ -19,6 +19,8 @@ from gamlite.formula.syntax import Name, Node, label_of, names_in
 from gamlite.runtime import total
 
 _PROBE_ROWS = 1024
+# Enough rows to outvote a few lists of the wrong length.
+_LENGTH_ROWS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,17 @@ class Variable:
         if not any(name in types and types[name].depth for name in names_in(self.node)):
             return False
         return isinstance(self.node, Name) or isinstance(self.example(), Lists)
+
+    def usual_length(self) -> int:
+        """Of lists that are to be one term. The rows of any other length are then the ones that an error names."""
+        lists: Any = column(self.node, self.source.sample(_LENGTH_ROWS))
+        if lists.depth > 1:
+            raise DataError(f"{self.label} holds lists of lists, which cannot be a term. total() sums the innermost.")
+        if not (length := int(np.bincount(lists.lengths).argmax())):
+            raise DataError(
+                f"The lists of {self.label} are mostly empty. To sum a curve over them, write s({self.label})."
+            )
+        return length
 
     def count(self) -> int:
         """How many values there are."""

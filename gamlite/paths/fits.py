@@ -79,7 +79,8 @@ class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
     """One step of a ridge, lasso, elastic net, LARS, PCR or PLS path, as `Path.at` and `Path.best` give it.
 
     It has coefficients, predictions, residuals and plots. Its estimates are biased by design, so it claims no
-    standard errors, intervals or p-values. With more than 36 terms, `plot` draws the coefficients in their order.
+    standard errors, intervals or p-values. With a list as a term, or more than 36 terms, `plot` draws the
+    coefficients against their place.
 
     Examples
     --------
@@ -122,12 +123,14 @@ class ShrunkenFit(StepFit, WithCoefficients, WithTerms, WithCriteria):
 
     @wraps(WithTerms.plot)
     def plot(self, terms: str | list[str] | None = None, *, ax: Any = None, **style: Any) -> "Figure":
-        """With more terms than a figure has panels, the coefficients are drawn against their place."""
+        """With a spectrum, or more terms than a figure has panels, the coefficients are drawn against their place."""
         from gamlite.plots.paths import plot_coefficients
         from gamlite.plots.terms import MOST_PANELS
 
         spec = self._model.additive("plot()").spec
-        if terms is not None or style or len(spec.terms) <= MOST_PANELS:
+        types = self._model.source.summary.types
+        has_lists = any(types[name].depth and term.size > 1 for term in spec.terms for name in term.variables)
+        if terms is not None or style or (len(spec.terms) <= MOST_PANELS and not has_lists):
             return super().plot(terms, ax=ax, **style)
         return plot_coefficients(self.params.iloc[int(spec.intercept) :].to_frame(), ax)
 

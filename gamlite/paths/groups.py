@@ -65,4 +65,6 @@ class GroupShrinkage(Shrinkage):
         along = curvature + lam * solver.l2[firsts]
         across = along + lam * solver.l1[firsts] / norms[firsts]
         df = np.where(ranks > 0, curvature / along + (ranks - 1) * curvature / across, 0)
+        # With more columns than rows the groups overlap, and no fit can use more than the rows hold.
+        df /= max(df.sum() / max(solver.sample.n - solver.sample.intercept, 1), 1)
         return np.repeat(df / widths, widths)

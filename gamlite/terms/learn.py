@@ -27,6 +27,7 @@ from gamlite.terms.radial import rbf
 from gamlite.terms.smooths import SmoothBuilder
 from gamlite.terms.spec import INTERCEPT, Spec
 from gamlite.terms.splines import Spline, bs, ns
+from gamlite.terms.summed import summing
 from gamlite.terms.wavelets import wavelet
 
 # Each is given a Variable for an argument that varies by row, and else a constant.
@@ -65,6 +66,7 @@ class Learner:
     formula_terms: tuple[Product, ...] = ()
     # Whether a factor of very many levels may be eliminated.
     absorbs: bool = False
+    has_intercept: bool = True
 
     @property
     def freezer(self) -> Freezer:
@@ -113,8 +115,10 @@ class Learner:
         return Spec(terms, formula.intercept, tuple(freezer.freeze(node) for node in formula.offsets))
 
     def smooth(self, call: Call) -> Term:
-        builder = SmoothBuilder(call, self.source, self.select, self.knots, self._has_common_curve(call))
-        return self.freezer.apply(call, MethodType(SMOOTHS[call.name], builder))
+        builder = SmoothBuilder(
+            call, self.source, self.select, self.knots, self._has_common_curve(call), self.has_intercept
+        )
+        return self.freezer.apply(call, MethodType(summing(SMOOTHS[call.name]), builder))
 
     def _grouped(self, call: Call, formula: Formula) -> Term:
         parts = Grouped.of(call)

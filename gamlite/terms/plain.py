@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from gamlite.data.lists import Lists
 from gamlite.data.table import Categorical, Table, as_categorical
 from gamlite.data.text import check_factor, respelling, warn_of_doubtful_levels
 from gamlite.errors import DataError, FormulaError, listing, suggestion
@@ -25,7 +26,7 @@ from gamlite.terms.base import SQUARE_MATRICES, Basis, Coding, numbered
 
 @dataclass(frozen=True, eq=False)
 class Numeric(Basis):
-    """A number for each row, or several where a caller's function returns a matrix."""
+    """A number for each row, or several, from lists of one length or from a caller's function that gives a matrix."""
 
     kind = "basis.numeric"
     width: int = 1
@@ -36,7 +37,10 @@ class Numeric(Basis):
 
     def block(self, table: Table) -> Block:
         (node,) = self.inputs
-        return dense_block(as_numbers(node, column(node, table)).reshape(table.n, self.width).T)
+        values: Any = column(node, table)
+        if isinstance(values, Lists):
+            values = values.matrix(self.width, label_of(node))
+        return dense_block(as_numbers(node, values).reshape(table.n, self.width).T)
 
     def coding(self, full: bool) -> Coding:
         return None, [""] if self.width == 1 else numbered(self.width, first=0)
@@ -141,6 +145,8 @@ class Factor(Basis):
 def plain(x: Variable) -> Basis:
     if x.is_factor():
         return factor(x)
+    if x.is_lists():
+        return Numeric((x.node,), x.usual_length())
     shape = () if isinstance(x.node, Name) else np.shape(x.example())  # type: ignore[arg-type]
     return Numeric((x.node,), shape[1] if len(shape) == 2 else 1)
 

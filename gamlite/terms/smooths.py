@@ -51,6 +51,9 @@ class SmoothBuilder:
     select: bool = False
     knots: int | None = None
     has_common_curve: bool = False
+    has_intercept: bool = True
+    # False for a sum over lists, if the data determine its level.
+    centres: bool = True
 
     def s(
         self,
@@ -172,7 +175,7 @@ class SmoothBuilder:
         multiplier = None if by is None else _multiplier(variable("by", by))
         check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
         spectrum = penalised.spectrum_of(margins)
-        if centre and not isinstance(multiplier, Numeric):
+        if centre and self.centres and not isinstance(multiplier, Numeric):
             sums = margins[0].sums if len(margins) == 1 else None
             spectrum = penalised.centred(spectrum, penalised.raw_sums(bases, self.source) if sums is None else sums)
         units = np.array([margin.units for margin in margins[::-1]])
