@@ -125,3 +125,36 @@ def test_spectra_that_sum_to_zero_leave_the_level_out(d):
 def test_what_has_no_meaning_is_refused(d, formula, words):
     with pytest.raises(ValueError, match=words):
         gl.gam(formula, d)
+
+
+@pytest.mark.parametrize(
+    "terms", ["x", "s(ragged, by=g)", "s(lag, by=signal)", "te(ragged, z, k=4)", "s(x, k=5) + ti(x, lag, k=4)"]
+)
+def test_fits_of_lists_plot_and_save(d, terms, tmp_path):
+    fit = gl.gam(f"y ~ {terms} + g", d)
+    assert fit.plot(residuals=True).axes and fit.check().axes
+    for rows in (False, True):
+        fit.save(tmp_path / "fit.gamlite", rows=rows)
+        loaded = gl.load(tmp_path / "fit.gamlite")
+        assert_allclose(loaded.predict(d), fit.fittedvalues)
+        assert len(loaded.plot().axes) == len(fit.plot().axes)
+
+
+def test_the_curve_of_a_list_term_is_its_coefficients(d):
+    fit = gl.lm("y ~ x + z", d)
+    assert_allclose(fit.partial("x")[["lower", "upper"]], fit.conf_int()[1:13])
+    assert fit.plot().axes[0].get_xlabel() == "place in x"
+
+
+@pytest.mark.parametrize(("formula", "column"), [("y ~ s(r)", "ragged"), ("y ~ 0 + s(r)", "x")])
+def test_the_level_of_a_curve_is_found_where_the_data_determine_it(d, rng, formula, column):
+    data = {"r": d[column], "y": [(2 + np.sin(5 * r)).sum() + rng.normal(0, 0.01) for r in d[column]]}
+    at = np.linspace(0.1, 0.9, 9)
+    assert_allclose(gl.gam(formula, data).partial("r", at=at)["fit"], 2 + np.sin(5 * at), atol=0.02)
+
+
+def test_means_average_over_the_lists_of_the_rows(d):
+    fit = gl.gam("y ~ s(ragged) + g", d)
+    assert fit.means("g", over="rows").iloc[0, 0] == pytest.approx(fit.predict(d.assign(g="a")).mean())
+    with pytest.raises(gl.DataError, match="over='rows'"):
+        fit.means("g")

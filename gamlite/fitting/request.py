@@ -31,7 +31,7 @@ class Request:
     weights: str | bool
 
     def learner(self, select: bool = False, knots: int | None = None, absorbs: bool = False) -> Learner:
-        return Learner(self.source, self.env, select, knots, self.formula.terms, absorbs)
+        return Learner(self.source, self.env, select, knots, self.formula.terms, absorbs, self.formula.intercept)
 
     def response(self, family: Family) -> Response:
         return learn_response(self.formula.response, self.learner().freezer, family)

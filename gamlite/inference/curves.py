@@ -22,6 +22,7 @@ from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
 from gamlite.inference.averages import averaged_columns
 from gamlite.inference.estimates import combination_df
+from gamlite.inference.places import coefficients_by_place, has_places
 from gamlite.inference.predictions import BAND, SCALES, band, critical_value
 from gamlite.inference.selection import Selection, discrete_variables, multiplier_of, points_of, select
 from gamlite.inference.smoothing_bias import bias_adjusted
@@ -50,6 +51,10 @@ def partial(
     check_choice("scale", scale, SCALES)
     check_choice("derivative", derivative, (0, 1, 2))
     selection = wanted if isinstance(wanted, Selection) else select(predictor.spec, wanted)
+    if has_places(model, selection.terms[-1]):
+        if at is not None or derivative or simultaneous or scale == "response":
+            raise ValueError(f"{selection.terms[-1].label} has a coefficient for each place. Only level applies to it.")
+        return coefficients_by_place(model, selection.moving_terms(predictor.spec), level)
     if isinstance(at, Mapping) or hasattr(at, "columns"):
         at = as_frame(at)
         if selection.is_share and multiplier_of(selection.terms[0]) in at.columns:

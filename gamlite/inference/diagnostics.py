@@ -11,6 +11,7 @@ from gamlite.results.model import Model
 from gamlite.results.solution import Solution
 from gamlite.runtime import total
 from gamlite.settings import check_memory
+from gamlite.terms.summed import is_summed
 
 
 def basis_checks(model: Model) -> pd.DataFrame:
@@ -30,6 +31,8 @@ def _basis_checks(model: Model, solution: Solution) -> dict[str, tuple[float, ..
     limited = {t: t.dimension for t in solution.spec.terms if t.dimension and t.dimension.size < t.dimension.most}
     # A given df or lam, or a shape, limits the fit on purpose.
     terms = [t for t in limited if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
+    # The residual of a sum belongs to none of its places.
+    terms = [term for term in terms if not is_summed(term)]
     if not terms:
         return {}
     design = solution.design(model.response, model.source)

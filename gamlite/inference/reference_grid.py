@@ -156,6 +156,8 @@ class ReferenceGrid:
         for name in () if self.over_rows else _predictors(self.model):
             if name in others or name in named:
                 continue
+            if _variable(self.model, name).type.depth:
+                raise DataError(f"{name!r} holds lists, which have no typical value to hold them at. Use over='rows'.")
             if has_levels(self.model, name):
                 others[name] = self.values_in_data(name)
             else:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
+from gamlite.data.lists import Lists
 from gamlite.data.outline import Outline
 from gamlite.data.table import Categorical, Column, Table
 from gamlite.formula.syntax import Name
@@ -57,7 +58,9 @@ def fingerprint_of(model: Model) -> Fingerprint:
     return Fingerprint(response, weights, dict(zip(names, columns, strict=True)))
 
 
-def _hashes(column: Column) -> Array:
+def _hashes(column: Column | Lists) -> Array:
+    if isinstance(column, Lists):
+        return column.hashes()
     if isinstance(column, Categorical):
         return pd.util.hash_array(np.array(list(map(ascii, column.levels)), object), categorize=False)[column.codes]
     return pd.util.hash_array(column + 0.0)

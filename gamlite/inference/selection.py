@@ -17,6 +17,7 @@ from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor, Numeric
 from gamlite.terms.spec import Spec
 from gamlite.terms.splines import Spline
+from gamlite.terms.summed import is_summed
 
 # The points along each numeric variable of a default grid, by the number of such variables.
 _GRID_POINTS = (200, 200, 50, 15, 8)
@@ -96,7 +97,7 @@ def by_level(term: Term) -> dict[str, Selection]:
 
 
 def by_variables(spec: Spec) -> list[Selection]:
-    """One for all the terms of the same variables. A random effect or a smooth by a number stands alone."""
+    """The terms of the same variables share one. Random effects, sums over lists and smooths by a number do not."""
     groups: dict[Hashable, list[Term]] = {}
     for term in spec.terms:
         groups.setdefault(term if _stands_alone(term) else frozenset(term.variables), []).append(term)
@@ -104,12 +105,12 @@ def by_variables(spec: Spec) -> list[Selection]:
 
 
 def _stands_alone(term: Term) -> bool:
-    return term.is_random or multiplier_of(term) is not None
+    return term.is_random or is_summed(term) or multiplier_of(term) is not None
 
 
 def select(spec: Spec, wanted: str) -> Selection:
     """A variable by its name, or a term by its label in any spelling."""
-    if alone := tuple(term for term in spec.terms if term.variables == (wanted,) and not term.is_random):
+    if alone := tuple(term for term in spec.terms if term.variables == (wanted,) and not _stands_alone(term)):
         return Selection(alone)
     for term in spec.terms:
         if term.label == wanted:

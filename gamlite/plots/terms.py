@@ -11,11 +11,14 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from gamlite.arrays import Array
+from gamlite.data.source import sample_positions
 from gamlite.data.table import Table, as_categorical
 from gamlite.errors import check_choice, listing
-from gamlite.formula.syntax import Call
+from gamlite.formula.syntax import Call, Name
+from gamlite.formula.variable import aligned_numbers
 from gamlite.inference.averages import is_entangled
 from gamlite.inference.curves import Curve, partial
+from gamlite.inference.places import coefficients_by_place, has_places
 from gamlite.inference.predictions import SCALES, residuals_of
 from gamlite.inference.reference_grid import is_rate, two_values
 from gamlite.inference.selection import (
@@ -103,6 +106,9 @@ def _is_entangled(model: Model, selection: Selection) -> bool:
 
 
 def _can_average(model: Model, selection: Selection) -> bool:
+    if len((term := selection.terms[-1]).bases) > 1 and has_places(model, term):
+        warn(f"{term.label} has a list in an interaction, and so no panel. Its params are by place.")
+        return False
     if not model.source.has_rows and _is_entangled(model, selection):
         warn(f"The panel of {listing(selection.variables)} needs the fitted rows. Save the fit with rows=True.")
         return False
@@ -151,6 +157,8 @@ class _Panel:
     @property
     def shows_heights(self) -> bool:
         """Whether the vertical axis is the fit's, as it is not for a surface or a random effect."""
+        if has_places(self.model, self.selection.terms[-1]):
+            return False
         return not self.selection.terms[0].is_random and len(set(self.selection.variables) - set(self._factors)) < 2
 
     def draw(self) -> None:
@@ -161,6 +169,9 @@ class _Panel:
             return
         if term.is_random and not term.is_factor_smooth:
             self._quantiles()
+            return
+        if has_places(self.model, self.selection.terms[-1]):
+            self._by_place()
             return
         axes = {name: self._factors.get(name) or own for name, own in axes_of(self.model, self.selection).items()}
         factors = [name for name in axes if name in self._factors]
@@ -175,6 +186,12 @@ class _Panel:
         if held := held | dict(self.selection.held):
             settings = (f"{name} = {format(value, '.4g' * isinstance(value, float))}" for name, value in held.items())
             self.ax.set_title(literal("at " + ", ".join(settings), 50), loc="right", fontsize="small")
+
+    def _by_place(self) -> None:
+        band = coefficients_by_place(self.model, self.selection.terms, self.style.level)
+        self._curve(band.index, band.to_numpy(), 0, 1)
+        self.ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+        label_axes(self.ax, f"place in {self.selection.terms[0].label}", "coefficient")
 
     def _lines(self, shown: dict[str, Any], points: pd.DataFrame, has_levels: bool) -> None:
         """A curve or a row of points, for each level of any second variable."""
@@ -260,8 +277,18 @@ class _Panel:
         heights = np.where(is_infinite, np.nan, band[:, 0])
         return ax.plot(places, heights, "o", color=colour(group), markersize=5 if is_few else 2, zorder=4)[0]
 
+    @property
+    def _has_lists(self) -> bool:
+        return any(self.model.source.summary.types[name].depth for name in self.selection.variables)
+
     def _values(self, name: str) -> Any:
-        return self.model.source.summary.types[name].restore(np.asarray(self.sample.columns[name]))
+        """For each sampled row; or for some of the numbers in their lists."""
+        types, values = self.model.source.summary.types, self.sample.columns[name]
+        if self._has_lists:
+            names = [name, *(other for other in self.selection.variables if types[other].depth)]
+            values = aligned_numbers([Name(each, each) for each in names], self.sample)[0][0]
+            values = values[sample_positions(len(values), min(len(values), MOST_POINTS))]
+        return types[name].restore(np.asarray(values))
 
     def _places(self, name: str, levels: Any) -> Array:
         """Each sampled row's place among the levels."""
@@ -277,6 +304,8 @@ class _Panel:
         """Partial residuals: each row's working residual about the curve that is drawn."""
         (name, axis), (by, levels) = [*shown.items(), ("", [None])][:2]
         model, selection, n = self.model, self.selection, self.sample.n
+        if self._has_lists:
+            return  # A row's residual belongs to none of the places in its list.
         is_shown = np.ones(n, bool)
         for held, value in selection.held.items():
             if held not in discrete_variables(model, selection):

@@ -58,6 +58,10 @@ def with_lists(d):
     return d.assign(ragged=[[x, z, t][:k] for x, z, t, k in zip(d.x, d.z, d.t, d.k, strict=True)])
 
 
+def with_sums(d):
+    return d.assign(**{name: [[x, x / 2, 1 - x][:k] for x, k in zip(d[name], d.k, strict=True)] for name in "tzx"})
+
+
 def new_rows():
     """Well inside the fitted ranges."""
     new = rows().iloc[20:26]
@@ -127,6 +131,7 @@ FITS = {
     "pcr": lambda d: gl.pcr(LINEAR, d, cv=None).at(3),
     "pls": lambda d: gl.pls(LINEAR, d, cv=None).at(2),
     "lists_unused": lambda d: gl.lm("y ~ x", take_snapshot(with_lists(d), ["y", "x", "ragged"])),
+    "summed": lambda d: gl.gam("y ~ s(t, by=z, k=5) + te(x, w, k=3)", with_sums(d)),
     "group_lasso": lambda d: gl.lasso(LINEAR, d, unit="term", penalties={"z": 2}, cv=None).at(0.05),
     "pls_responses": lambda d: gl.pls("cbind(y, size) ~ x + z + g", d, cv=None).at(2),
     "nls": lambda d: gl.nls(
