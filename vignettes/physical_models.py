@@ -88,7 +88,7 @@ for name, fit in {"lasso": sparse, "refitted": final}.items():
 # ## A pair potential from total energies
 #
 # A structure's energy is the sum of V(r) over its pairs of atoms, and only the total is known. With each structure's
-# distances as a list in its row, `total` makes that sum, and V is a spline.
+# distances as a list in its row, `s(r)` is that sum, and V is a penalised spline.
 #
 # The truth is a Morse potential, 0.35 eV deep at 2.6 Å. The structures are three to eight corners of a shaken cube.
 
@@ -106,11 +106,10 @@ def shaken():
 pairs = pd.DataFrame({"r": [pdist(shaken()) for _ in range(400)]})
 pairs["energy"] = [morse(r).sum() + rng.normal(0, 0.01) for r in pairs["r"]]
 
-knots = np.geomspace(2, 6, 12)
-potential = gl.nls("energy ~ total(spline(r, knots, V))", pairs, start={"V": np.zeros(12)})
+potential = gl.gam("energy ~ s(r)", pairs)
 
-r = np.linspace(2.1, 5.5, 200)
-curve = potential.predict_interval({"r": r[:, None]})
+curve = potential.partial("r")
+r = curve.index.to_numpy()
 print(f"\nLargest error in V: {np.abs(curve['fit'] - morse(r)).max():.3f} eV")
 figure, ax = plt.subplots(figsize=(6.5, 3.6), layout="constrained")
 ax.plot(r, morse(r), color="0.75", linewidth=4, label="Morse potential")
