@@ -23,7 +23,8 @@ def autocorrelations(model: Model, lags: int) -> Array:
     def products(table: Table) -> Array:
         before, gaps = series.previous(table)
         own, phi = residuals_of(model, table, "pearson"), series.shares(gaps, rho)
-        both = np.array([own, (own - phi * residuals_of(model, before, "pearson")) / np.sqrt(1 - phi**2)])
+        earlier = residuals_of(model, before, "pearson") if rho else own
+        both = np.array([own, (own - phi * earlier) / np.sqrt(1 - phi**2)])
         runs = np.isinf(gaps).cumsum()
         # The few pairs that straddle two chunks are left out.
         lagged = (both[:, lag:] * both[:, :-lag] @ (runs[lag:] == runs[:-lag]) for lag in range(1, lags + 1))

@@ -27,7 +27,7 @@ def plot_checks(model: Model) -> Figure:
     eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
     name = "standardised residual" if model.family.is_normal else "quantile residual"
     bases = basis_checks(model)
-    has_series = model.autocorrelation is not None or (model.solution is not None and model.solution.spec.is_grouped)
+    has_series = model.solution is not None
     figure, (normal, against_fit, response, last, *more) = panels(4 + model.has_leverages + has_series)
 
     labels = _row_labels(model, table)

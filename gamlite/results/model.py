@@ -290,7 +290,7 @@ class Model:
     def rsquared_adj(self) -> float:
         if self.df_resid < 1e-8:
             return np.nan
-        if self.family.is_least_squares and not self.has_smooths:
+        if self.family.is_least_squares and (self.autocorrelation or not self.has_smooths):
             return 1 - (1 - self.rsquared) * (self.n - self.null_has_intercept) / self.df_resid
         family, mean = self.family, self.response.mean
 
