@@ -31,6 +31,8 @@ MODELS = {
     "te(x, z, k=3, by=h) + h + g": ["h", "g"],
     "s(x, k=5) + s(x, by=z, k=4) + g": ["x", "g"],
     f"g * x + s(z, k=5) + {RANDOM}": ["x", "g", "z"],
+    "g * x + s(z, k=5) + (z | site) + (1 | site:g)": ["x", "g", "z"],
+    "g + s(x, k=5) + z + s(x, site, bs='fs', k=3)": ["g", "z"],
 }
 # Each family's arguments, a draw of its response, and the inverse of its link.
 FAMILIES = {
@@ -196,9 +198,9 @@ def pvalues_of_h(fit):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "weighted", "binomial", "poisson", "gamma"])
-@pytest.mark.parametrize("right", ["x * g + z + h", "g + s(x, by=g, k=4) + z + h", f"x + g + z + h + {RANDOM}"])
+@pytest.mark.parametrize("right", ["x * g + z + h", "g + s(x, by=g, k=4) + z + h", f"x + g + z + h + {RANDOM}", "x + g + z + h + (1 | site)"])
 def test_tests_hold_their_size_and_have_power_and_intervals_cover(right, family):
-    site_sd, rejections, coverage = 0.5 * (RANDOM in right), {0.0: [], 1.6: []}, []
+    site_sd, rejections, coverage = 0.5 * ("site" in right), {0.0: [], 1.6: []}, []
     for effect, runs in ((0.0, 80), (1.6, 15)):
         for seed in range(runs):
             data, eta = draw(family, seed, effect, site_sd)
