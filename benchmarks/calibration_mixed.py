@@ -19,7 +19,12 @@ def growth(rng: np.random.Generator, family: str, n: int) -> Rates:
     fitter, rates = gl.lm if family == "gaussian" else lambda *given: gl.glm(*given, family=family), {}
     for name, effect in (("size", 0), ("power", 1.2)):
         own = rng.normal(size=(SUBJECTS, 2)) * SDS
-        eta = own[subject, 0] + (0.5 + own[subject, 1]) * time + effect * (subject % 2 - 0.5) + rng.normal(0, 0.3, 8)[rater]
+        eta = (
+            own[subject, 0]
+            + (0.5 + own[subject, 1]) * time
+            + effect * (subject % 2 - 0.5)
+            + rng.normal(0, 0.3, 8)[rater]
+        )
         data = {"subject": subject, "rater": rater, "time": time, "arm": subject % 2, "y": FAMILIES[family](rng, eta)}
         fit = fitter("y ~ time + arm + (time | subject) + (1 | rater)", data)
         rates[f"{name}, Wald"] = fit.pvalues["arm"] < 0.05
@@ -52,7 +57,11 @@ def main() -> None:
     warnings.simplefilter("ignore", gl.GamliteWarning)
     report("Mixed models", growth, options.runs, options.rows)
     rates = pd.DataFrame([series(np.random.default_rng(run), options.rows) for run in range(options.runs)]).mean()
-    print("| AR(1) errors | gaussian |\n|---|--:|", *(f"| {name} | {rate:.1%} |" for name, rate in rates.items()), sep="\n")
+    print(
+        "| AR(1) errors | gaussian |\n|---|--:|",
+        *(f"| {name} | {rate:.1%} |" for name, rate in rates.items()),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

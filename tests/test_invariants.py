@@ -198,7 +198,9 @@ def pvalues_of_h(fit):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "weighted", "binomial", "poisson", "gamma"])
-@pytest.mark.parametrize("right", ["x * g + z + h", "g + s(x, by=g, k=4) + z + h", f"x + g + z + h + {RANDOM}", "x + g + z + h + (1 | site)"])
+@pytest.mark.parametrize(
+    "right", ["x * g + z + h", "g + s(x, by=g, k=4) + z + h", f"x + g + z + h + {RANDOM}", "x + g + z + h + (1 | site)"]
+)
 def test_tests_hold_their_size_and_have_power_and_intervals_cover(right, family):
     site_sd, rejections, coverage = 0.5 * ("site" in right), {0.0: [], 1.6: []}, []
     for effect, runs in ((0.0, 80), (1.6, 15)):

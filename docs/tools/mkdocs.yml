@@ -43,6 +43,7 @@ nav:
       - Fits and their results: results.md
       - Effects, tests and tables: effects.md
       - Additive models: additive-models.md
+      - Grouped and correlated rows: mixed-models.md
       - Smoothers: smoothers.md
       - Selection: selection.md
       - Signals: signals.md
@@ -56,6 +57,7 @@ nav:
       - Odds ratios: vignettes/odds.md
       - Three smoothers: vignettes/smoothers.md
       - Bikeshare: vignettes/bikeshare.md
+      - Growth: vignettes/growth.md
       - Hitters: vignettes/hitters.md
       - Spectra: vignettes/spectra.md
       - Physical models: vignettes/physical_models.md
