@@ -179,6 +179,10 @@ def test_a_convolution_gets_whole_columns(tmp_path):
     assert_allclose(fit.fittedvalues, expected)
     assert_allclose(reloaded(fit, tmp_path, blurred=blurred).predict(data), expected)
     assert fit.plot().axes[0].lines[0].get_ydata()[0] == pytest.approx(expected[0])
+    pd.DataFrame(data).to_parquet(tmp_path / "d.parquet")
+    for apart in (lambda: fit.predict(tmp_path / "d.parquet"), lambda: fit.means("t"), lambda: fit.slopes("t")):
+        with pytest.raises(gl.DataError, match="whole columns"):
+            apart()
 
 
 def _by_solver(t, k):

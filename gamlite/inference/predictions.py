@@ -50,6 +50,7 @@ def on_rows(
     predictor = model.predictor
     rows = _NewRows(function, columns, predictor.variables, weights, model.source.summary.types, predictor.chunk_rows)
     if (store := open_store(new)) is not None:
+        predictor.refuse_partial_rows("A prediction for Parquet or Dask data")
         return in_use(store, predictor.variables, weights).apply(rows.on_piece, rows.empty())
     frame = as_frame(new, [*predictor.variables, weights] if isinstance(weights, str) else predictor.variables)
     _check_size(len(frame), columns)

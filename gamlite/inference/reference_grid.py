@@ -91,6 +91,7 @@ class ReferenceGrid:
     @classmethod
     def of(cls, model: Model, names: Sequence[str], at: Mapping[str, Any] | None, over: str) -> "ReferenceGrid":
         check_choice("over", over, ("grid", "rows"))
+        model.predictor.refuse_partial_rows("A mean, contrast or slope")
         if not isinstance(at, Mapping | None):
             raise TypeError("at must be a dict of values by variable, such as at={'age': [30, 50]}.")
         if len(set(names)) < len(names):

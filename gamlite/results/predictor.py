@@ -89,6 +89,10 @@ class Predictor(Saved, ABC):
     def chunk_rows(self) -> int:
         return CHUNK_ROWS
 
+    def refuse_partial_rows(self, what: str) -> None:
+        """Raise if a row's prediction depends on the other rows, which `what` would leave out or change."""
+        return
+
     @property
     def limits(self) -> Array:
         """What to add to the coefficients for their true estimates: 0, or under separation ±inf or NaN."""

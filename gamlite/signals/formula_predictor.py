@@ -11,6 +11,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
+from gamlite.errors import DataError
 from gamlite.formula.derivatives import Differentiator, value_or_nan
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Call, Constant, Node, names_in, walk, with_values
@@ -93,6 +94,13 @@ class FormulaPredictor(CurvePredictor):
     @property
     def chunk_rows(self) -> int:
         return sys.maxsize if self.whole_columns else CHUNK_ROWS
+
+    def refuse_partial_rows(self, what: str) -> None:
+        if self.whole_columns:
+            raise DataError(
+                f"{what} takes rows apart from each other, and this fit's functions need whole columns. "
+                "Use predict() or predict_interval() on a table in memory."
+            )
 
     @cached_property
     def names(self) -> list[str]:
