@@ -62,8 +62,8 @@ figure.savefig("figures/growth-predictions.png")
 # %% [markdown]
 # ## A seasonal series
 #
-# These are the real daily totals of a year of bicycle rentals. With independent errors, the season and the weather leave
-# residuals that are correlated from one day to the next. `check()` shows this in its last panel.
+# These are the real daily totals of a year of bicycle rentals. With independent errors, the season and the weather
+# leave residuals that are correlated from one day to the next. `check()` shows this in its last panel.
 
 # %%
 bikes = gl.load_dataset("Bikeshare")

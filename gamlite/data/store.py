@@ -47,10 +47,8 @@ class Store(ABC):
     ) -> Iterator[Result]:
         """One pass: the result of each piece that has an argument, in order.
 
-        Args:
-            merge: May join the results of neighbouring pieces before they come back.
-            needed: The columns that the frames must have, if not all. Frames hold the same rows whatever it is.
-            labelled: Whether the frames' index matters.
+        `merge` may join the results of neighbouring pieces before they come back. `needed` are the columns that the
+        frames must have, if not all; they hold the same rows whatever it is. `labelled` says that their index matters.
         """
 
     @abstractmethod

@@ -82,9 +82,18 @@ class QuasiPoisson(Poisson):
 class NegativeBinomial(Poisson):
     """Counts with variance μ + μ²/theta.
 
-    Args:
-        theta: A known shape. By default it is estimated, and found as `fit.family.theta`.
-        link: "log", "identity" or "sqrt".
+    Parameters
+    ----------
+    theta : float, optional
+        A known shape. By default it is estimated, and found as `fit.family.theta`.
+    link : str, optional
+        "log", "identity" or "sqrt".
+
+    Examples
+    --------
+    >>> fit = gl.glm("bikers ~ temp", gl.load_dataset("Bikeshare"), family=gl.NegativeBinomial(theta=2))
+    >>> print(fit.family)
+    negative_binomial (theta = 2)
     """
 
     name = "negative_binomial"

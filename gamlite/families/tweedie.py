@@ -28,9 +28,19 @@ _GAMMA_LIKE = 1e8
 class Tweedie(Family):
     """Amounts that are positive or exactly zero, with variance proportional to μ^power.
 
-    Args:
-        power: Between 1 and 2.
-        link: "log", "identity", "sqrt" or "inverse".
+    Parameters
+    ----------
+    power : float
+        Between 1 and 2. To estimate it, write `family="tweedie"`.
+    link : str, optional
+        "log", "identity", "sqrt" or "inverse".
+
+    Examples
+    --------
+    >>> wage = gl.load_dataset("Wage")
+    >>> fit = gl.glm("wage ~ age", wage, family=gl.Tweedie(1.5))
+    >>> print(fit.family)
+    tweedie (power = 1.5)
     """
 
     name = "tweedie"
