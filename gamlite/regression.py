@@ -19,17 +19,21 @@ from gamlite.results.model import Model, Recipe
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.variance_components import boundary_remarks
 from gamlite.runtime import computation, muted
+from gamlite.spellings import explains_arguments
 from gamlite.terms.local import is_local
 from gamlite.terms.random import check_replicated
 from gamlite.terms.series import AR1, columns_of
 from gamlite.terms.spec import Spec
 
 
+@explains_arguments
 def lm(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     criterion: str = "REML",
     correlation: AR1 | None = None,
@@ -46,6 +50,11 @@ def lm(
         Rows with a missing value in a column that the formula uses are left out.
     weights : str or array_like, optional
         Inverse variances, up to a factor: a column's name, an array, or a Series matched by index.
+    subset : str or array_like, optional
+        The rows to fit: a condition such as `"age > 30"`, or True or False for each row.
+    offset : str or array_like, optional
+        A known part of the linear predictor: a column's name, an expression such as `"log(exposure)"`, or a number
+        for each row. It joins the formula as `offset()`, so predictions use it; an array, as a column named "offset".
     env : dict, optional
         The constants and functions that the formula names; by default, the caller's.
     criterion : {"REML", "ML"}
@@ -72,7 +81,7 @@ def lm(
     check_choice("criterion", criterion, ("REML", "ML"))
     options = FitOptions(criterion=criterion, correlation=correlation)
     with computation() as notes:
-        request = read_request(formula, data, weights, scope, columns_of(correlation))
+        request = read_request(formula, data, weights, scope, columns_of(correlation), subset=subset, offset=offset)
         request.refuse_smooths(lm, takes_groups=True)
         is_marginal = request.is_grouped or correlation is not None
         if not is_marginal and criterion != "REML":
@@ -83,11 +92,14 @@ def lm(
         return RegressionFit(fit_terms(title, request, recipe, Gaussian(), notes, options, is_marginal))
 
 
+@explains_arguments
 def glm(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
@@ -102,6 +114,10 @@ def glm(
     data : table
         As in `lm`.
     weights : str or array_like, optional
+        As in `lm`.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
         As in `lm`.
     env : dict, optional
         As in `lm`.
@@ -129,7 +145,7 @@ def glm(
     if firth:
         check_firth(chosen)
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         request.refuse_smooths(glm, takes_groups=True)
         recipe = request.recipe(glm, family=chosen, **({"firth": True} if firth else {}))
         if request.is_grouped:
@@ -138,11 +154,14 @@ def glm(
         return RegressionFit(fit_terms(title, request, recipe, chosen, notes, options, request.is_grouped))
 
 
+@explains_arguments
 def gam(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
@@ -160,6 +179,10 @@ def gam(
     data : table
         As in `lm`.
     weights : str or array_like, optional
+        As in `lm`.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
         As in `lm`.
     env : dict, optional
         As in `lm`.
@@ -190,13 +213,16 @@ def gam(
         A fixed smoothness, as in R's gam: 1 is a straight line. `s(x, 4)` means the same.
     lam
         A fixed penalty, in `RSS + lam * ∫f''²` and the units of `x`. `fx=True` means none.
+    sp
+        A fixed penalty in mgcv's units, which gives mgcv's fit for the same `bs` and `k`.
     k
         The size of the basis, which then does not grow.
     bs
-        "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "tp" (thin plate), "re" (a random effect), or for
-        `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
+        "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "cp" (cyclic P-spline), "tp" (thin plate), "cs" and "ts" (a cubic
+        and a thin plate that may shrink to nothing), "ad" (adaptive: its smoothness varies along `x`), "re" (a
+        random effect), or for `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
     by
-        A factor, for a curve at each level; or a number that multiplies the curve.
+        A factor or `interaction(g, h)`, for a curve at each level; or a number that multiplies the curve.
     id
         A name or number. Smooths that have the same one share their `lam`.
     constraint
@@ -204,10 +230,11 @@ def gam(
     knots, period
         The knots of a cubic spline; and the length, or the two ends, of a cycle.
     m
-        The order of a P-spline or of a thin plate's penalty.
+        The order of a P-spline or of a thin plate's penalty; for "ad", the number of penalties.
 
-    `te(x, z)` is a tensor product and `ti(x, z)` its pure interaction. They take `k`, `bs`, `by`, `lam`, `fx`,
-    `period` and `id`. `lo(x, span=0.5, degree=1)` is a local regression.
+    `te(x, z)` is a tensor product and `ti(x, z)` its pure interaction. They take `k`, `bs`, `by`, `m`, `lam`,
+    `sp`, `fx`, `id` and `period`, which may have a pair of ends for each margin. `d=[2, 1]` groups the variables
+    into margins, and in `ti`, `mc` says which margins are centred. `lo(x, span=0.5, degree=1)` is a local regression.
 
     Examples
     --------
@@ -224,7 +251,7 @@ def gam(
             "random effect or a smooth, or use robust(lags=)."
         )
     with computation() as notes:
-        request = read_request(formula, data, weights, scope, columns_of(correlation))
+        request = read_request(formula, data, weights, scope, columns_of(correlation), subset=subset, offset=offset)
         errors = {} if correlation is None else {"correlation": correlation}
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **errors)
         return AdditiveFit(fit_terms("Generalised additive model", request, recipe, chosen, notes, options))

@@ -146,7 +146,7 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
     if isinstance(weights, str):
         values, missing, _ = _read_columns(frame, [weights], {weights: NUMBER})[weights]
     else:
-        values, missing, _ = _read_as("weights", _aligned(weights, frame.index), NUMBER)
+        values, missing, _ = _read_as("weights", aligned("weights", weights, frame.index), NUMBER)
     assert isinstance(values, np.ndarray)
     if missing is not None:
         values[missing] = np.nan
@@ -158,26 +158,56 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> Array:
     return values
 
 
-def _aligned(weights: Any, index: pd.Index) -> pd.Series:
-    if not isinstance(weights, pd.Series):
-        values = np.asanyarray(weights)
+def read_mask(frame: pd.DataFrame, subset: Any) -> Array:
+    """Where a Series or array of booleans is true. As in R, a missing entry leaves its row out."""
+    given = subset if isinstance(subset, pd.Series) else np.asarray(subset)
+    if given.ndim != 1 or pd.api.types.infer_dtype(given) != "boolean":
+        raise DataError(
+            "subset must be a condition as text, such as 'age > 30', or True or False for each row. "
+            "To choose rows by position, pass data.iloc[positions] as the data."
+        )
+    return aligned("subset", subset, frame.index).astype("boolean").to_numpy(bool, na_value=False)
+
+
+def missing_rows(frame: pd.DataFrame, name: str) -> Array:
+    missing = read_column(name, _series(frame, name)).missing
+    return np.zeros(len(frame), bool) if missing is None else missing
+
+
+def rows_within(frame: pd.DataFrame, names: Sequence[str], weights: Any, chosen: Array) -> tuple[pd.DataFrame, Any]:
+    """The chosen rows of the columns in use, and their weights. What the other rows hold is never read."""
+    wanted = {*names, weights} if isinstance(weights, str) else set(names)
+    places = [place for place, name in enumerate(column_names(frame)) if name in wanted]
+    if isinstance(weights, str) and weights not in column_names(frame):
+        raise DataError(no_such_column(weights, column_names(frame)))
+    part = frame.take(places, axis=1).take(np.flatnonzero(chosen))
+    if isinstance(weights, str | None):
+        return part, weights
+    return part, aligned("weights", weights, frame.index).iloc[chosen].set_axis(part.index)
+
+
+def aligned(argument: str, given: Any, index: pd.Index) -> pd.Series:
+    """An argument with a value for each row: a Series is matched by its index, and an array by position."""
+    the, has, its = (f"The {argument}", "have", "them") if argument == "weights" else (argument, "has", "it")
+    if not isinstance(given, pd.Series):
+        values = np.asanyarray(given)
         if values.shape != index.shape:
             raise DataError(
-                f"The weights have shape {values.shape}, but the data has {len(index):,} rows. "
-                "Pass one number for each row, or a column's name as text."
+                f"{the} {has} shape {values.shape}, but the data has {len(index):,} rows. "
+                "Pass one value for each row, or a column's name as text."
             )
         return pd.Series(values)
-    if weights.index.equals(index):
-        return weights
-    if not (weights.index.is_unique and index.is_unique):
+    if given.index.equals(index):
+        return given
+    if not (given.index.is_unique and index.is_unique):
         raise DataError(
-            "The weights' index differs from the data's, and repeated labels keep them from being matched. "
-            "Put the weights in a column, or pass an array in the order of the rows."
+            f"The index of {argument} differs from the data's, and repeated labels keep them from being matched. "
+            f"Put the {argument} in a column, or pass an array in the order of the rows."
         )
-    positions = weights.index.get_indexer(index)
+    positions = given.index.get_indexer(index)
     if (positions < 0).any():
         raise DataError(
-            f"The weights have no entry for row {index[positions.argmin()]}. "
-            "Give them the data's index, or pass an array in the order of the rows."
+            f"{the} {has} no entry for row {index[positions.argmin()]}. "
+            f"Give {its} the data's index, or pass an array in the order of the rows."
         )
-    return weights.iloc[positions]
+    return given.iloc[positions]

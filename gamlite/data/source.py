@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.frames import read_rows
+from gamlite.data.frames import read_rows, rows_within
 from gamlite.data.lists import Lists
+from gamlite.data.subset import Subset
 from gamlite.data.table import Categorical, ColumnType, Table
 from gamlite.errors import DataError, listing
 from gamlite.runtime import ordered_map
@@ -33,15 +34,18 @@ class DataSummary:
     n: int
     incomplete: int = 0
     weightless: int = 0
+    subset: Subset | None = None
 
     def state(self) -> State:
         columns = tuple({"name": name, **type_.state()} for name, type_ in self.types.items())
-        return {"columns": columns, "n": self.n, "incomplete": self.incomplete, "weightless": self.weightless}
+        counts = {"n": self.n, "incomplete": self.incomplete, "weightless": self.weightless}
+        return {"columns": columns, **counts, "subset": self.subset and self.subset.state()}
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
         types = {column.take("name", str): ColumnType.from_state(column) for column in saved.sections("columns")}
-        return cls(types, saved.take("n", int), saved.take("incomplete", int), saved.take("weightless", int))
+        subset = Subset.restore(saved.section("subset")) if "subset" in saved else None
+        return cls(types, saved.take("n", int), saved.take("incomplete", int), saved.take("weightless", int), subset)
 
 
 class Source(Saved, ABC):
@@ -95,12 +99,13 @@ class Source(Saved, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot(Source):
-    """A private copy of the columns in use."""
+    """A private copy of the columns in use. `is_kept` marks its rows among the user's, if some were left out."""
 
     kind = "data.rows"
     table: Table
     labels: pd.Index
     summary: DataSummary
+    is_kept: Array | None = None
 
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
         return ordered_map(function, self.table.chunks(rows))
@@ -164,13 +169,24 @@ def snapshot_of(table: Table, types: dict[str, ColumnType]) -> Snapshot:
     return Snapshot(table, pd.RangeIndex(table.n), DataSummary(types, table.n))
 
 
-def take_snapshot(frame: pd.DataFrame, names: Sequence[str], weights: Any = None) -> Snapshot:
+def take_snapshot(
+    frame: pd.DataFrame, names: Sequence[str], weights: Any = None, chosen: Array | None = None
+) -> Snapshot:
+    """The usable rows, among those that `chosen` marks."""
+    if chosen is not None:
+        if len(frame) and not chosen.any():
+            raise DataError(f"No rows are left to fit: subset is true in none of the {len(frame):,}.")
+        frame, weights = rows_within(frame, names, weights, chosen)
     rows = read_rows(frame, names, weights)
     if not rows.table.n:
         raise DataError(why_no_rows(len(frame), rows.missing))
     incomplete = len(frame) - rows.table.n - rows.weightless
     labels = frame.index if rows.kept is None else frame.index[rows.kept]
-    return Snapshot(rows.table, labels, DataSummary(rows.types, rows.table.n, incomplete, rows.weightless))
+    is_kept = chosen
+    if rows.kept is not None:
+        is_kept = np.zeros(len(frame if chosen is None else chosen), bool)
+        is_kept[rows.kept if chosen is None else np.flatnonzero(chosen)[rows.kept]] = True
+    return Snapshot(rows.table, labels, DataSummary(rows.types, rows.table.n, incomplete, rows.weightless), is_kept)
 
 
 def why_no_rows(n: int, missing: dict[str, int]) -> str:

@@ -13,6 +13,7 @@ from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
 from gamlite.families.student import StudentT
 from gamlite.families.tweedie_power import EstimatedTweedie
+from gamlite.spellings import refuse_r_family
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -40,5 +41,7 @@ def as_family(family: Any, link: str | None = None) -> Family:
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
     name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
+    if not (isinstance(name, str) and name in FAMILIES):
+        refuse_r_family(family)
     check_choice("family", name, FAMILIES)
     return FAMILIES[name](link=link or "")

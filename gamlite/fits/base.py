@@ -19,12 +19,14 @@ from gamlite.results.predictor import TermPredictor
 from gamlite.results.rowless import restore_model
 from gamlite.runtime import computation, muted
 from gamlite.saving.files import write_fit
+from gamlite.spellings import attribute_hint, explains_methods
 from gamlite.state import Record, Saved, State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@explains_methods
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Saved):
     """A fitted model: immutable and picklable.
@@ -43,9 +45,14 @@ class Fit(Saved):
     # Why this kind lacks what others have.
     _explanation: ClassVar[str] = ""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        explains_methods(cls)
+
     def _lacking(self, name: str) -> NoReturn:
         if name.startswith("_") or not any(name in vars(kind) for kind in _subclasses(Fit)):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+            message = f"{type(self).__name__!r} object has no attribute {name!r}{attribute_hint(name)}"
+            raise AttributeError(message, name=name, obj=self)
         raise AttributeError(f"{self._model.meaningless(name)} {self._explanation}".strip())
 
     if not TYPE_CHECKING:
@@ -351,7 +358,9 @@ class Fit(Saved):
         """
         return summarise(self._model)
 
-    def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> "Fit":
+    def update(
+        self, formula: str, data: Any = None, *, weights: Any = None, subset: Any = None, env: Scope | None = None
+    ) -> "Fit":
         """Fit again, with a changed formula or other rows.
 
         Parameters
@@ -362,6 +371,8 @@ class Fit(Saved):
             By default the fit's own rows, which hold only the columns that it used.
         weights : str, array or Series, optional
             Weights for new `data`; by default the column that this fit used.
+        subset : str or array, optional
+            The rows of new `data` to fit; by default, by this fit's condition.
         env : dict, optional
             Further constants and functions; by default, the caller's.
 
@@ -379,6 +390,9 @@ class Fit(Saved):
         recipe = self._model.recipe
         if data is None and weights is not None:
             raise DataError("New weights need the data too: pass both.")
+        if data is None and subset is not None:
+            raise DataError("A new subset needs the data too: pass both.")
+        subset = self._model.source.summary.subset if subset is None else subset
         if data is None:
             data, weights = self._model.source, recipe.weights or None
         elif weights is None and recipe.weights is True:
@@ -389,7 +403,7 @@ class Fit(Saved):
         text = updated(recipe.formula, formula)
         if isinstance(self._model.predictor, TermPredictor):
             text = tidied(text, recipe.formula)
-        fit = without_idle(recipe.function, text, data, weights=weights, env=scope, **recipe.arguments)
+        fit = without_idle(recipe.function, text, data, weights=weights, subset=subset, env=scope, **recipe.arguments)
         return self._like(fit)
 
     def _like(self, other: Any) -> Any:

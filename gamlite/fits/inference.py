@@ -18,6 +18,7 @@ from gamlite.inference.influence import INFLUENCE, influence_of, simulate
 from gamlite.inference.profile_likelihood import profile_intervals
 from gamlite.inference.robust import robust_covariance
 from gamlite.runtime import computation
+from gamlite.spellings import explains_arguments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -406,6 +407,7 @@ class WithErrors(WithCoefficients, WithIntervals, WithEffects):
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
 
 
+@explains_arguments
 @computation()
 def anova(*fits: Fit) -> pd.DataFrame:
     """Compare nested fits, each with the one before; or, given one fit, add its terms in order.

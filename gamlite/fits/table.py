@@ -16,6 +16,7 @@ from gamlite.inference.wording import errors_label, ratio_name
 from gamlite.results.model import Model
 from gamlite.results.render import Report, Section, number
 from gamlite.runtime import computation
+from gamlite.spellings import explains_arguments
 from gamlite.terms.plain import Factor
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
@@ -86,6 +87,7 @@ def _latex(text: str) -> str:
     return "{}" * text.startswith(("[", "*")) + text
 
 
+@explains_arguments
 @computation()
 def table(*fits: Fit, exponentiate: bool = False) -> FitTable:
     """Set fits side by side, with a row for each coefficient and each smooth.

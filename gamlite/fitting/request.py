@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gamlite.data.containers import as_frame, column_names
 from gamlite.data.layout import warn_of_stray_columns
-from gamlite.data.outside import in_use, open_store
-from gamlite.data.source import Source, take_snapshot
-from gamlite.data.streamed import stream
+from gamlite.data.source import Source
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
+from gamlite.fitting.rows import GivenRows
 from gamlite.formula.algebra import Formula, parse_formula
 from gamlite.formula.grouped import is_grouped
 from gamlite.formula.scope import Scope, resolve
@@ -54,29 +52,36 @@ class Request:
                 )
 
 
-def read_request(text: str, data: Any, weights: Any, scope: Scope, others: Sequence[str] = ()) -> Request:
+def read_request(
+    text: str,
+    data: Any,
+    weights: Any,
+    scope: Scope,
+    others: Sequence[str] = (),
+    *,
+    subset: Any = None,
+    offset: Any = None,
+) -> Request:
     """`data` is the user's, or an earlier fit's Source. `others` are columns that are needed beside the formula's."""
     if isinstance(data, Source):
         return _read_again(text, data, weights, scope)
-    source: Source
-    if (store := open_store(data)) is not None:
-        formula, used, env = _read_formula(text, store.names, scope, others)
-        source = stream(in_use(store, used, weights), used, weights, _smoothed(formula))
-    else:
-        formula, used, env = _read_formula(text, column_names(data), scope, others)
-        frame = as_frame(data, [*used, weights] if isinstance(weights, str) else used)
-        source = take_snapshot(frame, used, weights)
+    rows = GivenRows.of(data, weights, subset, offset)
+    formula, used, env = _read_formula(text, rows, scope, others)
+    source = rows.source(used, scope, () if rows.store is None else _smoothed(formula))
     if "." in text:
-        written = {token.text.strip("`'\"") for token in tokenize(text)}
+        written = {token.text.strip("`'\"") for token in tokenize(formula.text)}
         warn_of_stray_columns([name for name in used if name not in written], weights)
     return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
 
 
 def _read_formula(
-    text: str, names: tuple[str, ...], scope: Scope, others: Sequence[str]
+    text: str, rows: GivenRows, scope: Scope, others: Sequence[str]
 ) -> tuple[Formula, list[str], dict[str, Any]]:
     """The formula, the columns that it uses, and what it takes from the caller."""
-    formula = parse_formula(text, names)
+    formula, names = parse_formula(text, rows.names), rows.names
+    if rows.offset is not None:
+        formula = rows.with_offset(formula)
+        names += (rows.offset_column,) if rows.offset_column else ()
     # A misspelt name after a minus would leave the real column in the model.
     resolve(formula.removed, names, scope)
     return formula, *resolve([*formula.expressions(), *(Name(name, name) for name in others)], names, scope)

@@ -50,6 +50,11 @@ class Formula(Saved):
         offsets = [f"offset({node.text})" for node in self.offsets]
         return " + ".join([*([] if self.intercept else ["0"]), *terms, *offsets]) or "1"
 
+    def refuse_offsets(self, function: str) -> None:
+        if self.offsets:
+            left = " - ".join([self.response.text, *(f"({node.text})" for node in self.offsets)])
+            raise FormulaError(f"{function}() takes no offset. Subtract it on the left: I({left}). Or use gam().")
+
     def state(self) -> State:
         return {
             "text": self.text,

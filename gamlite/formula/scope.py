@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gamlite import spellings
 from gamlite.data.columns import read_column
 from gamlite.data.layout import no_such_column
 from gamlite.data.table import Categorical
@@ -34,6 +35,8 @@ def caller_scope(env: Scope | None) -> Scope:
             raise FormulaError(f"env must be a dict of constants and functions, not {type(env).__name__}.")
         return env
     frame: FrameType = sys._getframe(2)
+    while frame.f_globals.get("__name__") == spellings.__name__ and frame.f_back:
+        frame = frame.f_back
     layers = [frame.f_locals]
     while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
         frame = frame.f_back

@@ -107,6 +107,7 @@ def heading_lines(model: Model) -> list[str]:
         f"Family:  {model.family}, {model.family.link} link",
         f"Models:  {model.response.outcome(model.family, model.source.summary.types)}",
         f"Rows:    {rows_used(model.source.summary, model.n)}",
+        *([f"Subset:  {subset}"] if (subset := model.source.summary.subset) else []),
         *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
         *([f"Errors:  robust ({kind})"] if kind else []),
         *structure_lines(model),

@@ -1,7 +1,8 @@
 """`cross_validate`: the held-out error of several formulas, on the same rows and folds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,8 @@ from gamlite.errors import DataError, FormulaError, check_choice, without_idle
 from gamlite.families.base import Family
 from gamlite.fits.base import Fit
 from gamlite.fitting.refit import refitted
-from gamlite.fitting.request import read_request
+from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.formula.syntax import quote
 from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_one_se
 from gamlite.paths.help import with_shared_help
 from gamlite.progress import progress
@@ -23,6 +23,7 @@ from gamlite.regression import gam
 from gamlite.results.model import Model
 from gamlite.runtime import computation, muted, warn
 from gamlite.settings import check_memory
+from gamlite.spellings import explains_arguments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,6 +114,7 @@ class Comparison(pd.DataFrame):
         return plot_comparison(self, chosen, self.best().family, ax)
 
 
+@explains_arguments
 @with_shared_help
 def cross_validate(
     formulas: str | Iterable[str],
@@ -121,6 +123,8 @@ def cross_validate(
     cv: Any = 10,
     seed: int = 0,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     **fit_arguments: Any,
 ) -> Comparison:
@@ -157,10 +161,12 @@ def cross_validate(
     if cv is None:
         raise ValueError("cross_validate needs folds: give cv a number of them, their labels, or a splitter.")
     with computation():
-        fits = _common_fits(texts, data, weights, scope, fit_arguments)
+        fits = _common_fits(
+            texts, partial(read_request, data=data, weights=weights, subset=subset, offset=offset), scope, fit_arguments
+        )
         models = [fit._model for fit in fits.values()]
         source, response = models[0].source, models[0].response
-        folds = read_folds(cv, seed, data, weights, source, response)
+        folds = read_folds(cv, seed, data, source, response)
         check_memory(2 * source.summary.n * len(source.summary.types), "Cross-validation of these rows", "Use a sample")
         # Deviances compare only at one theta. The largest is that of the model that leaves least unexplained.
         family = max((model.family for model in models), key=lambda family: tuple(family.shape.values()))
@@ -176,20 +182,21 @@ def cross_validate(
     return comparison
 
 
-def _common_fits(texts: list[str], data: Any, weights: Any, scope: Scope, arguments: dict[str, Any]) -> dict[str, Fit]:
+def _common_fits(
+    texts: list[str], read: Callable[..., Request], scope: Scope, arguments: dict[str, Any]
+) -> dict[str, Fit]:
     if not texts:
         raise FormulaError("cross_validate needs at least one formula.")
     formulas, names = [], list[str]()
     for text in texts:
-        request = read_request(text, data, weights, scope)
+        request = read(text, scope=scope)
         formulas.append(request.formula)
         names += request.source.summary.types
         if texts.count(text) > 1:
             raise FormulaError(f"{text!r} is given twice. Give each formula once.")
         if request.formula.response != formulas[0].response:
             raise FormulaError(f"{texts[0]!r} and {text!r} have different responses, so their errors do not compare.")
-    first, *others = map(quote, dict.fromkeys(names))
-    source = read_request(f"{first} ~ {' + '.join(['1', *others])}", data, weights, {}).source
+    source = read(texts[0], scope=scope, others=names).source
     # Written out, a dot still stands for the data's columns.
     written = [f"{formula.response.text} ~ {formula.right_side()}" for formula in formulas]
     fits = [without_idle(gam, text, source, env=scope, **arguments) for text in written]

@@ -23,6 +23,7 @@ from gamlite.paths.penalties import PenaltyOptions
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Task
 from gamlite.runtime import computation
+from gamlite.spellings import explains_arguments
 from gamlite.terms.response import Response, learn_response
 from gamlite.terms.spec import Spec
 
@@ -30,12 +31,15 @@ _FAMILIES = ("gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson")
 _DIRECTIONS = {"forward": "Forward selection", "backward": "Backward selection", "both": "Stepwise selection"}
 
 
+@explains_arguments
 @with_shared_help
 def best_subset(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     max_size: int | None = None,
     unit: str = "term",
@@ -65,15 +69,18 @@ def best_subset(
     """
     arguments = {"max_size": max_size, "unit": unit}
     method = _subsets("Best subsets", "all", max_size, unit)
-    return _path(best_subset, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(best_subset, method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
+@explains_arguments
 @with_shared_help
 def stepwise(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     direction: str = "forward",
     family: str | Family = "gaussian",
@@ -109,15 +116,18 @@ def stepwise(
     check_choice("direction", direction, _DIRECTIONS)
     arguments = {"direction": direction, "family": _family(family), "max_size": max_size, "unit": unit}
     method = _subsets(_DIRECTIONS[direction], direction, max_size, unit)
-    return _path(stepwise, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(stepwise, method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
+@explains_arguments
 @with_shared_help
 def elastic_net(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     l1_ratio: float = 0.5,
     family: str | Family = "gaussian",
@@ -171,15 +181,20 @@ def elastic_net(
     )
     arguments = {"family": _family(family), **options.arguments()}
     arguments["l1_ratio"] = float(l1_ratio)
-    return _path(elastic_net, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(
+        elastic_net, options.method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed
+    )
 
 
+@explains_arguments
 @with_shared_help
 def lasso(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     family: str | Family = "gaussian",
     lam: Any = None,
@@ -228,15 +243,18 @@ def lasso(
         unit=unit,
     )
     arguments = {"family": _family(family), **options.arguments()}
-    return _path(lasso, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(lasso, options.method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
+@explains_arguments
 @with_shared_help
 def ridge(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     family: str | Family = "gaussian",
     lam: Any = None,
@@ -279,15 +297,18 @@ def ridge(
         nonnegative=nonnegative,
     )
     arguments = {"family": _family(family), **options.arguments()}
-    return _path(ridge, options.method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(ridge, options.method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
+@explains_arguments
 @with_shared_help
 def lars(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     lasso: bool = False,
     cv: Any = 10,
@@ -317,15 +338,20 @@ def lars(
     """
     check_choice("lasso", lasso, (False, True))
     method = LeastAngle("Least angle regression" + " (lasso)" * lasso, lasso)
-    return _path(lars, lambda _: method, {"lasso": lasso}, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(
+        lars, lambda _: method, {"lasso": lasso}, formula, data, weights, subset, offset, caller_scope(env), cv, seed
+    )
 
 
+@explains_arguments
 @with_shared_help
 def pcr(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     max_components: int | None = None,
     standardize: bool = True,
@@ -356,15 +382,18 @@ def pcr(
     [0.0, 0.42, 0.71]
     """
     method, arguments = _components("Principal components regression", False, max_components, standardize)
-    return _path(pcr, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(pcr, method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
+@explains_arguments
 @with_shared_help
 def pls(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     max_components: int | None = None,
     standardize: bool = True,
@@ -395,7 +424,7 @@ def pls(
     (263, 2)
     """
     method, arguments = _components("Partial least squares", True, max_components, standardize)
-    return _path(pls, method, arguments, formula, data, weights, caller_scope(env), cv, seed)
+    return _path(pls, method, arguments, formula, data, weights, subset, offset, caller_scope(env), cv, seed)
 
 
 MethodMaker = Callable[[Spec], Method]
@@ -408,17 +437,19 @@ def _path(
     formula: str,
     data: Any,
     weights: Any,
+    subset: Any,
+    offset: Any,
     scope: Scope,
     cv: Any,
     seed: int,
 ) -> Path:
     family = arguments.get("family", as_family("gaussian"))
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         request.refuse_smooths(function)
         responses = _responses(request, family, takes_several=function in (pls, pcr))
         response, spec = responses[0], request.learner().spec(request.formula)
-        method, folds = make(spec), read_folds(cv, seed, data, weights, request.source, response)
+        method, folds = make(spec), read_folds(cv, seed, data, request.source, response)
         if isinstance(method, Subsets):
             method.check_effort(response.n, family.is_least_squares, folds.count)
         task = Task(request.recipe(function, **arguments, cv=None), request.source, responses, family, spec, method)

@@ -36,7 +36,9 @@ class StepFit(Fit):
 
     _index: float
 
-    def update(self, formula: str, data: Any = None, *, weights: Any = None, env: Scope | None = None) -> Fit:
+    def update(
+        self, formula: str, data: Any = None, *, weights: Any = None, subset: Any = None, env: Scope | None = None
+    ) -> Fit:
         """Run the method again on a new formula or new rows.
 
         Parameters
@@ -47,6 +49,8 @@ class StepFit(Fit):
             By default the fit's own rows, which hold only the columns that it used.
         weights : str or array-like, optional
             Prior weights for `data`. By default, the same column as before.
+        subset : str or array, optional
+            The rows of new `data` to fit; by default, by this fit's condition.
         env : dict, optional
             More names for the formula, such as functions and knots.
 
@@ -63,7 +67,7 @@ class StepFit(Fit):
         ['Intercept', 'Hits', 'Walks', 'Years']
         """
         scope = {**caller_scope(None), **self._model.recipe.env} if env is None else env
-        path: Any = super().update(formula, data, weights=weights, env=scope)
+        path: Any = super().update(formula, data, weights=weights, subset=subset, env=scope)
         return self._like(path.at(self._index))
 
     def state(self) -> State:

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.containers import as_frame
-from gamlite.data.frames import read_rows
 from gamlite.data.source import Snapshot, Source
 from gamlite.errors import DataError
 from gamlite.settings import check_memory
@@ -60,8 +58,8 @@ def no_folds(n: int) -> Folds:
     return Folds(np.zeros(min(n, _PERIOD), np.uint8), 1, 0)
 
 
-def read_folds(cv: Any, seed: int, data: Any, weights: Any, source: Source, response: Response) -> Folds:
-    """`data` and `weights` are the user's: labels may be given for the rows that were left out, too."""
+def read_folds(cv: Any, seed: int, data: Any, source: Source, response: Response) -> Folds:
+    """`data` is the user's: labels may be given for the rows that were left out, too."""
     n = source.summary.n
     is_count = isinstance(cv, Integral) and not isinstance(cv, bool)
     if not isinstance(seed, Integral) or isinstance(seed, bool) or int(seed) < 0:
@@ -81,7 +79,7 @@ def read_folds(cv: Any, seed: int, data: Any, weights: Any, source: Source, resp
             "cv must be a number of folds, a fold label for each row (such as data['site']), "
             f"a scikit-learn splitter, or None, not {cv!r:.40}."
         )
-    cells, labels = pd.factorize(_fitted_labels(cv, data, weights, source))
+    cells, labels = pd.factorize(_fitted_labels(cv, data, source))
     if cells.min() < 0:
         raise DataError(f"cv has no fold label for row {source.index()[cells.argmin()]}. Give every row one.")
     if len(labels) < 2:
@@ -98,24 +96,25 @@ def _drawn(count: int, seed: int, n: int) -> Folds:
     return Folds(cells, count, count)
 
 
-def _fitted_labels(cv: Any, data: Any, weights: Any, source: Source) -> Array:
+def _fitted_labels(cv: Any, data: Any, source: Source) -> Array:
     """A Series is matched by its index, and anything else by position."""
     summary, is_pandas = source.summary, isinstance(data, pd.DataFrame)
     if is_pandas and isinstance(cv, pd.Series) and not cv.index.equals(data.index):
         if not (cv.index.is_unique and data.index.is_unique):
             raise DataError("cv's index differs from the data's, and has repeats. Pass an array in the rows' order.")
         return cv.reindex(source.index()).to_numpy()
-    labels, given = pd.Series(cv).to_numpy(), summary.n + summary.incomplete + summary.weightless
+    labels, is_kept = pd.Series(cv).to_numpy(), source.is_kept if isinstance(source, Snapshot) else None
+    given = summary.n + summary.incomplete + summary.weightless if is_kept is None else len(is_kept)
     if len(labels) == summary.n:
         return labels
-    if len(labels) != given:
+    if len(labels) != given and (is_kept is not None or summary.subset is None):
         raise DataError(f"cv has {len(labels):,} fold labels, but the data has {given:,} rows.")
-    if not isinstance(source, Snapshot):
+    if is_kept is None:
         raise DataError(
-            f"{given - summary.n:,} rows were left out, and outside memory cv cannot be matched to the others. "
+            f"{len(labels) - summary.n:,} rows were left out, and outside memory cv cannot be matched to the others. "
             f"Give a label for each of the {summary.n:,} complete rows, or a number of folds."
         )
-    return labels[read_rows(as_frame(data), list(summary.types), weights).kept]
+    return labels[is_kept]
 
 
 def _from_splitter(splitter: Any, source: Source, response: Response) -> Folds:

@@ -17,6 +17,10 @@ data : DataFrame, dict, polars or Arrow table, or Parquet or Dask source
     "weights and env": """
 weights : str or array-like, optional
     Prior weights: the name of a column, or a number for each row.
+subset : str or array_like, optional
+    As in `lm`.
+offset : str or array_like, optional
+    As in `lm`.
 env : dict, optional
     The formula's other names, such as functions and knots. By default, the caller's.
 """,

@@ -23,6 +23,7 @@ from gamlite.paths.task import Findings, Task
 from gamlite.results.model import Model
 from gamlite.results.render import Report, Section, number
 from gamlite.runtime import computation
+from gamlite.spellings import explains_methods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,6 +39,7 @@ _MANY_SLOPES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+@explains_methods
 class Path:
     """A sequence of models, from the simplest on: by size, by falling `lam`, by step or by components.
 

@@ -43,7 +43,7 @@ def parse_curve(text: str) -> Formula:
 
 
 def read_curve_request(
-    text: str, background: Any, data: Any, weights: Any, scope: Scope, starts: dict[str, Any]
+    text: str, background: Any, data: Any, weights: Any, subset: Any, offset: Any, scope: Scope, starts: dict[str, Any]
 ) -> tuple[Request, Formula | None]:
     """The request, and the background as a formula."""
     formula = parse_curve(text)
@@ -70,11 +70,15 @@ def read_curve_request(
     left = f"{formula.response.text} ~ {'1' if background is None else background.strip().removeprefix('~')}"
     try:
         # As one more linear term, in which the parameters are constants, the curve names the same columns.
-        request = read_request(f"{left} + I({curve.text})", data, weights, ChainMap(names, dict(scope)))
+        request = read_request(
+            f"{left} + I({curve.text})", data, weights, ChainMap(names, dict(scope)), subset=subset, offset=offset
+        )
     except (FormulaError, DataError) as error:
         if str(error).startswith("The data has no column"):
             raise type(error)(f"{error} If it is a parameter, give it a value in start=.") from None
         raise
+    if offset is not None:
+        formula = parse_curve(f"{formula.text.rstrip()} + {request.formula.offsets[-1].text}")
     if both := [name for name in names if name in request.source.summary.types]:
         raise FormulaError(f"{both[0]!r} is both a parameter and a column of the data. Rename the parameter.")
     linear = None if background is None else parse_formula(left, tuple(request.source.summary.types))

@@ -43,6 +43,7 @@ from gamlite.signals.parameters import (
     read_start,
 )
 from gamlite.signals.summaries import summarise_curve
+from gamlite.spellings import explains_arguments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,6 +107,7 @@ class NonlinearFit(WithErrors, WithCriteria):
         data: Any = None,
         *,
         weights: Any = None,
+        subset: Any = None,
         env: Scope | None = None,
         start: Mapping[str, Any] | None = None,
         bounds: Mapping[str, Any] | None = None,
@@ -120,6 +122,8 @@ class NonlinearFit(WithErrors, WithCriteria):
             By default the fit's own rows, which hold only the columns that it used.
         weights : str or array, optional
             Weights for new `data`.
+        subset : str or array, optional
+            The rows of new `data` to fit; by default, by this fit's condition.
         env : dict, optional
             Further constants and functions.
         start, bounds : dict, optional
@@ -149,7 +153,7 @@ class NonlinearFit(WithErrors, WithCriteria):
             arguments["fixed"] = tuple(filter(is_used, arguments["fixed"]))
         scope = {**caller_scope(env), **recipe.env} if env is None else env
         fit = Fit(replace(self._model, recipe=replace(recipe, arguments=arguments)))
-        return fit.update(formula, data, weights=weights, env=scope)
+        return fit.update(formula, data, weights=weights, subset=subset, env=scope)
 
     @computation()
     def summary(self) -> Summary:
@@ -199,12 +203,15 @@ class NonlinearFit(WithErrors, WithCriteria):
         return plot_curve(self._model, x, level, ax, groups, self._predictor.whole_columns)
 
 
+@explains_arguments
 def nls(
     formula: str,
     data: Any,
     *,
     start: Mapping[str, Any] | None = None,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     bounds: Mapping[str, Any] | None = None,
     fixed: Iterable[str] | None = None,
@@ -228,6 +235,10 @@ def nls(
         `a[0]`, `a[1]` and so on. One number may start all of `a[g]`. A self-starting model needs none.
     weights : str or array, optional
         A column's name, or a weight for each row: 1 / variance, up to a constant.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
+        As in `lm`. It is added to the right side of the formula.
     env : dict, optional
         The constants and functions that the formula names. By default, the caller's variables.
     bounds : dict, optional
@@ -262,7 +273,7 @@ def nls(
     starts, limits, held = read_start(start), read_bounds(bounds, "k"), read_fixed(fixed)
     check_choice("whole_columns", whole_columns, (False, True))
     with computation() as notes:
-        request, linear = read_curve_request(formula, background, data, weights, scope, starts)
+        request, linear = read_curve_request(formula, background, data, weights, subset, offset, scope, starts)
         source, response = rows_in_memory(request, nls, "gam(), or lm() on a basis"), request.response(distribution)
         table, written = source.table, request.formula.terms[0][0]
         observed = Observations.of(*response.observe(table), distribution)

@@ -32,6 +32,7 @@ from gamlite.signals.peak_predictor import PeakPredictor
 from gamlite.signals.peak_search import strays
 from gamlite.signals.peak_set import PeakSet, peaks
 from gamlite.signals.summaries import summarise_peaks
+from gamlite.spellings import explains_arguments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,11 +185,14 @@ class PeakFit(WithErrors, WithCriteria):
         return plot_peaks(self._model, predictor.peak_set.groups[0].x, predictor.components, ax)
 
 
+@explains_arguments
 def fit_peaks(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     ties: Mapping[str, str | float] | None = None,
     bounds: Mapping[str, Any] | None = None,
@@ -208,6 +212,10 @@ def fit_peaks(
         The rows, which must fit in memory.
     weights : str or array, optional
         A column's name, or a weight for each row: 1 / variance, up to a constant.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
+        As in `lm`: a known part of the background.
     env : dict, optional
         The constants and functions that the formula names. By default, the caller's variables.
     ties : dict, optional
@@ -240,7 +248,7 @@ def fit_peaks(
     scope, distribution = caller_scope(env), read_family(family)
     rules, limits = read_ties(ties), read_bounds(bounds, "area")
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         source = rows_in_memory(request, fit_peaks, "lm() with rbf(), which has fixed centres and widths")
         calls, given = _read_peaks(request)
         tied = Ties.read(rules, given, request.learner().freezer, scope)

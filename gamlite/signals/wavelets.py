@@ -25,6 +25,7 @@ from gamlite.settings import check_memory
 from gamlite.signals.common import rows_in_memory
 from gamlite.signals.summaries import summarise_wavelets
 from gamlite.signals.thresholding import padding, shrink
+from gamlite.spellings import explains_arguments
 from gamlite.state import Record, State, checked_order
 from gamlite.terms.wavelets import named_wavelet
 
@@ -228,11 +229,14 @@ class WaveletFit(Fit):
         return plot_smooth(self._model, self._predictor.x, ax)
 
 
+@explains_arguments
 def wavelet_smooth(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     wavelet: str = "sym8",
     level: int | None = None,
@@ -250,6 +254,10 @@ def wavelet_smooth(
         The rows, which must fit in memory.
     weights : str or array, optional
         Refused unless all are equal, as the thresholds take the noise to be the same everywhere.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
+        Refused, as the curve has no other terms: subtract it on the left, as in `"I(y - z) ~ x"`.
     env : dict, optional
         The constants and functions that the formula names. By default, the caller's variables.
     wavelet : str, default "sym8"
@@ -282,7 +290,7 @@ def wavelet_smooth(
     check_choice("invariant", invariant, (False, True))
     rule = _read_threshold(threshold)
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         table = rows_in_memory(request, wavelet_smooth, "gam() with s(x)").table
         x, response = _axis(request), request.response(family)
         if table.weights is not None and np.ptp(table.weights):
@@ -340,7 +348,8 @@ def _read_level(level: Any, n: int, taps: int) -> int:
 
 def _axis(request: Request) -> Variable:
     formula = request.formula
-    if [len(term) for term in formula.terms] != [1] or formula.offsets or not formula.intercept:
+    formula.refuse_offsets("wavelet_smooth")
+    if [len(term) for term in formula.terms] != [1] or not formula.intercept:
         raise FormulaError(
             f"wavelet_smooth() takes one variable, as in 'y ~ x', not {formula.text!r}. "
             "Beside other terms, use lasso() with wavelet(x), or gam() with s(x)."

@@ -19,6 +19,7 @@ from gamlite.results.rowless import restore_model
 from gamlite.runtime import computation
 from gamlite.smoothers.loess_predictor import LoessPredictor
 from gamlite.smoothers.predictors import plain_predictors
+from gamlite.spellings import explains_arguments
 from gamlite.state import Record, require
 
 # As in R's loess: the plain fit, and three with robustness weights.
@@ -48,11 +49,14 @@ class LoessFit(WithIntervals, WithTerms, WithCriteria):
         return cls(model)
 
 
+@explains_arguments
 def loess(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     span: float = 0.75,
     degree: int = 2,
@@ -68,6 +72,10 @@ def loess(
         As in `lm`.
     weights : str or array_like, optional
         As in `lm`.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
+        Refused, as the curve has no other terms: subtract it on the left, as in `"I(y - z) ~ x"`.
     env : dict, optional
         As in `lm`.
     span : float
@@ -91,7 +99,7 @@ def loess(
     scope, family = caller_scope(env), Gaussian()
     check_choice("robust", robust, (False, True))
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         nodes = plain_predictors(request.formula, loess, most=4)
         window = Window.learn([request.learner().freezer.variable(node) for node in nodes], span, degree)
         response, table = request.response(family), request.source.sample(request.source.summary.n)

@@ -13,16 +13,20 @@ from gamlite.formula.variable import number
 from gamlite.regression import fit_terms
 from gamlite.runtime import computation
 from gamlite.smoothers.predictors import plain_predictors
+from gamlite.spellings import explains_arguments
 
 # More than R's smooth.spline has for up to a thousand rows, as some of these go to the tails.
 _FIRST_KNOTS = 150
 
 
+@explains_arguments
 def smooth_spline(
     formula: str,
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     env: Scope | None = None,
     df: float | None = None,
     lam: float | None = None,
@@ -37,6 +41,10 @@ def smooth_spline(
     data : table
         As in `lm`.
     weights : str or array_like, optional
+        As in `lm`.
+    subset : str or array_like, optional
+        As in `lm`.
+    offset : str or array_like, optional
         As in `lm`.
     env : dict, optional
         As in `lm`.
@@ -63,9 +71,9 @@ def smooth_spline(
     if (df is not None) + (lam is not None) + (criterion != "LOOCV") > 1:
         raise ValueError("df, lam and criterion each set the smoothness. Give only one of them.")
     with computation() as notes:
-        request = read_request(formula, data, weights, scope)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
         recipe = request.recipe(smooth_spline, df=df, lam=lam, criterion=criterion)
-        (x,) = plain_predictors(request.formula, smooth_spline, most=1)
+        (x,) = plain_predictors(request.formula, smooth_spline, most=1, takes_offsets=True)
         given = {"lam": lam} if df is None else {"df": number("df", df, least=2) - 1}
         keywords = tuple((key, Constant(value, "")) for key, value in given.items() if value is not None)
         smooth = replace(request.formula, terms=((Call("s", (x,), keywords, f"s({x.text})"),),))

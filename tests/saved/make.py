@@ -96,6 +96,7 @@ FITS = {
     "lm_expressions": lambda d: gl.lm(
         "log(size) ~ softened(x, 1.5) + cut(z, c(-Inf, 0.5, Inf)) + I(g %in% c('east', 'north')) + scale(w)", d, env=ENV
     ),
+    "lm_subset": lambda d: gl.lm("y ~ x", d, subset="z > least", offset="log(w)", env={"least": 0.2}),
     "lm_aliased": lambda d: _quietly(gl.lm, "y ~ x + I(2 * x) + z", d),
     "lm_without_margin": lambda d: gl.lm("y ~ z:x + x", d),
     "separated": lambda d: _quietly(gl.glm, "I(win * (g != 'east')) ~ g + x", d, family="binomial"),
