@@ -1,6 +1,5 @@
 """The rows that a fitting function is given: its `data`, `weights`, `subset` and `offset`."""
 
-from collections import ChainMap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
