@@ -11,7 +11,10 @@ from gamlite.arrays import Array
 
 _STEP = 0.05
 _NODES = np.arange(0, 26, _STEP)
+_SINH, _COSH = np.sinh(_NODES), np.cosh(_NODES)
 _BEND = 0.3
+# Each search keeps the one of these sections that holds the saddle point, which is then known to 48 bits.
+_SEARCHES, _SECTIONS = 6, np.linspace(0, 1, 257)
 # More weights than this are rounded, so that they repeat.
 _MOST_DISTINCT = 2000
 
@@ -21,9 +24,7 @@ def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) 
     if not np.isfinite(statistic) or statistic <= 1e-12 * weights.max(initial=0) or not weights.any():
         return np.nan if np.isnan(statistic) else float(statistic < np.inf)
     statistic, weights = statistic / weights.max(), weights / weights.max()
-    counts: Array = np.ones(len(weights))
-    if len(weights) > _MOST_DISTINCT:
-        weights, counts = np.unique(weights.round(4), return_counts=True)
+    weights, counts = np.unique(weights.round(4) if len(weights) > _MOST_DISTINCT else weights, return_counts=True)
     # Many weights make M steep near its pole, which the path must then keep further from.
     bend = min(_BEND, (counts @ weights) ** -0.5)
     if df_resid is not None:
@@ -32,13 +33,16 @@ def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) 
     is_below = statistic < counts @ weights
     leftmost = -(counts.sum() / 2 + 1) / statistic if df_resid is None else 0.5 / weights[-1]
     low, high = (leftmost, 0.0) if is_below else (0.0, 0.5)
-    for _ in range(50):
-        saddle = (low + high) / 2
-        slopes = weights / (1 - 2 * saddle * weights)
-        low, high = (low, saddle) if counts @ slopes > statistic + 1 / saddle else (saddle, high)
+    for _ in range(_SEARCHES):
+        places = low + (high - low) * _SECTIONS
+        inner = places[1:-1]
+        short = np.count_nonzero(weights / (1 - 2 * inner[:, None] * weights) @ counts <= statistic + 1 / inner)
+        low, high = places[short], places[short + 1]
+    saddle = (low + high) / 2
+    slopes = weights / (1 - 2 * saddle * weights)
     width = (2 * counts @ slopes**2 + saddle**-2) ** -0.5
-    path = saddle + width * (1j * np.sinh(_NODES) + bend * (np.cosh(_NODES) - 1))
-    tangent = width * (1j * np.cosh(_NODES) + bend * np.sinh(_NODES))
+    path = saddle + width * (1j * _SINH + bend * (_COSH - 1))
+    tangent = width * (1j * _COSH + bend * _SINH)
     exponent = -0.5 * np.log(1 - 2 * np.outer(path, weights)) @ counts - path * statistic
     values = (np.exp(exponent) * tangent / path).imag
     return float(np.clip((values.sum() - values[0] / 2) * _STEP / np.pi + is_below, 0, 1))

@@ -64,7 +64,10 @@ def _wald_test(model: Model, term: Term, smooth: Smooth, columns: slice) -> Test
     raw = solution.spec.layout.raw[term]
     used, to_user = solution.coordinates.to_user.rows(columns)
     transform = term.transform[:, smooth.start : smooth.start + smooth.width]
-    sizes, axes = np.linalg.eigh(transform.T @ solution.raw_gram[raw, raw] @ transform)
+    # The curve of one level of a factor uses few of its term's raw columns.
+    own = np.flatnonzero(transform.any(axis=1))
+    gram = solution.raw_gram[np.ix_(raw.start + own, raw.start + own)]
+    sizes, axes = np.linalg.eigh(transform[own].T @ gram @ transform[own])
     to_curve = np.sqrt(sizes.clip(0))[:, None] * axes.T @ to_user
     variances, directions = np.linalg.eigh(to_curve @ covariance.block(used) @ to_curve.T)
     usable = np.flatnonzero(variances > 1e-14 * variances[-1])[::-1]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import rq
 
+from gamlite.arrays import Array, summing_kernel
 from gamlite.linalg.dense import cholesky
 from gamlite.results.solution import Solution
 from gamlite.terms.base import Term
@@ -58,11 +59,42 @@ def _correction(solution: Solution, dispersion: float) -> float:
     root = cholesky(covariance.block(leading)[::-1, ::-1])[::-1, ::-1].T
     root = root @ rq(solution.coordinates.to_user @ root, mode="economic")[1].T
     gram = root.T @ solution.gram.block(leading) @ root
-    second = 0.0
-    for value, direction in zip(values, vectors.T @ dS, strict=True):
-        change = np.triu(root.T @ (direction[leading, None] * root))
-        change[np.diag_indices(size)] /= 2
-        # The many levels of an eliminated random effect are nearly independent, so their factor is diagonal.
-        by_levels = np.square(direction[levels] * covariance.diagonal()[levels] / 2) @ solution.edf[levels]
-        second += (np.sum(change * (gram @ change)) + by_levels) / (max(value, 0) + _RHO_PRIOR)
-    return float(first + second)
+    # Each row of `shares` is an independent direction of ρ, times its sd, as the share by which each penalty moves.
+    penalty = solution.penalty
+    shares = (vectors / np.sqrt(values.clip(0) + _RHO_PRIOR)).T @ (dS / np.maximum(penalty, 1e-300))
+    moving = np.flatnonzero(dS[:, leading].any(axis=0))
+    second = _factor_changes(root[moving] * np.sqrt(penalty[moving, None]), gram, shares[:, moving])
+    # The many levels of an eliminated random effect are nearly independent, so their factor is diagonal.
+    by_levels = np.square(shares[:, levels] * (penalty * covariance.diagonal())[levels] / 2) @ solution.edf[levels]
+    return float(first + second + by_levels.sum())
+
+
+def _factor_changes(root: Array, gram: Array, shares: Array) -> float:
+    """Σ tr(C'GC) over the rows d of `shares`, where C is the upper triangle of R' diag(d) R with its diagonal halved.
+
+    Column c of C uses R's columns up to c. So the sum is that over c, a and b of (D'D)[a, b] R[a, c] R[b, c] times
+    (RGR')[a, b] for those columns alone. That is a running sum, and the time does not grow with the directions.
+    """
+    columns, crossed = np.ascontiguousarray(root.T), np.tril(gram, -1) @ root.T
+    # R is nearly triangular, and each row's leading zeros add nothing.
+    starts = (root != 0).argmax(axis=1)
+    return _running_sums(columns, crossed, gram.diagonal().copy(), shares.T @ shares, starts, np.zeros(len(root)))
+
+
+@summing_kernel
+def _running_sums(columns: Array, crossed: Array, diagonal: Array, weights: Array, starts: Array, sums: Array) -> float:
+    """`crossed[c]` is R times column c of G, both cut before c. `sums` is room for a row of RGR'."""
+    total = 0.0
+    for a in range(len(weights)):
+        # A pair of rows stands for its mirror image too.
+        for b in range(a + 1):
+            sums[b], weights[a, b] = 0.0, weights[a, b] * (1 if b == a else 2)
+        for c in range(starts[a], len(columns)):
+            own, own_crossed, part = columns[c, a], crossed[c, a], 0.0
+            square = own * diagonal[c]
+            for b in range(a + 1):
+                cross = own * crossed[c, b] + own_crossed * columns[c, b]
+                part += weights[a, b] * columns[c, b] * (sums[b] + cross / 2 + square * columns[c, b] / 4)
+                sums[b] += cross + square * columns[c, b]
+            total += own * part
+    return total
