@@ -22,6 +22,8 @@ from gamlite.state import Record, Saved, State, require
 MOST_PREDICTORS = 4
 # Pairs of a target and a point in one call to a kernel: a few milliseconds' work.
 _PAIRS_AT_A_TIME = 2**19
+# The two ends of a neighbourhood, in radii from its target, with room for the points on its edge.
+_REACH = np.array([[-1.0], [1.0]]) * (1 + 2 * kernels.EDGE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Window(Saved):
             low, high = values.min(), values.max()
             if low == high:
                 raise constant_error(x)
-            origin[axis], scale[axis] = np.clip(0, low, high), high - low
+            origin[axis], scale[axis] = min(max(0, low), high), high - low
             if len(xs) > 1:
                 shares, trimmed = np.sort((values - low) / (high - low)), -(-len(values) // 10)
                 middle = shares[trimmed:-trimmed]
@@ -150,11 +152,9 @@ class Cloud:
         rows = window.points(table)
         order = rows[0].argsort() if len(rows) == 1 else np.lexsort(rows[::-1])
         rows = rows.take(order, axis=1)
-        is_new = np.ones(table.n, bool)
-        is_new[1:] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
-        (firsts,), codes = is_new.nonzero(), np.empty(table.n, np.intp)
-        codes[order] = is_new.cumsum() - 1
-        cloud = cls(window, rows.take(firsts, axis=1), np.diff(firsts, append=table.n))
+        codes, counts = np.empty(table.n, np.intp), np.zeros(table.n, np.intp)
+        size = kernels.merge_ties(rows, order, codes, counts)
+        cloud = cls(window, np.ascontiguousarray(rows[:, :size]), counts[:size])
         if cloud.neighbours < (least := len(window.recipe) + 2):
             raise span_error(window, table.n, f"a neighbourhood holds {cloud.neighbours}, and needs {least}")
         return cloud, codes
@@ -167,7 +167,7 @@ class Cloud:
     def rows(self) -> Array:
         return self.points if self.counts.max() == 1 else self.points.repeat(self.counts, axis=1)
 
-    @property
+    @cached_property
     def neighbours(self) -> int:
         return min(int(self.rows.shape[1] * self.window.span + 1e-5), self.rows.shape[1])
 
@@ -191,16 +191,16 @@ class Cloud:
     def _radii(self, targets: Array) -> Array:
         """The distance to the farthest neighbour. A span above 1 stretches it as in R."""
         if len(self.points) == 1:
-            first = self._handovers.searchsorted(targets[:, 0])
-            ends = self.rows[0, [first, first + self.neighbours - 1]]
-            radii = np.abs(ends - targets[:, 0]).max(axis=0)
+            x, target = self.rows[0], targets[:, 0]
+            first = self._handovers.searchsorted(target)
+            radii = np.maximum(target - x[first], x[first + (self.neighbours - 1)] - target)
         else:
             from scipy.spatial.distance import cdist
 
             squares = cdist(targets, self.rows.T, "sqeuclidean")
             squares.partition(self.neighbours - 1, axis=1)
             radii = np.sqrt(squares[:, self.neighbours - 1])
-        return radii * np.sqrt(max(self.window.span, 1))
+        return radii * max(self.window.span, 1) ** 0.5
 
     def fit(self, sums: Array, targets: Array) -> tuple[Polynomials, Estimates]:
         """The definition itself, at targets that are columns."""
@@ -210,13 +210,15 @@ class Cloud:
             self.window, targets, np.empty(count), np.empty(targets.shape), np.empty((count, len(recipe)))
         )
         out = np.empty((count, len(Estimates._fields)))
+        fit = kernels.fit_on_line if len(self.points) == 1 else kernels.fit_locally
 
         def fit_some(some: slice) -> None:
             found.radii[some] = self._radii(targets[some])
-            reach = found.radii[some, None] * [-1 - 2 * kernels.EDGE, 1 + 2 * kernels.EDGE]
-            ranges = self.points[0].searchsorted(np.nextafter(targets[some, :1] + reach, [-np.inf, np.inf]))
+            # Each end is sought in turn, as a search of rising values starts where the last one ended.
+            ends = np.nextafter(targets[some, 0] + found.radii[some] * _REACH, _REACH * np.inf)
+            ranges = self.points[0].searchsorted(ends)
             results = found.radii[some], found.centres[some], found.coefficients[some], out[some]
-            kernels.fit_locally(self.points, sums, recipe, targets[some], ranges, *results)
+            fit(self.points, sums, recipe, targets[some], ranges, *results)
 
         pairs = min(self.neighbours, self.size) if len(self.points) == 1 else self.rows.shape[1]
         step = max(_PAIRS_AT_A_TIME // pairs, 1)

@@ -8,7 +8,7 @@ Points are columns. Monomial t is monomial `recipe[t, 0]` times coordinate `reci
 
 import numpy as np
 
-from gamlite.arrays import Array, dot, kernel
+from gamlite.arrays import Array, dot, kernel, summing_kernel
 
 # Points taken at a time, so that their monomials stay in the first-level cache.
 _TILE = 256
@@ -17,23 +17,26 @@ EDGE = 1e-9
 
 
 @kernel
+def _near(distance: float, radius: float) -> float:
+    """K. A radius of zero or less asks for equal weights within its size."""
+    if radius <= 0:
+        return 1.0 if distance <= -radius * (1 + EDGE) else 0.0
+    share = distance * (1 / radius)
+    left = 1 - share * share * share
+    return left * left * left if left > 3 * EDGE else 0.0
+
+
+@kernel
 def _tricube(points: Array, first: int, target: Array, radius: float, out: Array) -> None:
-    """K at the points from `first` on. A radius of zero or less asks for equal weights within its size."""
+    """K at the points from `first` on."""
     for i in range(len(out)):
         out[i] = 0.0
     for axis in range(len(points)):
         x, origin = points[axis, first:], target[axis]
         for i in range(len(out)):
             out[i] += (x[i] - origin) ** 2
-    if radius <= 0:
-        for i in range(len(out)):
-            out[i] = out[i] <= (radius * (1 + EDGE)) ** 2
-        return
-    scale = radius**-2
     for i in range(len(out)):
-        square = out[i] * scale
-        left = 1 - square * np.sqrt(square)
-        out[i] = left * left * left if left > 3 * EDGE else 0.0
+        out[i] = _near(np.sqrt(out[i]), radius)
 
 
 @kernel
@@ -107,7 +110,7 @@ def fit_locally(
     near, weighted = np.empty(points.shape[1]), np.empty(points.shape[1])
     work, moments = np.ones((size + 1, _TILE)), np.empty((size, size))
     for j in range(len(targets)):
-        first, last = ranges[j, 0], ranges[j, 1]
+        first, last = ranges[0, j], ranges[1, j]
         kernel_, local, weights = near[: last - first], weighted[: last - first], sums[0, first:last]
         _tricube(points, first, targets[j], radii[j], kernel_)
         if not dot(kernel_, weights) > 0:
@@ -146,6 +149,60 @@ def fit_locally(
         out[j, 2], out[j, 3] = dot(local, weights), dot(local, sums[2, first:last])
 
 
+@summing_kernel
+def fit_on_line(
+    points: Array,
+    sums: Array,
+    recipe: Array,
+    targets: Array,
+    ranges: Array,
+    radii: Array,
+    centres: Array,
+    polynomials: Array,
+    out: Array,
+) -> None:
+    """As `fit_locally`, for one predictor. Its few sums stay in registers, which saves most passes over the points."""
+    size, near = len(recipe), np.empty(points.shape[1])
+    moments, v = np.empty((3, 3)), np.empty(3)
+    for j in range(len(targets)):
+        first, last, target = ranges[0, j], ranges[1, j], targets[j, 0]
+        x, weights = points[0, first:last], sums[0, first:last]
+        total = centre = 0.0
+        for radius in (radii[j], -radii[j]):
+            for i in range(len(x)):
+                near[i] = _near(abs(x[i] - target), radius)
+                total += near[i] * weights[i]
+                centre += near[i] * weights[i] * x[i]
+            radii[j] = radius
+            if total > 0:
+                break
+        centre = centres[j, 0] = centre / total
+
+        m1 = m2 = m3 = m4 = 0.0
+        for i in range(len(x)):
+            u, weight = x[i] - centre, near[i] * weights[i]
+            m1, m2, m3, m4 = m1 + weight * u, m2 + weight * u**2, m3 + weight * u**3, m4 + weight * u**4
+        moments[0, 0], moments[1, 0], moments[1, 1] = total, m1, m2
+        moments[2, 0], moments[2, 1], moments[2, 2] = m2, m3, m4
+        u = target - centre
+        v[0], v[1], v[2] = 1.0, u * (size > 1), u**2 * (size > 2)
+        _solve(moments, v[:size])
+        for t in range(size):
+            polynomials[j, t] = v[t]
+        v0, v1, v2 = v[0], v[1], v[2]
+        out[j, 1] = v0 + u * (v1 + u * v2)
+
+        fit = variance = squares = 0.0
+        weighted_y, squared_weights = sums[1, first:last], sums[2, first:last]
+        for i in range(len(x)):
+            u = x[i] - centre
+            a = near[i] * (v0 + u * (v1 + u * v2))
+            fit += a * weighted_y[i]
+            variance += a**2 * weights[i]
+            squares += a**2 * squared_weights[i]
+        out[j, 0], out[j, 2], out[j, 3] = fit, variance, squares
+
+
 @kernel
 def influences(
     points: Array, recipe: Array, targets: Array, radii: Array, centres: Array, polynomials: Array, out: Array
@@ -156,6 +213,22 @@ def influences(
     for j in range(len(targets)):
         _tricube(points, first, targets[j], radii[j], out[j])
         _times_polynomial(points, first, centres[j], polynomials[j], recipe, work, out[j])
+
+
+@kernel
+def merge_ties(rows: Array, order: Array, codes: Array, counts: Array) -> int:
+    """Move the distinct ones of the sorted `rows` to the front, and count them. `order` has their first places."""
+    point = 0
+    for i in range(len(order)):
+        is_new = False
+        for axis in range(len(rows)):
+            is_new |= rows[axis, i] != rows[axis, point]
+        point += is_new
+        for axis in range(len(rows)):
+            rows[axis, point] = rows[axis, i]
+        codes[order[i]] = point
+        counts[point] += 1
+    return point + 1
 
 
 @kernel

@@ -76,6 +76,11 @@ class Surface(Saved):
 
     def _exact(self, points: Array) -> Array:
         """Each distinct point is fitted once, and the cloud's own are known already."""
+        if len(points) == 1:
+            # The fitted rows are the usual request, and on a line a search finds them.
+            places = self.cloud.points[0, :-1].searchsorted(points[0])
+            if (self.cloud.points[0, places] == points[0]).all():
+                return self.values.take(places, axis=1)
         size, both = self.cloud.size, np.concatenate([self.cloud.points, points], axis=1)
         codes = np.zeros(both.shape[1], np.int64)
         for x in both:
