@@ -221,3 +221,22 @@ def test_elastic_net_counts_the_trace_and_its_grid_allows_for_units(rng):
         1 + np.trace(np.linalg.solve(gram + 0.15 * np.eye(len(gram)), gram))
     )
     assert gl.elastic_net("I(1e8 * y) ~ .", d).best().rsquared > 0.95 * gl.lm("y ~ .", d).rsquared
+
+
+@pytest.mark.parametrize("unit", ["column", "term"])
+@pytest.mark.parametrize(
+    ("family", "level", "shared"),
+    [("binomial", -1, 0.5), ("binomial", 0, 300), ("poisson", 1, 0.5), ("poisson", 14, 0.5)],
+)
+def test_single_precision_keeps_the_accuracy_of_a_large_path(rng, monkeypatch, family, level, shared, unit):
+    """Huge counts and nearly aliased columns need double precision, and the path must find that out."""
+    x = rng.normal(size=(5000, 30)) + shared * rng.normal(size=(5000, 1))
+    eta = level + x[:, :4] @ [0.5, -0.5, 0.3, -0.3]
+    data = frame(x, rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))).assign(x5=0.0)
+    fit = partial(gl.lasso, "y ~ .", data, family=family, unit=unit, cv=None)
+    found = fit()
+    monkeypatch.setattr("gamlite.paths.newton._LEAST_SINGLE", np.inf)
+    monkeypatch.setattr("gamlite.paths.newton._TOLERANCE", 1e-16)
+    exact = fit()
+    assert_allclose((found.coefs - exact.coefs).to_numpy()[:, 1:] @ x.T, 0, atol=2e-5)
+    assert found.table["nonzero"].tolist() == exact.table["nonzero"].tolist()

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array, dot, kernel
 from gamlite.linalg.dense import cholesky, row_squares
-from gamlite.paths.kernels import add_multiple
+from gamlite.paths.blocked import back_substitute, column_products, cross_products, forward_substitute, set_residual
 
 # Columns that enter together share one pass over the factor. Many more would mostly leave again.
 _MOST_ENTERING = 16
@@ -23,6 +23,8 @@ _NOISE = 2e-14
 # The least share of a column's squares that counts as new. Newton's step along an aliased column is then long but
 # finite, and ends where the column that it replaces reaches zero.
 _LEAST_PIVOT = 1e-13
+# With pivots above this share of the columns' lengths, a step errs by far less than the margin for entry.
+_SOUND_PIVOT = 1e-2
 _SOLVED, _UNFINISHED, _FULL = 0, 1, 2
 
 
@@ -38,15 +40,17 @@ class ActiveSet:
         self._active, self._size = np.resize(active, len(x)), len(active)
         self._root = np.empty((0, 0))
         self._ridge: Array | None = None
+        self._products, self._solved_for = np.empty(len(x)), np.empty(0)
 
     def solve(self, y: Array, linear: Array, l1: Array, l2: Array, candidates: Array) -> Array:
         """The coefficients, where only `candidates` may enter. Leaves y - Xb in `residual`."""
-        if self._ridge is None or not np.array_equal(l2, self._ridge):
+        if self._ridge is None or (l2 != self._ridge).any():
             self._factorise(l2)
         for _ in range(_MOST_CALLS):
-            state = self.coefficients, self._active, self._root, self._size, self.residual
+            state = self.coefficients, self._active, self._root, self._size, self.residual, self._products
             problem = self.x, self.lengths, self._is_bounded, y, linear, l1, l2
-            self._size, status = _descend(*problem, candidates, *state)
+            self._size, status = _descend(*problem, candidates, *state, y is self._solved_for)
+            self._solved_for = y if status == _SOLVED else np.empty(0)
             if status == _SOLVED:
                 break
             if status == _FULL:
@@ -63,7 +67,7 @@ class ActiveSet:
         try:
             self._store(cholesky(gram))
         except LinAlgError:
-            self.coefficients[:], self._size = 0, 0
+            self.coefficients[:], self._size, self._solved_for = 0, 0, np.empty(0)
 
     def _store(self, root: Array) -> None:
         """With room to grow."""
@@ -88,60 +92,65 @@ def _descend(
     root: Array,
     size: int,
     residual: Array,
+    products: Array,
+    is_current: bool,
 ) -> tuple[int, int]:
-    """Some rounds of descent. `slack` is minus the gradient of the objective in the active coefficients."""
-    slack, signs, gradient = np.empty(len(root)), np.empty(len(root)), np.empty(len(candidates))
-    excess = np.empty(len(candidates))
-    for _ in range(_ROUNDS_AT_A_TIME):
-        for i in range(len(y)):
-            residual[i] = y[i]
+    """Some rounds of descent. `slack` is minus the gradient of the objective in the active coefficients.
+
+    `products` are those of the columns with the residual. At the start, the active ones' may be current already.
+    """
+    slack, signs = np.empty(len(root)), np.empty(len(root))
+    for turn in range(_ROUNDS_AT_A_TIME):
         noise = _NOISE * np.sqrt(dot(y, y))
-        _subtract_fit(residual, x, coefficients, active[:size])
-        for j in active[:size]:
+        # After a step by a sound factor, the active columns need no check until no other column can enter.
+        is_trusted = turn > 0
+        for i, j in enumerate(active[:size]):
             noise += _NOISE * abs(coefficients[j]) * lengths[j]
+            signs[i], slack[i] = np.sign(coefficients[j]), 0.0
+            is_trusted &= root[i, i] > _SOUND_PIVOT * lengths[j]
+        if turn or not is_current:
+            set_residual(residual, y, x, coefficients, active[:size])
 
-        is_optimal = True
-        for i in range(size - 1, -1, -1):
-            j = active[i]
-            signs[i] = np.sign(coefficients[j])
-            slack[i] = dot(x[j], residual) + linear[j] - l1[j] * signs[i] - l2[j] * coefficients[j]
-            is_optimal &= abs(slack[i]) <= noise * lengths[j] + 1e-11 * (l1[j] + abs(linear[j]))
-
-        if is_optimal:
-            # Entry takes a wider margin than optimality, so that a copy of an active column stays out.
-            for i, j in enumerate(candidates):
-                excess[i] = 0.0
-                if coefficients[j] == 0 and lengths[j] > 0:
-                    gradient[i] = dot(x[j], residual) + linear[j]
-                    slope = gradient[i] if is_bounded[j] else abs(gradient[i])
-                    excess[i] = (slope - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
-            places = _largest(excess)
-            if not len(places):
+        problem = x, lengths, is_bounded, linear, l1, candidates, coefficients, residual, products
+        entering = _entering(problem, noise) if is_trusted else candidates[:0]
+        if not len(entering):
+            if turn or not is_current:
+                column_products(x, active[:size], residual, products)
+            is_optimal = True
+            for i, j in enumerate(active[:size]):
+                slack[i] = products[j] + linear[j] - l1[j] * signs[i] - l2[j] * coefficients[j]
+                is_optimal &= abs(slack[i]) <= noise * lengths[j] + 1e-11 * (l1[j] + abs(linear[j]))
+            if is_optimal and not is_trusted:
+                entering = _entering(problem, noise)
+            if is_optimal and not len(entering):
                 return size, _SOLVED
-            if size + len(places) > len(root):
-                return size, _FULL
-            before, size = size, _append(x, l2, candidates[places], active, root, size)
-            for i in range(before, size):
-                j = active[i]
-                correlation = dot(x[j], residual) + linear[j]
-                signs[i] = np.sign(correlation)
-                slack[i] = correlation - l1[j] * signs[i]
+
+        if size + len(entering) > len(root):
+            return size, _FULL
+        before, size = size, _append(x, l2, entering, active, root, size)
+        for i in range(before, size):
+            j = active[i]
+            signs[i] = np.sign(products[j] + linear[j])
+            slack[i] = products[j] + linear[j] - l1[j] * signs[i]
         size = _advance(l1, is_bounded, coefficients, active, root, size, signs, slack)
     return size, _UNFINISHED
 
 
 @kernel
-def _subtract_fit(residual: Array, x: Array, coefficients: Array, active: Array) -> None:
-    """Four columns at a time, which spares most of the writes."""
-    rest = len(active) % 4
-    for j in active[:rest]:
-        add_multiple(residual, -coefficients[j], x[j])
-    for k in range(rest, len(active), 4):
-        e, f, g, h = active[k], active[k + 1], active[k + 2], active[k + 3]
-        a, b, c, d = x[e], x[f], x[g], x[h]
-        p, q, r, s = coefficients[e], coefficients[f], coefficients[g], coefficients[h]
-        for i in range(len(residual)):
-            residual[i] -= (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
+def _entering(problem: tuple[Array, ...], noise: float) -> Array:
+    """The few candidates whose gradient most exceeds their penalty."""
+    x, lengths, is_bounded, linear, l1, candidates, coefficients, residual, products = problem
+    outside, count = np.empty_like(candidates), 0
+    for j in candidates:
+        outside[count] = j
+        count += coefficients[j] == 0 and lengths[j] > 0
+    column_products(x, outside[:count], residual, products)
+    excess = np.empty(count)
+    for i, j in enumerate(outside[:count]):
+        slope = products[j] + linear[j] if is_bounded[j] else abs(products[j] + linear[j])
+        # Entry takes a wider margin than optimality, so that a copy of an active column stays out.
+        excess[i] = (slope - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
+    return outside[_largest(excess)]
 
 
 @kernel
@@ -161,16 +170,9 @@ def _largest(excess: Array) -> Array:
 @kernel
 def _append(x: Array, l2: Array, entering: Array, active: Array, root: Array, size: int) -> int:
     """Give the factor a column for each. One that is nearly aliased may come first, but else must wait."""
-    borders = np.empty((len(entering), size + len(entering)))
-    # Each active column, and each row of the factor, is fetched once for all that enter.
-    for i in range(size):
-        for k, j in enumerate(entering):
-            borders[k, i] = dot(x[active[i]], x[j])
-    for i in range(size):
-        for k in range(len(entering)):
-            borders[k, i] = share = borders[k, i] / root[i, i]
-            for later in range(np.uintp(i + 1), np.uintp(size)):
-                borders[k, later] -= share * root[i, later]
+    borders = np.empty((len(entering), size + len(entering) + 3))
+    cross_products(x, entering, active[:size], borders)
+    forward_substitute(root, size, borders)
     before = size
     for k, j in enumerate(entering):
         border = borders[k]
@@ -200,14 +202,12 @@ def _advance(
 ) -> int:
     """Newton's step, less each coefficient that reaches zero on the way. Gives the new size."""
     # Solves R'z = slack. The rotations that remove a column keep z up to date too.
-    for i in range(size):
-        slack[i] /= root[i, i]
-        add_multiple(slack[i + 1 : size], -slack[i], root[i, i + 1 : size])
+    forward_substitute(root, size, slack.reshape(1, -1))
     step = np.empty(size)
     while True:
         length, leaving = 1.0, -1
+        back_substitute(root, size, slack, step)
         for i in range(size - 1, -1, -1):
-            step[i] = (slack[i] - dot(root[i, i + 1 : size], step[i + 1 : size])) / root[i, i]
             j = active[i]
             reach = abs(coefficients[j])
             if ((l1[j] > 0 or is_bounded[j]) and -signs[i] * step[i] * length >= reach) or step[i] == reach == 0:
@@ -231,9 +231,9 @@ def _remove(root: Array, size: int, column: int, beside: Array) -> None:
         for place in range(np.uintp(max(column, i - 1)), np.uintp(size)):
             root[i, place] = root[i, place + np.uintp(1)]
     for i in range(column, size):
-        upper, lower = root[i, i:size], root[i + 1, i:size]
-        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
-        cosine, sine = upper[0] / length, lower[0] / length
-        for k in range(len(upper)):
-            upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+        length = np.sqrt(root[i, i] ** 2 + root[i + 1, i] ** 2)
+        cosine, sine = root[i, i] / length, root[i + 1, i] / length
+        for k in range(np.uintp(i), np.uintp(size)):
+            upper, lower = root[i, k], root[i + 1, k]
+            root[i, k], root[i + 1, k] = cosine * upper + sine * lower, cosine * lower - sine * upper
         beside[i], beside[i + 1] = cosine * beside[i] + sine * beside[i + 1], cosine * beside[i + 1] - sine * beside[i]

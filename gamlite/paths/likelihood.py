@@ -16,6 +16,8 @@ from gamlite.paths.rows import Sample
 
 # A block of a few dozen columns then fits in a core's cache.
 _BLOCK_ROWS = 2048
+# BLAS multiplies by this many vectors at once, and takes longer over fewer.
+_VECTORS_AT_A_TIME = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +60,34 @@ class CanonicalLoss:
         return cumulant, np.exp(eta - cumulant)
 
     def evaluate(self, x: Array, coefficients: Array) -> tuple[Array, Array, Array]:
-        """For each row of coefficients on the columns x: the loss, the score, and the weighted residuals."""
-        y, weights = self.sample.y, self.sample.weights
-        losses, scores = np.zeros(len(coefficients)), np.zeros(coefficients.shape)
-        residuals = np.empty((len(coefficients), len(y)))
+        """For each row of coefficients on the columns x: the loss, the score, and the weighted residuals.
+
+        The work is done in the precision of x, and the sums over blocks in double.
+        """
+        y, weights, offset = (
+            own.astype(x.dtype, copy=False) for own in (self.sample.y, self.sample.weights, self.offset)
+        )
+        count = len(coefficients)
+        padded = np.zeros((count + -count % _VECTORS_AT_A_TIME if count > 2 else count, len(x)), x.dtype)
+        padded[:count] = coefficients
+        losses, scores, residuals = (
+            np.zeros(len(padded)),
+            np.zeros(padded.shape),
+            np.empty((len(padded), len(y)), x.dtype),
+        )
         # Blocks stay in cache from one product to the next.
         for first in range(0, len(y), _BLOCK_ROWS):
             rows = slice(first, first + _BLOCK_ROWS)
-            eta = coefficients @ x[:, rows] + self.offset[rows]
+            eta = padded @ x[:, rows] + offset[rows]
             cumulant, mean = self.cumulant(eta)
             losses += (cumulant - y[rows] * eta) @ weights[rows]
             np.multiply(y[rows] - mean, weights[rows], out=residuals[:, rows])
-            scores += residuals[:, rows] @ x[:, rows].T
-        return losses, scores, residuals
+            scores += (x[:, rows] @ residuals[:, rows].T).T
+        return losses[:count], scores[:count], residuals[:count]
 
     def working_weights(self, x: Array, coefficients: Array) -> Array:
-        return self.sample.family.working(self.sample.y, coefficients @ x + self.offset, self.sample.weights).weight
+        eta = coefficients.astype(x.dtype) @ x + self.offset
+        return self.sample.family.working(self.sample.y, eta, self.sample.weights).weight
 
     def half_deviance(self, x: Array, coefficients: Array) -> float:
         sample = self.sample

@@ -1,8 +1,9 @@
 """Penalised logistic and Poisson paths, by proximal Newton steps (Lee, Sun and Saunders 2014).
 
-Each step minimises the penalty plus a quadratic model of the loss, exactly. The model's gradient is always
-exact, so the answer is too; its Hessian is kept for as long as steps shrink quickly. Several lam are iterated
-side by side, because a product with a few vectors costs little more than with one.
+Each step minimises the penalty plus a quadratic model of the loss, exactly. The answer depends only on the model's
+gradient, so its Hessian is kept for as long as steps shrink quickly. Several lam are iterated side by side, because
+a product with a few vectors costs little more than with one. Products with a large matrix are in single precision,
+which halves their cost, for as long as a check in double shows that this moves the answer by less than the tolerance.
 """
 
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from gamlite.arrays import Array
 from gamlite.engine.newton import halved
 from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.norms import Norm
-from gamlite.paths.rows import compressed
+from gamlite.paths.rows import compressed, sound_root
 from gamlite.paths.watch import Tick
 
 # A step has converged when its squared length, by the Hessian, is this share of the loss.
@@ -32,6 +34,12 @@ _WINDOW = 12
 _MOST_COPIED = 0.7
 # A step need only be right to a thousandth of its length, as the next one corrects it.
 _STEP_ACCURACY = 1e-6
+# With fewer numbers in the matrix, its products are not where the time goes.
+_LEAST_SINGLE = 2**17
+# A Hessian in single precision still has three digits after its errors grow by this much.
+_MOST_SINGLE_GROWTH = 1e3
+# The rounding errors of single precision over those of double.
+_SINGLE_NOISE = 2.0**29
 
 
 class _Trial(NamedTuple):
@@ -81,6 +89,7 @@ class ProximalNewton:
         self.saturated, self._least = loss - half_deviance, 1e-6 * half_deviance + likelihood.noise
         self._is_working = np.zeros(len(x), bool)
         self._renewed_for = self.last
+        self._x, self._may_be_single = x[:0], True
 
     def follow(self, l1: Array, l2: Array, lams: Array) -> Iterator[Array]:
         """The solution for each lam times these penalties."""
@@ -112,7 +121,7 @@ class ProximalNewton:
 
     def _complete_scores(self, iterates: list[Iterate]) -> None:
         if iterates and not self._is_working.all():
-            scores = np.array([one.residuals for one in iterates]) @ self.likelihood.x.T
+            scores = np.array([one.residuals for one in iterates], float) @ self.likelihood.x.T
             for one, score in zip(iterates, scores, strict=True):
                 one.score = score
 
@@ -128,18 +137,53 @@ class ProximalNewton:
         if self._is_working.mean() > _MOST_COPIED:
             self._is_working[:] = True
         self._columns = np.flatnonzero(self._is_working)
-        self._x = x if self._is_working.all() else x[self._columns]
-        start = at.coefficients[self._columns]
-        root = compressed(self._x * np.sqrt(self.likelihood.working_weights(self._x, start)))
+        was_single, start = self._is_single, at.coefficients[self._columns]
+        x = x if self._is_working.all() else x[self._columns]
+        root = self._single_root(x, start, self._tolerance(at))
+        if root is None:
+            self._x, root = x, compressed(x * np.sqrt(self.likelihood.working_weights(x, start)))
+            if was_single:
+                for one, trial in zip(window, self._tried([one.coefficients for one in window]), strict=True):
+                    one.accept(trial, self._columns)
         self._model = self.norm.of_columns(self._columns).solver(root, start, _STEP_ACCURACY)
         for one in window:
             one.move, one.solution = np.inf, None
+
+    @property
+    def _is_single(self) -> bool:
+        return bool(self._x.dtype == np.float32)
+
+    def _single_root(self, x: Array, start: Array, tolerance: float) -> Array | None:
+        """Go on in single precision and give the Hessian's root, if that is worth while and accurate enough."""
+        if not (self._may_be_single and x.size >= _LEAST_SINGLE and x.shape[1] > len(x)):
+            return None
+        # Columns only ever join, so the same number of them are the same ones.
+        if not (self._is_single and len(self._x) == len(x)):
+            self._x = x.astype(np.float32)
+        weighted = self._x * np.sqrt(self.likelihood.working_weights(self._x, start), dtype=np.float32)
+        hessian = (weighted @ weighted.T).astype(float)
+        # A column of zeros has no score, so any curvature keeps it at zero.
+        hessian[np.diag_indices(len(x))] += hessian.diagonal() == 0
+        if (root := sound_root(hessian, _MOST_SINGLE_GROWTH)) is not None:
+            (exact,), (rounded,) = (self.likelihood.evaluate(own, start[None])[1] for own in (x, self._x))
+            error = solve_triangular(root, rounded - exact, lower=True, check_finite=False)
+            if error @ error <= tolerance:
+                return root
+        self._may_be_single = False
+        return None
+
+    def _tolerance(self, one: Iterate) -> float:
+        return _TOLERANCE * max(one.loss - self.saturated, self._least)
+
+    def _tried(self, proposals: list[Array]) -> list[_Trial]:
+        results = self.likelihood.evaluate(self._x, np.array(proposals)[:, self._columns])
+        return list(map(_Trial, proposals, *results))
 
     def _step(self, window: list[Iterate]) -> bool:
         """One step for each iterate that is not done. Gives whether the Hessian should be renewed."""
         columns, model, first = self._columns, self._model, window[0]
         moving, proposals, is_stale = [], [], False
-        tolerance = _TOLERANCE * max(first.loss - self.saturated, self._least)
+        tolerance = self._tolerance(first)
         for one in (one for one in window if one.solution is None):
             fitted = one.coefficients[columns] @ model.x
             proposal = np.zeros(len(one.coefficients))
@@ -159,8 +203,7 @@ class ProximalNewton:
         if not moving:
             return False
 
-        results = self.likelihood.evaluate(self._x, np.array(proposals)[:, columns])
-        for one, trial in zip(moving, map(_Trial, proposals, *results), strict=True):
+        for one, trial in zip(moving, self._tried(proposals), strict=True):
             if self._descends(one, trial):
                 one.accept(trial, columns)
             elif one is first:
@@ -174,12 +217,11 @@ class ProximalNewton:
         return is_stale
 
     def _descends(self, one: Iterate, trial: _Trial) -> bool:
-        ceiling = one.objective(self.norm, one.loss, one.coefficients) + self.likelihood.noise
+        noise = self.likelihood.noise * (_SINGLE_NOISE if self._is_single else 1)
+        ceiling = one.objective(self.norm, one.loss, one.coefficients) + noise
         return one.objective(self.norm, trial.loss, trial.coefficients) <= ceiling
 
     def _shortened(self, one: Iterate, failed: _Trial, share: float) -> _Trial | None:
         """This share of half the step that failed, if it lowers the objective."""
-        coefficients = one.coefficients + share / 2 * (failed.coefficients - one.coefficients)
-        (loss,), (score,), (residuals,) = self.likelihood.evaluate(self._x, coefficients[None, self._columns])
-        trial = _Trial(coefficients, loss, score, residuals)
+        (trial,) = self._tried([one.coefficients + share / 2 * (failed.coefficients - one.coefficients)])
         return trial if self._descends(one, trial) else None

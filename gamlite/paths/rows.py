@@ -153,17 +153,18 @@ def compressed(matrix: Array) -> Array:
     """The same cross-products, from no more rows than there are columns."""
     if matrix.shape[1] <= len(matrix):
         return matrix
-    triangle = _sound_root(matrix @ matrix.T)
+    triangle = sound_root(matrix @ matrix.T)
     return _by_qr(matrix) if triangle is None else triangle
 
 
-def _sound_root(gram: Array) -> Array | None:
+def sound_root(gram: Array, most_growth: float = _MOST_GROWTH) -> Array | None:
+    """A lower triangle with these cross-products, unless they are too ill-conditioned."""
     try:
         root = cholesky(gram)
     except LinAlgError:
         return None
     growth = row_squares(triangular_inverse(root / np.sqrt(gram.diagonal()))).max(initial=0)
-    return np.ascontiguousarray(root.T) if growth < _MOST_GROWTH else None
+    return np.ascontiguousarray(root.T) if growth < most_growth else None
 
 
 def _by_qr(matrix: Array) -> Array:
@@ -241,7 +242,7 @@ class _Reader:
 
         grams = total(source.map(lambda t: tuple(b @ b.T for b in by_cell(t, range(count))), chunk_rows))
         _check_squarable(self.spec, self.responses, np.isfinite(sum(gram.diagonal() for gram in grams)))
-        sound = {cell: root for cell, gram in enumerate(grams) if (root := _sound_root(gram)) is not None}
+        sound = {cell: root for cell, gram in enumerate(grams) if (root := sound_root(gram)) is not None}
         rest = {cell: np.empty((len(self.shifts), 0)) for cell in range(count) if cell not in sound}
         if wanted := list(rest):
             for parts in source.map(lambda table: list(map(_by_qr, by_cell(table, wanted))), 4 * chunk_rows):

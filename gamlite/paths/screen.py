@@ -7,7 +7,10 @@ this leaves in doubt is checked exactly.
 
 import numpy as np
 
-from gamlite.arrays import Array, dot, kernel, summing_kernel
+from gamlite.arrays import Array, dot, kernel
+
+# The residual is rounded too, to two bytes a value, at this length.
+_RESIDUAL_LENGTH = 2**15 - 1
 
 
 class Screen:
@@ -16,15 +19,33 @@ class Screen:
     def __init__(self, x: Array, gradient: Array) -> None:
         self.x, self.gradient, self._bytes = x, np.abs(gradient), np.empty(x.shape, np.int8)
         self._units, errors = _round(x, self._bytes)
-        # Sums in single precision err too. No column is longer than 128 units times √n.
-        self._errors = errors + (x.shape[1] + 3) ** 1.5 * 128 * np.finfo(np.float32).eps * self._units
+        # A rounded column is at most 33 √n units long, and the residual's rounding errors √n / 2.
+        self._errors = errors + 33 * x.shape[1] / 2 / _RESIDUAL_LENGTH * self._units
 
     def missed(self, residual: Array, l1: Array, is_candidate: Array) -> Array:
         """The other columns whose gradient exceeds their penalty."""
-        length = np.linalg.norm(residual) or 1.0
-        self.gradient = _products(self._bytes, (residual / length).astype(np.float32)) * self._units * length
-        doubtful = np.flatnonzero((self.gradient + self._errors * length > l1) & ~is_candidate)
-        return doubtful[np.abs(self.x[doubtful] @ residual) > l1[doubtful]]
+        return _missed(self.x, self._bytes, self._units, self._errors, residual, l1, is_candidate, self.gradient)
+
+
+@kernel
+def _missed(
+    x: Array,
+    rounded: Array,
+    units: Array,
+    errors: Array,
+    residual: Array,
+    l1: Array,
+    is_candidate: Array,
+    gradient: Array,
+) -> Array:
+    length = np.sqrt(dot(residual, residual)) + 1e-300
+    products = _products(rounded, np.rint(residual / length * _RESIDUAL_LENGTH).astype(np.int16))
+    is_missed = np.zeros(len(x), np.bool_)
+    for j in range(len(x)):
+        gradient[j] = products[j] * units[j] * (length / _RESIDUAL_LENGTH)
+        if gradient[j] + errors[j] * length > l1[j] and not is_candidate[j]:
+            is_missed[j] = abs(dot(x[j], residual)) > l1[j]
+    return np.flatnonzero(is_missed)
 
 
 @kernel
@@ -41,12 +62,13 @@ def _round(x: Array, out: Array) -> tuple[Array, Array]:
     return units, errors
 
 
-@summing_kernel
+@kernel
 def _products(matrix: Array, vector: Array) -> Array:
+    """In integers of 32 bits, which hold these sums for millions of rows."""
     out = np.empty(len(matrix))
     for j in range(len(matrix)):
-        total = np.float32(0)
+        total = np.int32(0)
         for i in range(len(vector)):
-            total += np.float32(matrix[j, i]) * vector[i]
+            total = np.int32(total + np.int32(matrix[j, i]) * np.int32(vector[i]))
         out[j] = abs(total)
     return out
