@@ -7,10 +7,12 @@ from gamlite.errors import FormulaError, IdleArgumentError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.families.continuous import Gaussian
+from gamlite.families.distributional import with_parts
 from gamlite.fits.regression import AdditiveFit, RegressionFit
 from gamlite.fitting.firth import check_firth
 from gamlite.fitting.growth import solve_growing
 from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
+from gamlite.fitting.parts import given_parts, learn_terms
 from gamlite.fitting.refit import design_for
 from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
@@ -103,6 +105,8 @@ def glm(
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
+    dispersion: str | None = None,
+    zero: str | None = None,
     firth: bool = False,
 ) -> RegressionFit:
     """Fit a generalised linear model; or with random effects, a mixed one by Laplace's approximation.
@@ -123,9 +127,15 @@ def glm(
         As in `lm`.
     family : str or family
         "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial", "quasipoisson",
-        "negative_binomial" or `gl.Tweedie(power=)`.
+        "negative_binomial", "tweedie", "beta" (shares), "student_t" (numbers with outliers), "ordinal" or
+        "multinomial"; or one with a known parameter, such as `gl.Tweedie(power=1.5)`.
     link : str, optional
         By default, R's for the family.
+    dispersion : str, optional
+        A formula such as `"~ x"` for the log of the family's own parameter: the Gaussian's variance, gamma's φ, the
+        negative binomial's θ, beta's precision, or t's squared scale.
+    zero : str, optional
+        A formula for the log odds of an excess zero, in the Poisson or negative binomial family.
     firth : bool
         Whether to add Firth's penalty, which keeps logistic and Poisson estimates finite under separation.
 
@@ -142,16 +152,18 @@ def glm(
     [0.084, 0.131]
     """
     scope, chosen, options = caller_scope(env), as_family(family, link), FitOptions(firth=firth)
+    parts = given_parts(dispersion=dispersion, zero=zero)
+    whole = with_parts(chosen, "dispersion" in parts, "zero" in parts)
     if firth:
-        check_firth(chosen)
+        check_firth(whole)
     with computation() as notes:
-        request = read_request(formula, data, weights, scope, subset=subset, offset=offset)
+        request = read_request(formula, data, weights, scope, subset=subset, offset=offset, parts=parts)
         request.refuse_smooths(glm, takes_groups=True)
-        recipe = request.recipe(glm, family=chosen, **({"firth": True} if firth else {}))
+        recipe = request.recipe(glm, family=chosen, **parts, **({"firth": True} if firth else {}))
         if request.is_grouped:
-            options = replace(options, criterion="ML", laplace=not chosen.is_least_squares)
+            options = replace(options, criterion="ML", laplace=not whole.is_least_squares)
         title = "Generalised linear mixed model" if request.is_grouped else "Generalised linear model"
-        return RegressionFit(fit_terms(title, request, recipe, chosen, notes, options, request.is_grouped))
+        return RegressionFit(fit_terms(title, request, recipe, whole, notes, options, request.is_grouped))
 
 
 @explains_arguments
@@ -165,6 +177,8 @@ def gam(
     env: Scope | None = None,
     family: str | Family = "gaussian",
     link: str | None = None,
+    dispersion: str | None = None,
+    zero: str | None = None,
     criterion: str = "REML",
     solver: str = "auto",
     select: bool = False,
@@ -190,6 +204,8 @@ def gam(
         As in `glm`.
     link : str, optional
         As in `glm`.
+    dispersion, zero : str, optional
+        As in `glm`, and they may hold smooths too.
     criterion : str
         How smoothness is chosen: "REML", "ML", "GCV" (UBRE where the dispersion is known) or "LOOCV".
     solver : str
@@ -245,16 +261,20 @@ def gam(
     """
     scope, chosen = caller_scope(env), as_family(family, link)
     options = FitOptions(criterion=criterion, solver=solver, select=select, correlation=correlation)
-    if correlation is not None and not chosen.is_least_squares:
+    parts = given_parts(dispersion=dispersion, zero=zero)
+    whole = with_parts(chosen, "dispersion" in parts, "zero" in parts)
+    if correlation is not None and not whole.is_least_squares:
         raise ValueError(
-            "correlation= is for the Gaussian family with the identity link. In other families, give each time a "
-            "random effect or a smooth, or use robust(lags=)."
+            "correlation= is for the Gaussian family with the identity link and one variance. In other families, give "
+            "each time a random effect or a smooth, or use robust(lags=)."
         )
     with computation() as notes:
-        request = read_request(formula, data, weights, scope, columns_of(correlation), subset=subset, offset=offset)
-        errors = {} if correlation is None else {"correlation": correlation}
-        recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **errors)
-        return AdditiveFit(fit_terms("Generalised additive model", request, recipe, chosen, notes, options))
+        request = read_request(
+            formula, data, weights, scope, columns_of(correlation), subset=subset, offset=offset, parts=parts
+        )
+        given = parts | ({} if correlation is None else {"correlation": correlation})
+        recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **given)
+        return AdditiveFit(fit_terms("Generalised additive model", request, recipe, whole, notes, options))
 
 
 def fit_terms(
@@ -267,9 +287,9 @@ def fit_terms(
     is_marginal: bool = False,
 ) -> Model:
     """Learn the request's terms and fit them."""
-    absorbs = options.is_by_likelihood and options.criterion == "REML" and not (options.firth or options.correlation)
-    learner, response = request.learner(options.select, options.knots, absorbs), request.response(family)
-    spec = learner.spec(request.formula)
+    response = request.response(family)
+    family = family.with_levels(response.levels) if response.levels else family
+    spec, (learner, *others) = learn_terms(request, family, options)
     local = [term for term in spec.terms if is_local(term)]
     if local and options.solver == "direct":
         raise FormulaError(f"{local[0].label} can only be fitted by backfitting. Leave solver at 'auto'.")
@@ -278,7 +298,7 @@ def fit_terms(
     for term in spec.terms:
         if term.is_random and family.is_least_squares and not options.correlation:
             check_replicated(term, request.source)
-    solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options)
+    solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options, others)
     if local or options.solver == "backfit":
         title += ", by backfitting"
     if options.firth:

@@ -8,9 +8,11 @@ from scipy import integrate, stats
 
 import gamlite as gl
 from gamlite.families import FAMILIES
+from gamlite.families.base import Conditional
 from gamlite.families.quantiles import quantile
 
-KINDS = list(FAMILIES.values())
+# Those of several linear predictors are in test_several_predictors.py.
+KINDS = [kind for kind in FAMILIES.values() if not kind.has_levels]
 OWN_ARGUMENTS = {gl.NegativeBinomial: {"theta": 3.0}, FAMILIES["student_t"]: {"df": 4.0, "scale": 0.2}}
 EVERY = {f"{k.name}-{link}": k(link=link, **OWN_ARGUMENTS.get(k, {})) for k in KINDS for link in k.links}
 every = pytest.mark.parametrize("family", EVERY.values(), ids=EVERY)
@@ -125,7 +127,9 @@ def test_distributions_and_quantiles_are_scipys(name, mu, weight, dispersion, la
         total = law.ppf(probability)
         with np.errstate(all="ignore"):
             assert_allclose(EVERY[name].distribution(total / given[1], *given), law.cdf(total), rtol=1e-8)
-            assert_allclose(quantile(EVERY[name], probability, *given), total / weight, rtol=1e-7)
+            assert_allclose(
+                quantile(Conditional(EVERY[name], given[0], given[2]), probability, given[1]), total / weight, rtol=1e-7
+            )
 
 
 def test_tweedie_density_is_mgcvs(r):

@@ -11,12 +11,10 @@ from scipy.linalg import eigh
 
 from gamlite.arrays import Array
 from gamlite.engine.coordinates import Coordinates
-from gamlite.engine.objective import Batch, InitialPass, Objective
+from gamlite.engine.objective import Batch, InitialPass, Objective, Rows
 from gamlite.engine.step import PenalisedStep
-from gamlite.linalg.rows import DesignRows
+from gamlite.families.likelihood import LEAST_MOVE, Likelihood
 
-# A converged step moves no row's linear predictor by as much as this.
-_LEAST_MOVE = 1e-3
 # A direction with less than this share of its length in the finite rows is one that they do not determine.
 _LEAST_SHARE = 1e-8
 
@@ -30,32 +28,32 @@ class Divergence:
 
     def own_limits(self, columns: slice) -> Array:
         """±inf or 0, for coefficients that each move their own rows one for one."""
-        return np.where(np.abs(self.step[columns]) > _LEAST_MOVE, np.copysign(np.inf, self.step[columns]), 0)
+        return np.where(np.abs(self.step[columns]) > LEAST_MOVE, np.copysign(np.inf, self.step[columns]), 0)
 
-    def diverging_rows(self, coordinates: Coordinates, rows: DesignRows) -> Array:
-        return _moved(rows, coordinates.raw(self.step))
-
-
-def _moved(rows: DesignRows, raw_step: Array) -> Array:
-    return np.abs(rows.times(raw_step)) > _LEAST_MOVE
+    def diverging_rows(self, likelihood: Likelihood, coordinates: Coordinates, rows: Rows) -> Array:
+        return likelihood.diverges(rows.times(coordinates.raw(self.step)))
 
 
 def is_diverging(objective: Objective, initial: InitialPass, step: PenalisedStep) -> bool:
     """Whether the last step was long by the first weights, though short by the present ones."""
     if not objective.likelihood.can_diverge:
         return False
-    return bool(step.delta @ (initial.model.gram @ step.delta) > 1e3 * abs(step.decrement))
+    # Under Laplace's tilt the decrement may be near zero by cancellation.
+    present = max(abs(step.decrement), float(step.delta @ (step.model.gram @ step.delta)))
+    return bool(step.delta @ (initial.model.gram @ step.delta) > 1e3 * present)
 
 
 def find_divergence(
     objective: Objective, coordinates: Coordinates, step: PenalisedStep
 ) -> tuple[Divergence, Array] | None:
     """The directions in which the estimates diverge, and the raw columns' sums over the rows that stay finite."""
-    delta = coordinates.raw(step.delta)
+    delta, likelihood = coordinates.raw(step.delta), objective.likelihood
 
     def sums(batch: Batch) -> tuple[Any, ...]:
-        rows, moved = batch.rows, _moved(batch.rows, delta)
-        return moved.sum(), rows.gram(1.0 - moved), rows.gram(np.ones(rows.n)), rows.transpose_times(1.0 - moved)
+        rows, move = batch.rows, batch.rows.times(delta)
+        finite, whole = (rows.gram(likelihood.finite_weights(batch.y, own)) for own in (move, 0 * move))
+        moved = likelihood.diverges(move)
+        return moved.sum(), finite, whole, rows.transpose_times(1.0 - moved)
 
     count, *grams, raw_sums = objective.total(coordinates, sums)
     if not count:

@@ -12,15 +12,22 @@ from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
 from gamlite.families.likelihood import Likelihood
 from gamlite.linalg.gram import Gram
+from gamlite.linalg.part_rows import PartRows
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import Result, total
 
+Rows = DesignRows | PartRows
+# A share of the diagonal that is well above the rounding of X'WX.
+_RIDGE = 1e-9
+# From zero, a step takes a log or a logit at most this far. From further out, it may double it too.
+_LONGEST_MOVE = 3.0
+
 
 class Batch(NamedTuple):
-    """One chunk, ready for the kernels. `weights` are the prior ones, or None if all are 1."""
+    """One chunk, whose `rows` are ready for the kernels. `weights` are the prior ones, or None if all are 1."""
 
     table: Table
-    rows: DesignRows
+    rows: Any
     y: Array
     weights: Array | None
     offset: Array | None
@@ -69,6 +76,7 @@ class Objective:
 
     `n` counts the rows of positive weight, and `mean` is their mean response. `sample` gives the same objective for
     so many of the rows. `start` has raw coefficients at which to take the first weights, if any are known.
+    The engine takes a deviance to be positive, so a loss that need not be is raised by a `shift`.
     """
 
     likelihood: Likelihood
@@ -78,9 +86,18 @@ class Objective:
     has_intercept: bool
     sample: Callable[[int], "Objective"]
     start: Array | None = None
+    shift: float = 0.0
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         return replace(self, likelihood=likelihood)
+
+    def size(self, model: WorkingModel) -> float:
+        """The magnitude of the loss, which tolerances are shares of."""
+        return abs(model.deviance - self.shift) + self.n if self.shift else model.deviance
+
+    def longest_share(self, model: WorkingModel, delta: Array) -> float:
+        """Of a step from there, the most that may be taken."""
+        return 1.0
 
     def total(self, coordinates: Coordinates, function: Callable[[Batch], Result]) -> Result:
         """One pass: the sum over batches, whose rows include the extra columns."""
@@ -150,26 +167,65 @@ class Objective:
         raw_matrix = None if trace_matrix is None else coordinates.raw_matrix(trace_matrix)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
-            rows = batch.rows
-            deviance, score, weight, slope = likelihood.working(
-                batch.y, batch.eta(raw), batch.weights, observed, raw_matrix is not None
-            )
-            gradient = None if raw_matrix is None else rows.transpose_times(slope * rows.quadratic_forms(raw_matrix))
-            count = None
+            rows, eta = batch.rows, batch.eta(raw)
+            working = likelihood.working(batch.y, eta, batch.weights, observed, raw_matrix is not None)
+            gradient = count = None
+            if raw_matrix is not None:
+                gradient = rows.transpose_times(working.trace_slopes(rows.quadratic_forms(raw_matrix)))
             if dispersion is not None:
                 prior = batch.full_weights()
                 count = likelihood.effective_rows(batch.y[prior > 0], prior[prior > 0], dispersion)
-            gram = None if keeps_gram else rows.gram(weight)
-            return deviance.sum(), rows.transpose_times(score), gram, gradient, count
+            gram = None if keeps_gram else rows.gram(working.weight)
+            return working.deviance.sum(), rows.transpose_times(working.score), gram, gradient, count
 
         deviance, score, gram, gradient, count = self.total(coordinates, sums)
         return WorkingModel(
             coordinates=coordinates,
             at=at,
-            deviance=deviance,
+            deviance=deviance + self.shift,
             score=coordinates.gather(score),
             gram=before.gram if keeps_gram else gram.transformed(coordinates.to_raw),
             raw_gram=before.raw_gram if keeps_gram else gram,
             effective_rows=before.effective_rows if count is None else count,
             trace_gradient=None if gradient is None else coordinates.gather(gradient),
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartedObjective(Objective):
+    """That of several linear predictors, whose first values in a batch are its `first_eta`."""
+
+    first_eta: Callable[[Batch], Array]
+    levelling: tuple[int, ...]
+
+    def longest_share(self, model: WorkingModel, delta: Array) -> float:
+        """Far out in a predictor that is `levelling`, the loss is so flat that no step would find its way back."""
+        if not self.levelling:
+            return 1.0
+        raw = np.array([model.coordinates.raw(model.at), model.coordinates.raw(delta)])
+
+        def longest(batch: Batch) -> list[float]:
+            eta, move = np.abs(batch.rows.times(raw)[:, self.levelling])
+            return [(move / (eta + _LONGEST_MOVE)).max()]
+
+        return 1 / max(1.0, *self.total(model.coordinates, longest))
+
+    def initial_pass(self, coordinates: Coordinates) -> InitialPass:
+        """The expansion about `first_eta`, at the coefficients that come nearest to that."""
+        likelihood, at = self.likelihood, np.zeros(coordinates.size)
+        at[: self.has_intercept] = likelihood.constant_eta(self.mean)
+        raw = coordinates.raw(at)
+
+        def sums(batch: Batch) -> tuple[Any, ...]:
+            rows, eta = batch.rows, self.first_eta(batch)
+            deviance, score, weight, _ = likelihood.working(batch.y, eta, batch.weights)
+            pull = np.einsum("jkn,kn->jn", weight, eta - batch.eta(raw))
+            return deviance.sum(), rows.gram(weight), *map(rows.transpose_times, (score, pull, np.ones(rows.n)))
+
+        deviance, raw_gram, score, pull, column_sums = self.total(coordinates, sums)
+        gram, pull = raw_gram.transformed(coordinates.to_raw), coordinates.gather(pull)
+        # Columns may still be aliased.
+        move = gram.factor(_RIDGE * gram.diagonal() + 1e-290).solve(pull)
+        score, deviance = coordinates.gather(score) + pull - gram @ move, deviance + self.shift
+        model = WorkingModel(coordinates, at + move, deviance, score, gram, raw_gram, self.n)
+        return InitialPass(model, deviance, column_sums[len(coordinates.extra) :], np.inf)

@@ -60,8 +60,11 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         if guess is None:
             step = self.optimizer.choose(first)
             first, guess = step.model, step.coefficients
+            if (share := self.objective.longest_share(first, step.delta)) < 1:
+                guess = first.at + share * step.delta
         model = self.objective.expand(guess, first)
-        is_better = np.isfinite(model.deviance) and not model.deviance > constant_deviance * 1.001
+        slack = 1e-3 * self.objective.size(first._replace(deviance=constant_deviance))
+        is_better = np.isfinite(model.deviance) and not model.deviance > constant_deviance + slack
         if is_better or self.objective.likelihood.is_least_squares:
             return model
         if not np.isfinite(constant_deviance):
@@ -105,8 +108,10 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         present = step.loss(model)
         allowed = np.inf if likelihood.is_least_squares else present * (1 + 1e-10) + _rounding(model)
 
+        longest = self.objective.longest_share(model, step.delta)
+
         def expanded(share: float) -> WorkingModel | None:
-            at = model.at + share * step.delta
+            at = model.at + share * longest * step.delta
             new = self.objective.expand(
                 at,
                 model,
@@ -124,11 +129,12 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
             # A vast penalty on a direction that has just turned makes any step look long, so only the fit counts.
             decrement = float(step.delta @ (model.gram @ step.delta))
         # As in R's glm, a constant keeps the tolerance above zero where the dispersion is known.
-        size = model.deviance + (0.0 if likelihood.estimates_dispersion else 0.1)
+        magnitude = self.objective.size(model)
+        size = magnitude + (0.0 if likelihood.estimates_dispersion else 0.1)
         negligible = 1e-13 * size
         if self._weights_move_lam:
             # lam is known to a small share of its own uncertainty, and more digits of the fit would not be real.
-            negligible = max(negligible, 1e-7 * model.deviance / model.effective_rows)
+            negligible = max(negligible, 1e-7 * magnitude / model.effective_rows)
         if decrement <= self.tolerance * negligible:
             return True
         # Weights that have all but vanished along the step: to go on would cost X'WX its last digits.

@@ -157,7 +157,7 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
 
     model, covariance, edf_matrix = step.model, step.covariance, None
     # As in glmer and glmmTMB, Laplace's errors are from the observed information.
-    if not (objective.likelihood.is_canonical or isinstance(criterion, Laplace)):
+    if not (objective.likelihood.has_observed_errors or isinstance(criterion, Laplace)):
         model = pirls.expand_at(step)
         covariance = direct(model.gram, step.penalty).covariance
     if constraints:
@@ -173,7 +173,7 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
         raw_gram=coordinates.raw_block(model.raw_gram),
         raw_means=raw_sums / raw_sums[0],
         score=model.score - model.gram @ (step.coefficients - model.at),
-        deviance=float(step.deviance) if step.deviance > 1e-280 else 0.0,
+        deviance=float(step.deviance - objective.shift) if step.deviance > 1e-280 else 0.0,
         converged=converged,
         rho_hessian=rho_hessian,
         reml_dispersion=reml_dispersion,

@@ -11,6 +11,7 @@ from gamlite.families.binomial import Binomial, QuasiBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
+from gamlite.families.levels import Multinomial, Ordinal
 from gamlite.families.student import StudentT
 from gamlite.families.tweedie_power import EstimatedTweedie
 from gamlite.spellings import refuse_r_family
@@ -29,6 +30,8 @@ FAMILIES: dict[str, type[Family]] = {
         Beta,
         StudentT,
         EstimatedTweedie,
+        Ordinal,
+        Multinomial,
     )
 }
 

@@ -37,6 +37,46 @@ class Estimated(NamedTuple):
     slope: float
 
 
+class Conditional(NamedTuple):
+    """Each row's distribution: that of a family at a mean and a dispersion, or with the chance `zero`, zero."""
+
+    family: "Family"
+    mu: Array
+    dispersion: Array
+    zero: Array | None = None
+
+    def cumulative(self, y: Array, weights: Array) -> Array:
+        """P(Y < y) and P(Y <= y)."""
+        family, given = self.family, (self.mu, weights, self.dispersion)
+        upper = family.distribution(y, *given)
+        lower = family.distribution(family.previous(y, weights), *given) if family.is_discrete else upper
+        both = np.array([lower, upper]) if self.zero is None else self.zero + (1 - self.zero) * np.array([lower, upper])
+        both[0, y <= family.range[0]] = 0
+        return both
+
+    def widened(self, weights: Array, mean_variance: Array) -> "Conditional":
+        """About an estimated mean that has this variance."""
+        return self._replace(dispersion=self.family.widened(self.mu, weights, self.dispersion, mean_variance))
+
+    def draw(self, random: np.random.Generator, weights: Array) -> Array:
+        values = self.family.draw(random, self.mu, weights, self.dispersion)
+        return values if self.zero is None else values * (random.random(len(values)) >= self.zero)
+
+
+class Part(NamedTuple):
+    """One of several linear predictors. Its coefficients' names start with `prefix`.
+
+    Its `label` says what it predicts, with a place for the response. One that `is_constant` has no formula, and is
+    reported among the family's own parameters.
+    """
+
+    name: Hashable
+    prefix: str
+    link: str
+    label: str = "{}"
+    is_constant: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family(Likelihood, Saved):
     """A response distribution with its link. `links` lists the usual one first."""
@@ -58,6 +98,11 @@ class Family(Likelihood, Saved):
     is_fitted_by_mean: ClassVar[bool] = True
     # What to use for responses that vary more than it allows.
     overdispersion_remedy: ClassVar[str] = ""
+    # Whether the response is a factor of any number of levels, and whether they have an order.
+    has_levels: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False
+    # Whether thresholds or a baseline take the intercept's place among the coefficients that users see.
+    hides_intercept: ClassVar[bool] = False
 
     link: str = ""
 
@@ -96,6 +141,15 @@ class Family(Likelihood, Saved):
         )
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        """Its linear predictors, if it may have more than one."""
+        return ()
+
+    def with_levels(self, levels: tuple[Hashable, ...]) -> Self:
+        """For a response that has these."""
+        return self
+
+    @property
     def shape(self) -> dict[str, float]:
         """By name, the parameters on which the deviance depends, and which may differ between comparable fits."""
         return {}
@@ -132,12 +186,23 @@ class Family(Likelihood, Saved):
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         """P(Y <= y) for a response of mean μ and variance dispersion · V(μ) / weight."""
 
-    def quantile_bounds(self, probability: float, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+    def log_likelihoods(self, y: Array, eta: Array, weights: Array, dispersion: float) -> Array:
+        """By row."""
+        return self.log_density(y, self.mean(eta), weights, dispersion)
+
+    def conditional(self, eta: Array, dispersion: float) -> Conditional:
+        return Conditional(self, self.mean(eta), np.full(len(eta), dispersion))
+
+    def previous(self, y: Array, weights: Array) -> Array:
+        """The value next below, for a discrete response."""
+        return y - 1 / weights
+
+    def quantile_bounds(self, probability: Array, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
         """Values between which the quantile lies. Cantelli's inequality gives them for any distribution."""
         sd = np.sqrt(dispersion * self.variance(mu) / weights)
         return mu - sd * np.sqrt(1 / probability - 1), mu + sd * np.sqrt(probability / (1 - probability))
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         """A new response for each row. As in R, the weights of counts repeat rows, and do not change them."""
         raise ValueError(f"The {self.name} family gives a mean and a variance, but no distribution to simulate from.")
 
@@ -145,7 +210,7 @@ class Family(Likelihood, Saved):
         """Given its value `at` any dispersion. R's glm takes the mean deviance for that."""
         return at(deviance / total_weight)
 
-    def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
+    def widened(self, mu: Array, weights: Array, dispersion: Array, mean_variance: Array) -> Array:
         """The dispersion of a new response about an estimated mean that has this variance."""
         return dispersion + weights * mean_variance / self.variance(mu)
 
@@ -175,6 +240,9 @@ class Family(Likelihood, Saved):
         if self.range[0] < 0:
             is_held_up &= _FAR * np.abs(mu) > np.abs(y)
         return changes.max(initial=0, where=is_held_up), changes.max()
+
+    def clipped(self, eta: Array) -> Array:
+        return self.functions.clipped(eta)
 
     def mean(self, eta: Array) -> Array:
         return self.functions.mean(self.functions.clipped(eta))
@@ -245,7 +313,7 @@ class GeneralFamily(Family):
     def least_information(self, y: Array, weights: Array) -> float:
         return np.inf
 
-    def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
+    def widened(self, mu: Array, weights: Array, dispersion: Array, mean_variance: Array) -> Array:
         return dispersion + mean_variance / self.variance(mu)
 
 

@@ -12,6 +12,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.families.base import Estimated, GeneralFamily, Moments
 from gamlite.families.likelihood import Working
+from gamlite.families.stirling import trigamma
 from gamlite.state import Record, State
 
 # Where the precision starts, and where the differences of log-gamma functions have few digits left.
@@ -66,12 +67,12 @@ class Beta(GeneralFamily):
         a, b = mu * phi, rest * phi
         first = phi * special.digamma(phi) + a * (np.log(y) - special.digamma(a))
         first += b * (np.log1p(-y) - special.digamma(b))
-        second = phi**2 * _trigamma(phi) - a**2 * _trigamma(a) - b**2 * _trigamma(b)
+        second = phi**2 * special.zeta(2, phi) - a**2 * trigamma(a) - b**2 * trigamma(b)
         return np.array([weights @ first]), np.array([[weights @ (first + second)]])
 
     def shared_information(self, eta: Array, weights: Array) -> Array:
         phi, (mu, rest, mu_eta) = self.precision, self._means(eta)
-        return (weights * mu_eta * phi**2 * (mu * _trigamma(mu * phi) - rest * _trigamma(rest * phi)))[None]
+        return (weights * mu_eta * phi**2 * (mu * trigamma(mu * phi) - rest * trigamma(rest * phi)))[None]
 
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
@@ -79,7 +80,7 @@ class Beta(GeneralFamily):
         link, phi, (mu, rest, mu_eta) = self.functions, self.precision, self._means(eta)
         a, b, pace = mu * phi, rest * phi, mu_eta * phi
         score = pace * (special.logit(y) - special.digamma(a) + special.digamma(b))
-        fisher = pace**2 * (_trigamma(a) + _trigamma(b))
+        fisher = pace**2 * (trigamma(a) + trigamma(b))
         bend = link.mu_eta_ratio(link.clipped(eta), mu)
         change = None
         if slope:
@@ -127,11 +128,11 @@ class Beta(GeneralFamily):
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         return special.betainc(*self._shapes(mu, dispersion), y.clip(0, 1))
 
-    def quantile_bounds(self, probability: float, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+    def quantile_bounds(self, probability: Array, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
         exact = special.betaincinv(*self._shapes(mu, dispersion), probability)
         return exact, exact
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         # Rounding alone can give 0 or 1, which could not be fitted again.
         return random.beta(*self._shapes(mu, dispersion)).clip(1e-300, 1 - 2**-53)
 
@@ -150,17 +151,9 @@ def _likeliest_logit(logits: Array, phi: float) -> Array:
     best = np.minimum(target, np.arcsinh(phi * target / 2))
     for _ in range(30):
         a, b = phi * special.expit(best), phi * special.expit(-best)
-        step = (special.digamma(a) - special.digamma(b) - target) * phi / (a * b * (_trigamma(a) + _trigamma(b)))
+        step = (special.digamma(a) - special.digamma(b) - target) * phi / (a * b * (trigamma(a) + trigamma(b)))
         best = best - step
         # The next step is about the square of this one, and the likelihood errs by the square of that.
         if not np.abs(step).max(initial=0) > 1e-4:
             break
     return np.copysign(best, logits)
-
-
-def _trigamma(x: Any) -> Any:
-    """By recurrence and the asymptotic series (Abramowitz and Stegun 6.4.6, 6.4.12), as SciPy's is slow."""
-    r = 1 / (x + 10)
-    s = r * r
-    tail = r + s / 2 + r * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66))))
-    return tail + sum(1 / np.square(x + shift) for shift in range(10))

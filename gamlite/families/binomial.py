@@ -45,7 +45,7 @@ class Binomial(Family):
         trials = np.clip(weights - 1, 0, 1e6)
         return (y * trials + overall) / (trials + 1)
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         trials = np.round(weights).astype(np.int64)
         if not np.allclose(trials, weights):
             raise ValueError("Binomial weights count trials, so they must be whole numbers to simulate from.")
@@ -65,7 +65,7 @@ class Binomial(Family):
         inside = special.betainc(np.maximum(above, 1e-9), np.maximum(below, 1e-9), 1 - mu)
         return np.where(successes < 0, 0.0, np.where(successes >= weights, 1.0, inside))
 
-    def widened(self, mu: Array, weights: Array, dispersion: float, mean_variance: Array) -> Array:
+    def widened(self, mu: Array, weights: Array, dispersion: Array, mean_variance: Array) -> Array:
         # One trial has the variance μ(1 - μ), however uncertain μ is.
         return super().widened(mu, weights - self.is_discrete, dispersion, mean_variance)
 
@@ -87,7 +87,7 @@ class QuasiBinomial(Binomial):
     estimates_dispersion = True
     is_discrete = wants_whole_numbers = False
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return Family.draw(self, random, mu, weights, dispersion)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:

@@ -29,7 +29,7 @@ class Gaussian(Family):
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         return np.square(y - mu)
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return random.normal(mu, np.sqrt(dispersion / weights))
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
@@ -68,7 +68,7 @@ class Gamma(Family):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return np.maximum(y, overall / 100)
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return random.gamma(weights / dispersion, mu * dispersion / weights)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
@@ -108,7 +108,7 @@ class InverseGaussian(Family):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return (y + overall) / 2
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return random.wald(mu, weights / dispersion)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:

@@ -46,7 +46,7 @@ class Poisson(Family):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return y + min(overall, 1) / 2
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return random.poisson(mu)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
@@ -71,7 +71,7 @@ class QuasiPoisson(Poisson):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return y + overall / 10
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         return Family.draw(self, random, mu, weights, dispersion)
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
@@ -173,8 +173,9 @@ class NegativeBinomial(Poisson):
         shifted = y_log_ratio(y + self.theta, excess, mu + self.theta)
         return where_positive(mu, 2 * (y_log_ratio(y, excess, mu) - shifted))
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
-        return random.poisson(random.gamma(self.theta, mu / self.theta))
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
+        excess = np.maximum(dispersion * mu / self.theta + (dispersion - 1), 1e-12)
+        return random.poisson(random.gamma(mu / excess, excess))
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         theta = self.theta

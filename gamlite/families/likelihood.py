@@ -1,20 +1,31 @@
 """What the engine asks of a distribution: each row's loss, and its derivatives."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 
+# A converged step moves no row's linear predictor by as much as this.
+LEAST_MOVE = 1e-3
+
 
 class Working(NamedTuple):
-    """By row, at the prior weights: the deviance, the score, the working weight and its derivative in η."""
+    """By row, at the prior weights: the deviance, the score, the working weight and its derivative in η.
+
+    With several linear predictors a score is a vector and a weight a matrix. The derivative would be a cube, so it is
+    then a function that does the work of `trace_slopes`.
+    """
 
     deviance: Array
     score: Array
     weight: Array
-    weight_slope: Array | None = None
+    weight_slope: Any = None
+
+    def trace_slopes(self, forms: Array) -> Array:
+        """The derivatives in η of each row's weight times its `forms`."""
+        return self.weight_slope(forms) if callable(self.weight_slope) else self.weight_slope * forms
 
     def times(self, weights: Array | None) -> "Working":
         return self if weights is None else Working(*(None if row is None else row * weights for row in self))  # type: ignore[arg-type]
@@ -57,6 +68,19 @@ class Likelihood(ABC):
     def is_canonical(self) -> bool:
         """Whether Newton's weights are Fisher's."""
         return False
+
+    @property
+    def has_observed_errors(self) -> bool:
+        """Whether the covariance is made from Newton's weights."""
+        return self.is_canonical
+
+    def diverges(self, move: Array) -> Array:
+        """Which linear predictors run to infinity, given their moves in the last step."""
+        return np.abs(move) > LEAST_MOVE
+
+    def finite_weights(self, y: Array, move: Array) -> Array:
+        """Weights of about 1 for what each row still tells once they have."""
+        return 1.0 - self.diverges(move)
 
     @property
     def can_diverge(self) -> bool:

@@ -1,51 +1,55 @@
 """Quantiles of a new response, by searching its distribution function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.families.base import Family
+from gamlite.families.base import Conditional
 
 # Even steps, as a count's distribution can be far narrower than the effect's, and Gauss's nodes then too coarse.
 _NODES = np.linspace(-5, 5, 101)
 
 
-def quantile(family: Family, probability: float, mu: Array, weights: Array, dispersion: Array) -> Array:
+def quantile(given: Conditional, probability: float, weights: Array) -> Array:
     """The least y with P(Y <= y) >= probability."""
-    return _of_mixture(family, probability, mu[None], np.ones((1, len(mu))), weights, dispersion)
+    return _of_mixture([given], np.ones((1, len(weights))), probability, weights)
 
 
-def quantile_with_effect(
-    family: Family, probability: float, eta: Array, sd: Array, weights: Array, dispersion: Array
-) -> Array:
-    """The same, where the linear predictor is normal about `eta`. Means outside the family's range are left out."""
-    means = family.mean(eta + sd * _NODES[:, None])
-    is_valid = np.isfinite(means) & family.allows(means.ravel()).reshape(means.shape)
+def quantile_with_effect(at: Callable[[Array], Conditional], probability: float, sd: Array, weights: Array) -> Array:
+    """The same, where the mean's linear predictor has a normal error. `at` gives the distribution for each error.
+
+    Means outside the family's range are left out.
+    """
+    nodes, centre = [at(sd * node) for node in _NODES], at(0 * sd)
+    is_valid = np.array([np.isfinite(node.mu) & node.family.allows(node.mu) for node in nodes])
     shares = is_valid * np.exp(-(_NODES[:, None] ** 2) / 2)
-    means = np.where(is_valid, means, family.mean(eta))
-    return _of_mixture(family, probability, means, shares / shares.sum(axis=0), weights, dispersion)
+    nodes = [node._replace(mu=np.where(own, node.mu, centre.mu)) for node, own in zip(nodes, is_valid, strict=True)]
+    return _of_mixture(nodes, shares / shares.sum(axis=0), probability, weights)
 
 
-def _of_mixture(
-    family: Family, probability: float, means: Array, shares: Array, weights: Array, dispersion: Array
-) -> Array:
-    """Each row's distribution is a mixture: column i of `means` and `shares` has its parts."""
+def _of_mixture(nodes: Sequence[Conditional], shares: Array, probability: float, weights: Array) -> Array:
+    """Each row's distribution is a mixture of the nodes', whose chance of an excess zero is the same."""
+    family, zero = nodes[0].family, nodes[0].zero
+    wanted = np.full(len(weights), probability) if zero is None else (probability - zero) / (1 - zero)
+    is_zero, wanted = wanted <= 0, np.where(wanted <= 0, 0.5, wanted)
 
     def excess(y: Array, rows: Array) -> Array:
-        parts = (family.distribution(y, mu[rows], weights[rows], dispersion[rows]) for mu in means)
-        return np.sum(shares[:, rows] * np.array(list(parts)), axis=0) - probability
+        parts = [family.distribution(y, node.mu[rows], weights[rows], node.dispersion[rows]) for node in nodes]
+        return np.sum(shares[:, rows] * np.array(parts), axis=0) - wanted[rows]
 
-    lows, highs = np.swapaxes([family.quantile_bounds(probability, mu, weights, dispersion) for mu in means], 0, 1)
+    lows, highs = np.swapaxes([family.quantile_bounds(wanted, n.mu, weights, n.dispersion) for n in nodes], 0, 1)
     low, high = np.maximum(lows.min(axis=0), family.range[0]), highs.max(axis=0)
     is_certain = high - low <= 1e-11 * np.abs(high)
     out = np.where(is_certain, (low + high) / 2, np.nan)
-    valid = np.flatnonzero(np.isfinite(high) & (means.min(axis=0) > family.range[0]) & ~is_certain)
+    valid = np.flatnonzero(
+        np.isfinite(high) & (np.min([node.mu for node in nodes], axis=0) > family.range[0]) & ~is_certain
+    )
     if len(valid):
         search = partial(_count, weights[valid]) if family.is_discrete else _amount
         out[valid] = search(excess, low[valid], high[valid], valid)
-    return np.minimum(out, family.range[1])
+    return np.where(is_zero, 0.0, np.minimum(out, family.range[1]))
 
 
 def _count(weights: Array, excess: Callable[[Array, Array], Array], low: Array, high: Array, rows: Array) -> Array:

@@ -15,7 +15,7 @@ from gamlite.families.likelihood import Working
 from gamlite.state import Record, State
 
 # With fewer df, a few rows that are fitted exactly can take the scale to zero. With more, the t is the normal.
-_LEAST_DF, _FIRST_DF, _MOST_DF = 2.0, 5.0, 1e3
+LEAST_DF, _FIRST_DF, _MOST_DF = 2.0, 5.0, 1e3
 # A scale below this share of the mean is rounding.
 _LEAST_SCALE = 1e-11
 
@@ -53,7 +53,7 @@ class StudentT(GeneralFamily):
         return np.log([_MOST_DF, np.inf])
 
     def extra_floors(self, mean: float) -> Array:
-        return np.log([_LEAST_DF, max(_LEAST_SCALE * abs(mean), 1e-70)])
+        return np.log([LEAST_DF, max(_LEAST_SCALE * abs(mean), 1e-70)])
 
     def at_limit(self, is_reached: Array) -> tuple[Self, str]:
         if is_reached[1]:
@@ -61,11 +61,11 @@ class StudentT(GeneralFamily):
         if self.df > _FIRST_DF:
             message = "The errors' tails are no heavier than the normal's, so df is infinite. Use 'gaussian'."
             return replace(self, df=np.inf), message
-        message = f"The errors' tails are very heavy, so df is held at its least value, {_LEAST_DF:g}."
-        return replace(self, df=_LEAST_DF), message
+        message = f"The errors' tails are very heavy, so df is held at its least value, {LEAST_DF:g}."
+        return replace(self, df=LEAST_DF), message
 
     def estimated(self) -> list[Estimated]:
-        df = Estimated("df", self.df, self.df if _LEAST_DF < self.df < np.inf else np.nan)
+        df = Estimated("df", self.df, self.df if LEAST_DF < self.df < np.inf else np.nan)
         return [df, Estimated("scale", self.scale, self.scale)] * self.is_estimated
 
     def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
@@ -123,13 +123,13 @@ class StudentT(GeneralFamily):
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         return special.stdtr(self.df, (y - mu) / (self.scale * np.sqrt(dispersion)))
 
-    def quantile_bounds(self, probability: float, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+    def quantile_bounds(self, probability: Array, mu: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
         exact = mu + self.scale * np.sqrt(dispersion) * special.stdtrit(self.df, probability)
         return exact, exact
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         errors = random.standard_normal(len(mu)) if np.isinf(self.df) else random.standard_t(self.df, len(mu))
-        return mu + self.scale * errors
+        return mu + self.scale * np.sqrt(dispersion) * errors
 
     def state(self) -> State:
         return {"link": self.link, "df": self.df, "scale": self.scale, "is_estimated": self.is_estimated}

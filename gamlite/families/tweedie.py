@@ -107,7 +107,7 @@ class Tweedie(Family):
     def effective_rows(self, y: Array, weights: Array, dispersion: float) -> float:
         return self._series(self._rates(y[y > 0], dispersion / weights[y > 0]))[1].sum()
 
-    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: float) -> Array:
+    def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
         rates, shape = self._rates(mu, dispersion / weights), (2 - self.power) / (self.power - 1)
         return random.gamma(shape * random.poisson(rates), mu / (rates * shape))
 

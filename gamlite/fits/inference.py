@@ -12,7 +12,7 @@ from gamlite.arrays import Array
 from gamlite.errors import check_choice, check_level
 from gamlite.fits.base import Fit
 from gamlite.fits.effects import WithEffects
-from gamlite.inference import predictions
+from gamlite.inference import new_responses, predictions
 from gamlite.inference.anova import by_term, compare
 from gamlite.inference.influence import INFLUENCE, influence_of, simulate
 from gamlite.inference.profile_likelihood import profile_intervals
@@ -65,7 +65,7 @@ class WithCoefficients(Fit):
     """A fit that has coefficients."""
 
     def _by_coefficient(self, values: Array) -> pd.Series:
-        return pd.Series(values, self._model.coefficient_index, copy=True)
+        return pd.Series(values[self._model.shown], self._model.coefficient_index, copy=True)
 
     @property
     def params(self) -> pd.Series:
@@ -149,7 +149,7 @@ class WithIntervals(Fit):
         >>> fit.predict_interval(new).iloc[0].round(1).to_dict()
         {'fit': 96.0, 'se': 1.3, 'lower': 93.5, 'upper': 98.4}
         """
-        return predictions.predict_interval(self._model, new, kind, level, scale, weights)
+        return new_responses.predict_interval(self._model, new, kind, level, scale, weights)
 
     @computation()
     def predict_quantiles(
@@ -177,7 +177,7 @@ class WithIntervals(Fit):
         >>> fit.predict_quantiles({"age": [40]}, [0.1, 0.9]).iloc[0].round().to_dict()
         {0.1: 63.0, 0.9: 163.0}
         """
-        return predictions.predict_quantiles(self._model, new, probabilities, weights)
+        return new_responses.predict_quantiles(self._model, new, probabilities, weights)
 
     @property
     @computation()
@@ -348,7 +348,9 @@ class WithErrors(WithCoefficients, WithIntervals, WithEffects):
         >>> (fit.pvalues < 0.001).tolist()
         [True, True, True]
         """
-        return self._by_coefficient(predictions.two_sided(self._model, self.tvalues.to_numpy()))
+        return self._by_coefficient(
+            predictions.two_sided(self._model, self._model.predictor.coefficients / self._errors())
+        )
 
     @computation()
     def cov_params(self, kind: str | None = None) -> pd.DataFrame:
@@ -372,7 +374,7 @@ class WithErrors(WithCoefficients, WithIntervals, WithEffects):
         """
         model = self._model
         covariance = model.dispersion * model.predictor.covariance() if kind is None else robust_covariance(model, kind)
-        return pd.DataFrame(covariance, *[model.coefficient_index] * 2)
+        return pd.DataFrame(covariance[model.shown][:, model.shown], *[model.coefficient_index] * 2)
 
     @computation()
     def conf_int(self, *, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
@@ -403,7 +405,7 @@ class WithErrors(WithCoefficients, WithIntervals, WithEffects):
             return pd.DataFrame(
                 profile_intervals(self._model, level), self._model.coefficient_index, ["lower", "upper"]
             )
-        reach = -special.stdtrit(self._model.coefficient_df, (1 - level) / 2) * self.bse
+        reach = -special.stdtrit(self._model.coefficient_df[self._model.shown], (1 - level) / 2) * self.bse
         return pd.DataFrame({"lower": self.params - reach, "upper": self.params + reach})
 
 

@@ -1,5 +1,6 @@
 """The methods of a fit that may have random effects or correlated errors."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,9 +8,10 @@ import pandas as pd
 
 from gamlite.errors import check_choice
 from gamlite.fits.inference import WithErrors
-from gamlite.inference import predictions
+from gamlite.inference import new_responses, predictions
 from gamlite.results import variance_components as components
 from gamlite.results.model import Model
+from gamlite.results.parts import on_scale
 from gamlite.results.solution import Solution
 from gamlite.runtime import computation
 from gamlite.terms.random import population
@@ -94,7 +96,7 @@ class WithGroups(WithErrors):
         return replace(model, predictor=replace(model.predictor, solution=solution), own_dispersion=model.dispersion)  # type: ignore[type-var]
 
     @computation()
-    def predict(self, new: Any = None, *, scale: str = "response", random: bool = True) -> pd.Series:
+    def predict(self, new: Any = None, *, scale: str = "response", random: bool = True, part: Hashable = None) -> Any:
         """The mean for each row.
 
         Parameters
@@ -106,6 +108,9 @@ class WithGroups(WithErrors):
         random : bool
             Whether to include the random effects. Without them it is the population's curve, and `new` needs no
             grouping column.
+        part : str, optional
+            "dispersion" or "zero" for that formula's part, or "count" for the mean beside `zero`; for a multinomial
+            fit, a level.
 
         Returns
         -------
@@ -119,7 +124,7 @@ class WithGroups(WithErrors):
         >>> fit.predict({"age": [30, 50]}, random=False).round(1).tolist()
         [105.5, 116.9]
         """
-        return predictions.predict(self._chosen(random), new, scale)
+        return predictions.predict(on_scale(self._chosen(random), scale, part), new, scale)
 
     @computation()
     def predict_interval(
@@ -131,6 +136,7 @@ class WithGroups(WithErrors):
         scale: str = "response",
         weights: Any = None,
         random: bool = True,
+        part: Hashable = None,
     ) -> pd.DataFrame:
         """The mean for each row, with an interval for that mean or for a new response.
 
@@ -150,6 +156,9 @@ class WithGroups(WithErrors):
         random : bool
             Whether to include the random effects. Without them it is the population's curve, and `new` needs no
             grouping column.
+        part : str, optional
+            "dispersion" or "zero" for that formula's part, or "count" for the mean beside `zero`; for a multinomial
+            fit, a level.
 
         Returns
         -------
@@ -164,4 +173,4 @@ class WithGroups(WithErrors):
         [[105.5, 11.4, 74.0, 137.0]]
         """
         model = self._chosen(random, keeps_slopes=kind == "prediction")
-        return predictions.predict_interval(model, new, kind, level, scale, weights)
+        return new_responses.predict_interval(model, new, kind, level, scale, weights, part)

@@ -1,11 +1,12 @@
 """The results of `lm`, `glm`, `gam` and `smooth_spline`."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from gamlite.errors import check_choice
+from gamlite.families.levels import Ordinal
 from gamlite.fits.inference import WithCriteria
 from gamlite.fits.mixed import WithGroups
 from gamlite.fits.terms import WithTerms
@@ -14,6 +15,9 @@ from gamlite.inference.dispersion import theta_error
 from gamlite.inference.robust import Errors, made_robust, with_errors_of
 from gamlite.inference.summary import Summary, summarise
 from gamlite.runtime import computation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,6 +136,59 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
         1.02 0.014
         """
         return theta_error(self._model)
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal fit's cut points: P(Y <= k) is the inverse link of threshold k less the linear predictor.
+
+        Returns
+        -------
+        Series
+            By the two levels that each lies between. `summary()` gives their errors.
+
+        Examples
+        --------
+        >>> fit = gl.glm("ordered(education) ~ wage", gl.load_dataset("Wage"), family="ordinal")
+        >>> fit.thresholds.round(2).tolist()
+        [0.2, 2.29, 3.33, 4.85]
+        """
+        family = self._model.family
+        if not isinstance(family, Ordinal):
+            raise AttributeError("thresholds")
+        return pd.Series(family.constants, family.own_parameters.names)
+
+    @computation()
+    def plot_centiles(
+        self, variable: str, probabilities: Any = (0.03, 0.1, 0.5, 0.9, 0.97), *, at: Any = None, ax: Any = None
+    ) -> "Figure":
+        """Curves of the fitted distribution's centiles, over the data.
+
+        Parameters
+        ----------
+        variable : str
+            The number along which they run.
+        probabilities : sequence of float
+            One curve for each.
+        at : dict, optional
+            A value for other variables. By default a number is held at its mean, and a factor at its commonest
+            level. Only the rows of those levels are drawn.
+        ax : Axes, optional
+            Matplotlib axes to draw on.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> fit = gl.gam("wage ~ s(age)", gl.load_dataset("Wage"), family="gamma", link="log", dispersion="~ age")
+        >>> len(fit.plot_centiles("age").axes[0].lines)
+        5
+        """
+        from gamlite.plots.centiles import plot_centiles
+
+        has_random = any(term.is_random for term in self._model.solved("plot_centiles()").spec.terms)
+        return plot_centiles(self._chosen(not has_random, keeps_slopes=True), variable, probabilities, at, ax)
 
     def _like(self, other: Any) -> Any:
         if not isinstance(other, RegressionFit):

@@ -50,6 +50,7 @@ class WithTerms(Fit):
         simultaneous: bool = False,
         level: float = 0.95,
         scale: str = "link",
+        part: Hashable = None,
     ) -> pd.DataFrame:
         """A variable's effect, or one term's curve, with its band.
 
@@ -71,6 +72,9 @@ class WithTerms(Fit):
             The coverage.
         scale : {"link", "response"}, default "link"
             "link" is centred. "response" maps it back, without offsets or random effects.
+        part : str, optional
+            "dispersion" or "zero" for that formula's part, or "count" for the mean beside `zero`; for a multinomial
+            fit, a level.
 
         Returns
         -------
@@ -83,7 +87,9 @@ class WithTerms(Fit):
         >>> fit.partial("age", [25, 45])["fit"].round().tolist()
         [-25.0, 8.0]
         """
-        return curves.partial(self._model, term, at, derivative, simultaneous, level, scale)
+        return curves.by_part(
+            self._model, part, scale, lambda own: curves.partial(own, term, at, derivative, simultaneous, level, scale)
+        )
 
     @computation()
     def difference(
@@ -95,6 +101,7 @@ class WithTerms(Fit):
         *,
         simultaneous: bool = False,
         level: float = 0.95,
+        part: Hashable = None,
     ) -> pd.DataFrame:
         """The curve of level `first` less that of `second`, for a term such as `s(x, by=g)`, on the link scale.
 
@@ -112,6 +119,9 @@ class WithTerms(Fit):
             Whether the band covers the whole curve at once, and not each point by itself.
         level : float, default 0.95
             The coverage.
+        part : str, optional
+            "dispersion" or "zero" for that formula's part, or "count" for the mean beside `zero`; for a multinomial
+            fit, a level.
 
         Returns
         -------
@@ -124,7 +134,9 @@ class WithTerms(Fit):
         >>> fit.difference("age", "2. Information", "1. Industrial", [25, 45])["fit"].round(1).tolist()
         [18.7, 15.5]
         """
-        return curves.difference(self._model, term, first, second, at, simultaneous, level)
+        return curves.by_part(
+            self._model, part, "link", lambda own: curves.difference(own, term, first, second, at, simultaneous, level)
+        )
 
     @computation()
     def plot(
@@ -135,6 +147,7 @@ class WithTerms(Fit):
         residuals: bool = False,
         level: float = 0.95,
         simultaneous: bool = False,
+        part: Hashable = None,
         ax: Any = None,
     ) -> "Figure":
         """A panel for each variable or combination of them, as `partial` gives it.
@@ -153,6 +166,9 @@ class WithTerms(Fit):
             Whether the band covers the whole curve at once, and not each point by itself.
         ax : Axes or list of Axes, optional
             Matplotlib axes to draw on, one for each panel.
+        part : str, optional
+            "dispersion" or "zero" for that formula's part, or "count" for the mean beside `zero`; for a multinomial
+            fit, a level.
 
         Returns
         -------
@@ -166,4 +182,4 @@ class WithTerms(Fit):
         """
         from gamlite.plots.terms import Style, plot_terms
 
-        return plot_terms(self._model, terms, Style(scale, residuals, level, simultaneous), ax)
+        return plot_terms(self._model, terms, Style(scale, residuals, level, simultaneous), ax, part)

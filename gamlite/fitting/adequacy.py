@@ -37,7 +37,7 @@ class ResidualPattern(NamedTuple):
 def is_exact(solution: Solution) -> bool:
     varying = solution.coefficients.copy()
     varying[: solution.spec.intercept] = 0
-    return bool(solution.deviance <= _EXACT * (varying @ (solution.gram @ varying)))
+    return not solution.family.parts and bool(solution.deviance <= _EXACT * (varying @ (solution.gram @ varying)))
 
 
 def residual_patterns(design: Design, solution: Solution, terms: Sequence[Term]) -> list[ResidualPattern]:
@@ -63,8 +63,10 @@ def _binned_scores(design: Design, solution: Solution, terms: Sequence[Term]) ->
 
     def sums(batch: Batch) -> tuple[Any, ...]:
         _, score, weight, _ = family.working(batch.y, batch.eta(raw), batch.weights)
-        pearson = np.divide(score**2, weight, out=np.zeros(len(score)), where=weight > 0).sum()
-        return pearson, *(_binned(term, batch.table, score, weight) for term in terms)
+        # A row for each linear predictor.
+        score, weight = np.atleast_2d(score, np.einsum("kkn->kn", weight) if family.parts else weight)
+        pearson = np.divide(score**2, weight, out=np.zeros(score.shape), where=weight > 0).sum() / len(score)
+        return pearson, *(_binned(term, batch.table, score[term.part], weight[term.part]) for term in terms)
 
     pearson, *binned = design.objective.total(solution.coordinates, sums)
     return pearson / max(design.response.n - solution.total_edf, 1), binned

@@ -4,18 +4,25 @@ from dataclasses import replace
 
 from gamlite.engine.criteria import Laplace
 from gamlite.engine.gauss_seidel import NotConvergedError
+from gamlite.engine.objective import InitialPass
+from gamlite.engine.problem import Estimate
 from gamlite.engine.rank import identify
 from gamlite.engine.solve import PrecisionLostError, solve
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
+from gamlite.families.several import Several
 from gamlite.fitting.columns import check_magnitudes, warn_of_aliases
 from gamlite.fitting.firth import solve_firth
 from gamlite.fitting.identifiability import check_beside_absorbed, check_distinct_variances, check_free_to_vary
 from gamlite.fitting.options import CRITERIA, DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.separation import warn_of_separation
+from gamlite.results.own_parameters import with_own_parameters
 from gamlite.results.solution import Solution
 from gamlite.terms.design import Design
 from gamlite.terms.grouped import along_axes
+
+# A standard deviation a millionth of the usual one is that of rows which are fitted exactly.
+_MOST_GROWTH = 1e12
 
 
 def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solution:
@@ -24,7 +31,7 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
     )
     if problem.backfits and problem.constraints:
         raise FormulaError("Backfitting cannot keep a shape constraint. Use solver='auto'.")
-    initial = design.objective.initial_pass(problem.coordinates)
+    initial = problem.objective.initial_pass(problem.coordinates)
     check_magnitudes(design, initial)
     identified = identify(problem, initial)
     if identified.aliases:
@@ -44,6 +51,9 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
         ) from None
     assert isinstance(family, Family)
     solution = _along_own_axes(Solution(spec=design.spec, family=family, **vars(estimate)))
+    if isinstance(family, Several):
+        _check_spread(design, estimate, identified.initial)
+        solution = with_own_parameters(solution, family)
     check_free_to_vary(solution)
     if solution.divergence is not None:
         warn_of_separation(
@@ -52,6 +62,15 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
             problem.coordinates.raw_block(initial.model.raw_gram),
         )
     return solution
+
+
+def _check_spread(design: Design, estimate: Estimate, initial: InitialPass) -> None:
+    """Where a variance falls to zero the likelihood has no maximum, and the mean's information grows without bound."""
+    if (estimate.gram.diagonal() > _MOST_GROWTH * initial.model.gram.diagonal() + 1e-280).any():
+        raise DataError(
+            f"Some rows of {design.response.label} are fitted exactly, as a level's only row is, so their dispersion "
+            "runs to zero. Merge such levels, or use fewer terms in dispersion=."
+        )
 
 
 def _along_own_axes(solution: Solution) -> Solution:

@@ -1,5 +1,6 @@
 """Fitting with bases that grow where the curve needs it, and never to follow noise."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gamlite.fitting.adequacy import is_exact, residual_spectra
@@ -20,8 +21,8 @@ MOST_KNOTS = 1280
 _MOST_USED, _MOST_USED_IF_EXACT = 0.65, 0.3
 
 
-def solve_growing(design: Design, learner: Learner, options: FitOptions) -> Solution:
-    """Only the last fit's warnings are kept."""
+def solve_growing(design: Design, learner: Learner, options: FitOptions, others: Sequence[Learner] = ()) -> Solution:
+    """Only the last fit's warnings are kept. `others` learned the terms of any further linear predictors."""
     is_spline, resized = learner.knots is not None, set[str]()
     while True:
         with muted() as notes:
@@ -32,7 +33,8 @@ def solve_growing(design: Design, learner: Learner, options: FitOptions) -> Solu
             assert term.dimension is not None and isinstance(call, Call)
             resized.add(term.label)
             if knots < term.dimension.size or term.dimension.size * len(term.smooths) < MOST_KNOTS:
-                rebuilt[term] = replace(learner, knots=min(knots, MOST_KNOTS)).smooth(call)
+                own = replace((learner, *others)[term.part], knots=min(knots, MOST_KNOTS))
+                rebuilt[term] = design.spec.renewed(term, own.smooth(call))
             else:
                 notes.append(
                     f"{term.label} stopped growing at {term.dimension.size:,} knots, and may need more. Give k."

@@ -57,5 +57,5 @@ def refitted(model: Model, terms: Iterable[Term], criterion: str | None = None) 
     family = model.family if criterion else model.family.with_extra_held()
     with muted():
         solution = solve_any(design_for(spec, model.response, family, model.source, options), options)
-    family, predictor = solution.family if criterion else model.family, SolvedPredictor(solution)
+    family, predictor = solution.family if criterion or family.parts else model.family, SolvedPredictor(solution)
     return replace(model, family=family, predictor=predictor, deviance=solution.deviance, criterion=options.criterion)

@@ -1,7 +1,7 @@
 """The first steps of every fitting function: read the formula, then the rows and constants that it names."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gamlite.data.layout import warn_of_stray_columns
@@ -12,7 +12,7 @@ from gamlite.fitting.rows import GivenRows
 from gamlite.formula.algebra import Formula, parse_formula
 from gamlite.formula.grouped import is_grouped
 from gamlite.formula.scope import Scope, resolve
-from gamlite.formula.syntax import Call, Name
+from gamlite.formula.syntax import Call, Name, Node
 from gamlite.formula.tokens import tokenize
 from gamlite.results.model import Recipe
 from gamlite.terms.learn import Learner, is_smooth
@@ -21,12 +21,22 @@ from gamlite.terms.response import Response, learn_response
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A formula with its rows. `env` has what it takes from the caller, and `weights` is as in a Recipe."""
+    """A formula with its rows. `env` has what it takes from the caller, and `weights` is as in a Recipe.
+
+    `parts` has the formulas of any further linear predictors, by the names of their arguments.
+    """
 
     formula: Formula
     source: Source
     env: dict[str, Any]
     weights: str | bool
+    parts: dict[str, Formula] = field(default_factory=dict)
+
+    def for_part(self, name: Hashable) -> "Request":
+        return replace(self, formula=self.parts.get(str(name), self.formula))
+
+    def expressions(self) -> list[Node]:
+        return _expressions(self.formula, self.parts)
 
     def learner(self, select: bool = False, knots: int | None = None, absorbs: bool = False) -> Learner:
         return Learner(self.source, self.env, select, knots, self.formula.terms, absorbs, self.formula.intercept)
@@ -39,10 +49,10 @@ class Request:
 
     @property
     def is_grouped(self) -> bool:
-        return any(map(is_grouped, self.formula.expressions()))
+        return any(map(is_grouped, self.expressions()))
 
     def refuse_smooths(self, function: Callable[..., Any], takes_groups: bool = False) -> None:
-        for node in self.formula.expressions():
+        for node in self.expressions():
             if is_grouped(node) and not takes_groups:
                 raise FormulaError(f"{node.text} is a random effect, which only lm(), glm() and gam() take.")
             if is_smooth(node):
@@ -61,44 +71,61 @@ def read_request(
     *,
     subset: Any = None,
     offset: Any = None,
+    parts: Mapping[str, Any] | None = None,
 ) -> Request:
     """`data` is the user's, or an earlier fit's Source. `others` are columns that are needed beside the formula's."""
     if isinstance(data, Source):
-        return _read_again(text, data, weights, scope)
+        return _read_again(text, data, weights, scope, parts)
     rows = GivenRows.of(data, weights, subset, offset)
-    formula, used, env = _read_formula(text, rows, scope, others)
-    source = rows.source(used, scope, () if rows.store is None else _smoothed(formula))
+    formula, further, used, env = _read_formula(text, rows, scope, others, parts)
+    source = rows.source(used, scope, () if rows.store is None else _smoothed(_expressions(formula, further)))
     if "." in text:
-        written = {token.text.strip("`'\"") for token in tokenize(formula.text)}
+        written = {token.text.strip("`'\"") for each in (formula, *further.values()) for token in tokenize(each.text)}
         warn_of_stray_columns([name for name in used if name not in written], weights)
-    return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None)
+    return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None, further)
 
 
 def _read_formula(
-    text: str, rows: GivenRows, scope: Scope, others: Sequence[str]
-) -> tuple[Formula, list[str], dict[str, Any]]:
-    """The formula, the columns that it uses, and what it takes from the caller."""
+    text: str, rows: GivenRows, scope: Scope, others: Sequence[str], parts: Mapping[str, Any] | None
+) -> tuple[Formula, dict[str, Formula], list[str], dict[str, Any]]:
+    """The formula and those of the parts, the columns that they use, and what they take from the caller."""
     formula, names = parse_formula(text, rows.names), rows.names
     if rows.offset is not None:
         formula = rows.with_offset(formula)
         names += (rows.offset_column,) if rows.offset_column else ()
+    further = _read_parts(formula, parts, rows.names)
     # A misspelt name after a minus would leave the real column in the model.
-    resolve(formula.removed, names, scope)
-    return formula, *resolve([*formula.expressions(), *(Name(name, name) for name in others)], names, scope)
+    resolve([node for each in (formula, *further.values()) for node in each.removed], names, scope)
+    wanted = [*_expressions(formula, further), *(Name(name, name) for name in others)]
+    return formula, further, *resolve(wanted, names, scope)
 
 
-def _smoothed(formula: Formula) -> set[str]:
+def _read_parts(formula: Formula, parts: Mapping[str, Any] | None, names: tuple[str, ...]) -> dict[str, Formula]:
+    found = {}
+    for name, text in (parts or {}).items():
+        if not (isinstance(text, str) and text.lstrip().startswith("~")):
+            raise FormulaError(f"{name}={text!r} must be a formula without a response, such as '~ x' or '~ 1'.")
+        found[name] = parse_formula(f"{formula.response.text} {text.strip()}", names)
+    return found
+
+
+def _expressions(formula: Formula, parts: Mapping[str, Formula]) -> list[Node]:
+    return [node for each in (formula, *parts.values()) for node in each.expressions()]
+
+
+def _smoothed(expressions: list[Node]) -> set[str]:
     """The columns whose distinct values will be asked for, to place knots."""
-    smooths = [node for node in formula.expressions() if isinstance(node, Call) and is_smooth(node)]
+    smooths = [node for node in expressions if isinstance(node, Call) and is_smooth(node)]
     return {arg.name for smooth in smooths for arg in smooth.args if isinstance(arg, Name)}
 
 
-def _read_again(text: str, source: Source, weights: Any, scope: Scope) -> Request:
+def _read_again(text: str, source: Source, weights: Any, scope: Scope, parts: Mapping[str, Any] | None) -> Request:
     """The source has its weights already. `weights` only names the column that they came from."""
     names = tuple(source.summary.types)
     formula = parse_formula(text, names)
+    further = _read_parts(formula, parts, names)
     try:
-        _, env = resolve([*formula.expressions(), *formula.removed], names, scope)
+        _, env = resolve([*_expressions(formula, further), *formula.removed], names, scope)
     except FormulaError as error:
         raise DataError(f"{error} A fit keeps only the columns that it used: pass the data to update().") from None
-    return Request(formula, source, env, weights or source.sample(1).weights is not None)
+    return Request(formula, source, env, weights or source.sample(1).weights is not None, further)

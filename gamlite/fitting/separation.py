@@ -5,6 +5,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.engine.objective import Batch
 from gamlite.errors import counted, listing
+from gamlite.families.several import Several
 from gamlite.fitting.firth import suits_firth
 from gamlite.formula.syntax import label_of
 from gamlite.results.solution import Solution
@@ -19,10 +20,14 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
     """`first_gram` is X'WX of the raw columns, before any weights had vanished."""
     divergence, coordinates = solution.divergence, solution.coordinates
     assert divergence is not None
+    family, is_separated = solution.family, _warn_of_limits(design, solution)
+    if not is_separated.any():
+        return
     cells = [term for term in design.spec.terms if _is_cells(term)]
 
     def count(batch: Batch) -> tuple[Array, ...]:
-        diverges = divergence.diverging_rows(coordinates, batch.rows)
+        by_part = np.atleast_2d(divergence.diverging_rows(family, coordinates, batch.rows))
+        diverges = by_part[is_separated].sum(axis=0) > 0
         counts = [np.array([diverges.sum(), len(diverges)])]
         for term in cells:
             codes = term.block(batch.table).entries()[1][0]
@@ -38,12 +43,33 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
     if explained < diverging or diverging == n:
         terms = _diverging_terms(design.spec, first_gram, coordinates.user(divergence.step))
         causes = [f"by {listing(terms)}", *causes[: int(diverging < n)]]
-    remedy = "glm(..., firth=True)" if suits_firth(solution.family) and not len(solution.lam) else "ridge"
+    remedy = "glm(..., firth=True)" if suits_firth(family) and not len(solution.lam) else "ridge"
+    remedy = "a random effect" if family.parts else remedy
     warn(
         f"Separation: {design.response.label} is predicted perfectly in {counted(diverging, 'row')}, "
         f"{', and '.join(causes)}. The coefficients involved are infinite, and have no standard errors or Wald "
         f"tests. The rest of the fit holds, and so does anova(). Merge or drop those levels or terms, or use {remedy}."
     )
+
+
+def _warn_of_limits(design: Design, solution: Solution) -> Array:
+    """Of predictors that run to a limit of the family. Gives which of the others diverge."""
+    family, coordinates = solution.family, solution.coordinates
+    if not isinstance(family, Several) or solution.divergence is None:
+        return np.ones(1, bool)
+    step = coordinates.raw(solution.divergence.step)
+
+    def count(batch: Batch) -> Array:
+        move = batch.rows.times(step)
+        return np.array([(family.diverges(move) & (sign * move > 0)).sum(axis=1) for sign in (-1, 1)])
+
+    counts = design.objective.total(coordinates, count)
+    for side, part in np.argwhere(counts).tolist():
+        where = "" if counts[side, part] == design.source.summary.n else f" in {counted(counts[side, part], 'row')}"
+        if message := family.limit_message(part, 2 * side - 1, where):
+            warn(message)
+            counts[side, part] = 0
+    return counts.sum(axis=0) > 0
 
 
 def _is_cells(term: Term) -> bool:
@@ -63,7 +89,7 @@ def _diverging_terms(spec: Spec, gram: Array, step: Array) -> list[str]:
     """The terms that the last step moves most, as the spread of each one's share of it."""
     spreads = {}
     for term in spec.terms:
-        if term not in spec.eliminated:
+        if term not in spec.eliminated and not term.is_constant:
             raw, own = spec.layout.raw[term], step[spec.layout.coefficients[term]]
             own = own if term.transform is None else term.transform @ own
             spreads[term.label] = own @ gram[raw, raw] @ own - (gram[0, raw] @ own) ** 2 / gram[0, 0]

@@ -31,7 +31,8 @@ _BESIDE_RANDOM = "Random effects count as error, at the larger fit's variances. 
 
 
 def _formula(model: Model) -> str:
-    return " ".join(model.recipe.formula.text.split())
+    parts = (f"{name} {text}" for name in ("dispersion", "zero") if (text := model.recipe.arguments.get(name)))
+    return " ".join(", ".join([model.recipe.formula.text, *parts]).split())
 
 
 def _check_rows(model: Model) -> None:
@@ -63,6 +64,8 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
         lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
     if any(map(is_mixed, models)):
         return likelihood_ratios(models, directions, lines)
+    if any(model.family.parts for model in models):
+        return _compare_parted(models, directions, lines)
     by_likelihood = len({tuple(model.family.shape.values()) for model in models}) > 1
     stages = [stage_of(model, by_likelihood) for model in models]
     scale = scale_of(min(models, key=lambda model: stage_of(model).df_resid))
@@ -86,6 +89,22 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
         else:
             rows.append([after.df_resid, after.deviance, *deviance_test(before, after, scale, direction)])
     return anova_table(rows, pd.RangeIndex(len(rows), name="model"), models[0], [*lines, *notes])
+
+
+def _compare_parted(models: Sequence[Model], directions: Sequence[int], lines: list[str]) -> pd.DataFrame:
+    """By their likelihoods, as a fit with a dispersion formula may be compared with one that has none."""
+    stages = []
+    for model in models:
+        stage = stage_of(model, by_likelihood=True)
+        stages.append(stage._replace(df_resid=stage.df_resid - model.family.extra_parameters, deviance=stage.misfit))
+    rows, notes = [first_row(stages[0])], []
+    for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
+        direction = direction or np.copysign(1, before.df_resid - after.df_resid)
+        rows.append([after.df_resid, after.deviance, *deviance_test(before, after, Scale(1.0, None), direction)])
+        if len({(model.family.name, "zero" in model.recipe.arguments) for model in pair}) > 1:
+            notes = ["A part that vanishes is at the edge of its range, so a test of it is conservative."]
+    headed = [*lines, "The deviance is -2 log L.", *notes]
+    return anova_table(rows, pd.RangeIndex(len(rows), name="model"), next(m for m in models if m.family.parts), headed)
 
 
 def _theta_direction(first: Model, second: Model, direction: int) -> int:
@@ -127,18 +146,18 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         rows = [
             [after.df_resid, after.deviance, *deviance_test(before, after, scale)] for before, after in pairwise(stages)
         ]
-        labels = [INTERCEPT if spec.intercept else "<none>", *(term.label for term in spec.terms)]
+        labels = [INTERCEPT if spec.intercept else "<none>", *spec.tested.values()]
         lines = [f"Terms added in order: {_formula(model)}", *smaller.notes]
         return anova_table([first_row(stages[0]), *rows], labels, model, lines)
 
-    full, dropped = smaller.without(()), droppable(spec.terms)
+    full, dropped = smaller.without(()), droppable(list(spec.tested))
     if scale.df and not full.is_adaptive:
         # R's drop1 takes its F from the deviance, where anova takes it from Pearson's statistic.
         scale = Scale(max(model.deviance / scale.df, model.rounding), scale.df)
     stages = [smaller.without((term,)) for term in dropped]
     rows = [first_row(full), *([s.df_resid, s.deviance, *deviance_test(s, full, scale)] for s in stages)]
     rows = [[*row, _aic(model, stage, full)] for row, stage in zip(rows, [full, *stages], strict=True)]
-    labels = ["<none>", *(term.label for term in dropped)]
+    labels = ["<none>", *(spec.tested[term] for term in dropped)]
     lines = [f"Each term dropped in turn: {_formula(model)}", *smaller.notes]
     return anova_table(rows, labels, model, lines, [*COLUMNS, "aic"])
 
@@ -147,8 +166,8 @@ def _by_wald(model: Model, kind: str) -> pd.DataFrame:
     if kind == "sequential":
         heading, tests = "Terms added in order", in_order(model)
     else:
-        terms = model.solved("anova()").spec.terms
-        kept = {term.label for term in terms} - {term.label for term in droppable(terms)}
+        titles = model.solved("anova()").spec.tested
+        kept = set(titles.values()) - {titles[term] for term in droppable(list(titles))}
         heading = "Each term dropped in turn"
         tests = {label: test for label, test in wald_rows(model, True).items() if label not in kept}
     lines = [f"{heading}, by Wald's method: {_formula(model)}"]
@@ -186,12 +205,13 @@ def _by_type(model: Model, kind: str) -> pd.DataFrame:
         lines = [f"{heading}, by Wald's method: {formula}", *([f"Errors: {errors}"] if errors else [])]
         return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)
     smaller, scale, rows = _SmallerFits(model), scale_of(model), []
-    for term in terms:
+    titles = model.solved("anova()").spec.tested
+    for term in titles:
         ignored = () if is_three else tuple(relatives(terms, term))
         test = deviance_test(smaller.without((term, *ignored)), smaller.without(ignored), scale)
         rows.append([scale.df or model.df_resid, *test])
     columns = [name for name in COLUMNS if name != "deviance"]
-    return anova_table(rows, [term.label for term in terms], model, [f"{heading}: {formula}", *smaller.notes], columns)
+    return anova_table(rows, list(titles.values()), model, [f"{heading}: {formula}", *smaller.notes], columns)
 
 
 class _SmallerFits:
@@ -207,7 +227,7 @@ class _SmallerFits:
     def sequence(self) -> list[Stage]:
         model, solution, spec = self.model, self.solution, self.solution.spec
         if not self._is_least_squares or spec.eliminated:
-            return [self.without(spec.terms[size:]) for size in range(len(spec.terms) + 1)]
+            return [self.without(tuple(spec.tested)[size:]) for size in range(len(spec.tested) + 1)]
         squares = np.square(cholesky(solution.gram.block(slice(0, solution.coordinates.size))) @ solution.coefficients)
         deviances = model.deviance + np.append(squares[::-1].cumsum()[::-1], 0)
         ends = [
@@ -218,7 +238,7 @@ class _SmallerFits:
 
     def _without(self, dropped: tuple[Term, ...]) -> Stage:
         model, solution = self.model, self.solution
-        spec, coordinates = solution.spec, solution.coordinates
+        spec, coordinates, dropped = solution.spec, solution.coordinates, solution.spec.with_copies(dropped)
         if not dropped:
             return (
                 Stage(model.df_resid, self._profile.least, self._profile.least) if model.is_firth else stage_of(model)

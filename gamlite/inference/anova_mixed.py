@@ -25,13 +25,15 @@ _AT_EDGE = "A variance of zero is at the edge of its range, so a test of one is 
 def is_mixed(model: Model) -> bool:
     """Whether no deviance can test its terms. With only `s(g, bs="re")` one can, at held variances."""
     terms = model.solution.spec.terms if model.solution else ()
-    return model.autocorrelation is not None or any(term.is_random and must_eliminate(term) for term in terms)
+    random = (term for term in terms if term.is_random)
+    return model.autocorrelation is not None or any(must_eliminate(term) or model.family.parts for term in random)
 
 
 def in_order(model: Model) -> dict[str, WaldTest]:
     """Each parametric term after those before it, ignoring those after. Smooths keep their own tests."""
-    terms, rows = [term for term in model.solved("anova()").spec.terms if not term.smooths], wald_rows(model, True)
-    return rows | {term.label: zero_test(model, [term], terms[place + 1 :]) for place, term in enumerate(terms)}
+    titles, rows = model.solved("anova()").spec.tested, wald_rows(model, True)
+    terms = [term for term in titles if not term.smooths]
+    return rows | {titles[term]: zero_test(model, [term], terms[place + 1 :]) for place, term in enumerate(terms)}
 
 
 def likelihood_ratios(models: Sequence[Model], directions: Sequence[int], lines: list[str]) -> pd.DataFrame:
@@ -60,7 +62,8 @@ def _compare_by_reml(models: Sequence[Model]) -> bool:
     """Restricted likelihoods compare only if the fixed terms are the same."""
     solutions = [model.solved("anova()") for model in models]
     fixed = {
-        (each.spec.intercept, frozenset(t.factors for t in each.spec.terms if not t.is_random)) for each in solutions
+        (each.spec.intercept, frozenset((t.part, t.factors) for t in each.spec.terms if not t.is_random))
+        for each in solutions
     }
     is_restricted = all(model.criterion == "REML" for model in models)
     return is_restricted and len(fixed) == 1 and all(solution.determinants is not None for solution in solutions)

@@ -18,22 +18,23 @@ from gamlite.terms.plain import Factor
 
 def relatives(terms: Sequence[Term], term: Term) -> list[Term]:
     """The interactions that contain it."""
-    return [other for other in terms if set(term.factors) < set(other.factors) and not other.is_random]
+    fixed = (other for other in terms if other.part == term.part and not other.is_random)
+    return [other for other in fixed if set(term.factors) < set(other.factors)]
 
 
 def wald_rows(model: Model, is_type_three: bool) -> dict[str, WaldTest]:
     """By label. A Type II test ignores the term's relatives, and a smooth has its test from the summary."""
     solution, smooths = model.solved("anova()"), smooth_table(model)
     spec, rows = solution.spec, {}
-    for term in spec.terms:
+    for term, title in spec.tested.items():
         if term.is_random:
             continue
         if term.smooths:
-            for label in (smooth.label for smooth in term.smooths):
+            for label in (smooth.label for copy in spec.with_copies([term]) for smooth in copy.smooths):
                 _, df, statistic, pvalue, *_ = smooths.loc[label]
                 rows[label] = WaldTest(statistic, df, model.test_df, pvalue)
         else:
-            rows[term.label] = zero_test(model, [term], [] if is_type_three else relatives(spec.terms, term))
+            rows[title] = zero_test(model, [term], [] if is_type_three else relatives(spec.terms, term))
     return rows
 
 
@@ -41,6 +42,7 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
     """That the terms' coefficients are zero, given that those of the `ignored` are."""
     solution = model.solved("A Wald test")
     spec, coordinates = solution.spec, solution.coordinates
+    terms, ignored = spec.with_copies(terms), spec.with_copies(ignored)
     runs = [coordinates.within(spec.layout.coefficients[term]) for term in (*ignored, *terms)]
     first, count = sum(run.stop - run.start for run in runs[: len(ignored)]), sum(run.stop - run.start for run in runs)
     if any(term in spec.eliminated for term in (*ignored, *terms)):
@@ -72,7 +74,7 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
 def _as_without_groups(model: Model, tested: Array, ignored: Array) -> WaldTest:
     """As in lmerTest and SAS, the hypothesis is the one that least squares would test without the random effects."""
     solution = model.solved("A Wald test")
-    parametric = np.r_[solution.coordinates.within(slice(0, solution.spec.parametric))]
+    parametric = np.r_[solution.coordinates.within(slice(0, len(solution.spec.parametric)))]
     columns = np.concatenate([np.setdiff1d(parametric, [*tested, *ignored]), tested, ignored])
     root = cholesky(solution.gram.block(columns))
     rows = root[len(columns) - len(ignored) - len(tested) : len(columns) - len(ignored)]

@@ -70,7 +70,7 @@ def means_to_keep(model: Model) -> dict[str, Array]:
 
 
 def _key(term: Term, bases: tuple[Basis, ...]) -> str:
-    return f"{term.label} {[term.bases.index(basis) for basis in bases]}"
+    return f"{term.label} {[term.bases.index(basis) for basis in bases]}" + f" of part {term.part}" * bool(term.part)
 
 
 def slowest_first(bases: Sequence[Basis]) -> list[Basis]:

@@ -36,14 +36,17 @@ _FLOATS_AT_A_TIME = 2**21
 def _scored_rows(solution: Solution, scores: Scores, table: Table) -> Any:
     """The extra and raw columns, with each row times its score, as a sparse array."""
     spec, extra = solution.spec, solution.coordinates.extra
-    leading = np.ones((1, table.n))
+    # A row for each linear predictor.
+    by_part = np.atleast_2d(scores(table))
+    leading = by_part[:1]
     if len(extra):
-        leading = np.concatenate([spec.rows(table).leading_times(extra), leading])
+        shares = spec.rows(table).leading_times(extra).reshape(len(extra), *by_part.shape)
+        leading = np.concatenate([(shares * by_part).sum(axis=1), leading])
     runs = [(leading, np.arange(len(leading))[:, None])]
     for term, own in spec.layout.raw.items():
         entries, places = term.block(table).entries()
-        runs.append((entries, places + (len(extra) + own.start)))
-    values = np.concatenate([entries for entries, _ in runs]) * scores(table)
+        runs.append((entries * by_part[term.part], places + (len(extra) + own.start)))
+    values = np.concatenate([entries for entries, _ in runs])
     columns = np.concatenate([np.broadcast_to(places, entries.shape) for entries, places in runs], dtype=np.int32)
     starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
     return sparse.csr_array((values.T.ravel(), columns.T.ravel(), starts), (table.n, len(extra) + spec.layout.raw_size))
@@ -122,13 +125,16 @@ def deleted_cluster_meat(model: Model, source: Source, clusters: Clusters, power
 
     def sums(table: Table) -> tuple[Array, Array]:
         y, prior = model.response.observe(table)
-        _, score, weight, _ = model.family.working(y, model.predictor.eta(table), prior)
-        z, members = (
-            coordinates.extend(solution.spec.rows(table)).times(raw_root).T.copy(),
-            _membership(clusters, table),
+        _, score, weight, _ = model.family.working(
+            y, model.predictor.eta(table), prior, model.family.has_observed_errors
         )
-        grams = np.stack([members @ (z * (weight * column)[:, None]) for column in z.T], axis=1)
-        return members @ (z * score[:, None]), grams
+        # With an axis for the linear predictors, and the rows' next.
+        score, members = np.atleast_2d(score), _membership(clusters, table)
+        z = coordinates.extend(solution.spec.rows(table)).times(raw_root).reshape(size, *score.shape)
+        z = np.ascontiguousarray(z.transpose(1, 2, 0))
+        weighted = np.einsum("jkn,knp->pjn", weight.reshape(len(score), *score.shape), z)
+        grams = np.stack([members @ np.einsum("knp,kn->np", z, column) for column in weighted], axis=1)
+        return members @ np.einsum("knp,kn->np", z, score), grams
 
     scores, grams = total(source.map(sums, max(_FLOATS_AT_A_TIME // size, 1)))
     leverages, axes = np.linalg.eigh(grams)

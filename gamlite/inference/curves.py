@@ -4,7 +4,7 @@ All are defined in one way: set the variables, and average the linear predictor 
 On the response scale that average is mapped back. On the link scale its overall mean is taken off.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,8 @@ from gamlite.inference.smoothing_bias import bias_adjusted
 from gamlite.inference.stencils import differenced
 from gamlite.linalg.dense import row_squares, square_root
 from gamlite.results.model import Model
-from gamlite.results.predictor import Combination, SolvedPredictor, TermPredictor
+from gamlite.results.parts import on_scale, part_models
+from gamlite.results.predictor import Combination, TermPredictor
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
@@ -65,6 +66,15 @@ def partial(
         raise ValueError(f"{term.label} is a random effect: it has effects on the link scale, and no curve.")
     selection = selection.as_effect() if scale == "response" else selection
     return Curve(model, selection, derivative, is_mean=scale == "response").table(at, simultaneous, level)
+
+
+def by_part(model: Model, part: Hashable, scale: str, table: Callable[[Model], pd.DataFrame]) -> pd.DataFrame:
+    """The table of one linear predictor's curve. Where each level has a predictor, those of all, one after another."""
+    if (shown := on_scale(model, scale, part)) is not model or not model.family.parts:
+        return table(shown)
+    if scale == "response":
+        raise ValueError("On the response scale this fit's mean rests on several parts. Use means(), or name a part.")
+    return pd.concat({name: table(own) for name, own in part_models(model).items()}, names=[model.response.label])
 
 
 def difference(
@@ -206,11 +216,12 @@ class Curve:
 
 def _random_moments(predictor: TermPredictor, term: Term, points: Table) -> Array:
     """A random term's share of the linear predictor, and its variance. Each point meets the effects of one level."""
-    assert isinstance(predictor, SolvedPredictor)
-    solution, (values, columns) = predictor.solution, term.block(points).entries()
+    solved, term = predictor.solved, predictor.solved_term(term)
+    assert solved is not None
+    solution, (values, columns) = solved.solution, term.block(points).entries()
     columns = columns + solution.coordinates.within(solution.spec.layout.coefficients[term]).start
     down, across = np.broadcast_arrays(columns[:, None], columns[None])
-    covariances = predictor.working_covariance.entries(down.ravel(), across.ravel()).reshape(down.shape)
+    covariances = solved.working_covariance.entries(down.ravel(), across.ravel()).reshape(down.shape)
     variances = np.einsum("ak,abk,bk->k", values, covariances, values)
     return np.array([(values * solution.coefficients[columns]).sum(axis=0), variances])
 

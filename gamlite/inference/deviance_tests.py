@@ -66,5 +66,5 @@ def deviance_test(before: Stage, after: Stage, scale: Scale, direction: float = 
 
 def droppable(terms: Sequence[Term]) -> list[Term]:
     """Those that no interaction contains."""
-    interactions = [set(term.factors) for term in terms if len(term.factors) > 1]
-    return [term for term in terms if not any(set(term.factors) < other for other in interactions)]
+    interactions = [(term.part, set(term.factors)) for term in terms if len(term.factors) > 1]
+    return [t for t in terms if not any(t.part == part and set(t.factors) < other for part, other in interactions)]

@@ -8,6 +8,7 @@ from gamlite.arrays import Array
 from gamlite.fitting.adequacy import SIGNIFICANT, residual_patterns
 from gamlite.linalg.dense import row_squares, square_root
 from gamlite.results.model import Model
+from gamlite.results.parts import first_part
 from gamlite.results.solution import Solution
 from gamlite.runtime import total
 from gamlite.settings import check_memory
@@ -67,8 +68,8 @@ def basis_remarks(model: Model) -> list[str]:
 
 def concurvity(model: Model) -> pd.DataFrame:
     """mgcv's three measures of how much of each term the other terms could stand in for."""
-    solution = model.solved("concurvity()")
-    spec = solution.spec
+    model.solved("concurvity()")
+    spec = (model := first_part(model)).additive("concurvity()").spec
     check_memory(6 * spec.listed**2, f"Concurvity of {spec.listed:,} coefficients")
     root = _root(model)
     coefficients = np.nan_to_num(model.predictor.coefficients)
@@ -88,7 +89,7 @@ def concurvity(model: Model) -> pd.DataFrame:
 
 def _root(model: Model) -> Array:
     """R with R'R = X'X for the unweighted model matrix."""
-    spec = model.solved("concurvity()").spec
+    spec = model.additive("concurvity()").spec
     dense = spec.with_terms(term for term in spec.terms if not term.is_grouped)
     gram = total(model.source.map(lambda table: dense.rows(table).gram(np.ones(table.n)), dense.chunk_rows))
     transform = np.zeros((dense.layout.raw_size, spec.listed))

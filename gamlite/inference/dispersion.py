@@ -5,9 +5,11 @@ from scipy import special
 
 from gamlite.arrays import Array
 from gamlite.data.table import Table
+from gamlite.families.several import Several
 from gamlite.inference.robust import robust_kind
 from gamlite.linalg.gram import Gram
 from gamlite.results.model import Model
+from gamlite.results.own_parameters import own_parameter_table
 from gamlite.terms.response import Observed
 
 # Overdispersion is clear when it has this p-value, and makes the errors at least a tenth too small.
@@ -87,6 +89,8 @@ def _lost_information(model: Model) -> Array:
 
 def parameter_errors(model: Model) -> dict[str, float]:
     """By name, the standard errors of the family's estimated parameters. NaN for one at a limit."""
+    if isinstance(model.family, Several) and model.predictor.solved:
+        return own_parameter_table(model.predictor.solved, model.family)["se"].to_dict()
     pairs = zip(model.family.estimated(), extra_errors(model), strict=False)
     return {each.name: float(each.slope * error) for each, error in pairs}
 

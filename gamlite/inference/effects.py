@@ -12,10 +12,11 @@ from gamlite.errors import DataError, FormulaError, check_choice, check_level
 from gamlite.inference.curves import has_steps
 from gamlite.inference.marginal import Linearised
 from gamlite.inference.multiplicity import adjusted
-from gamlite.inference.predictions import SCALES, band
+from gamlite.inference.predictions import SCALES, band, band_through
 from gamlite.inference.reference_grid import ReferenceGrid, as_names, fixed_terms, has_levels, is_rate
 from gamlite.inference.wording import errors_label, mean_label, ratio_name
 from gamlite.results.model import Model
+from gamlite.results.parts import on_scale
 from gamlite.results.render import as_label
 from gamlite.settings import check_memory
 
@@ -39,17 +40,19 @@ class Effects:
 def means(model: Model, variables: Any, at: At, over: str, scale: str, level: float) -> Effects:
     check_choice("scale", scale, SCALES)
     check_level(level)
-    names = as_names("variables", variables)
-    grid = ReferenceGrid.of(model, names, at, over)
+    model, names = on_scale(model, scale), as_names("variables", variables)
+    grid = ReferenceGrid.of(model, names, at, over, scale)
     axes = grid.axes(names)
     # On the grid, the interval is found on the link scale and mapped back.
-    is_mapped = scale == "response" and not grid.over_rows
+    is_mapped = scale == "response" and not grid.over_rows and not grid.outcome
     margins = grid.margins(axes, is_linear=scale == "link" or is_mapped)
     found = margins.estimates(margins.linearised())
     values = band(found.values, found.errors, found.critical(level), model.family if is_mapped else None)
+    if grid.outcome and not grid.over_rows:
+        values = band_through(grid.outcome.link, found.values, found.errors, found.critical(level))
     quantity = _quantity(grid, scale)
     return Effects(
-        table=pd.DataFrame(values.T, _index(axes, "mean"), ["estimate", "se", "lower", "upper"]),
+        table=pd.DataFrame(values.T, _index(axes | grid.outcome_axis, "mean"), ["estimate", "se", "lower", "upper"]),
         title=f"Means of {quantity}{_by(names)}",
         notes=[*grid.notes(axes), interval_note(model, level)],
         quantity=quantity,
@@ -64,12 +67,12 @@ def contrasts(
     check_choice("adjust", adjust, ("auto", "holm", "bonferroni", "none"))
     check_level(level)
     quantity = ratio_name(model, "scale='ratio'") if scale == "ratio" else ""
-    groups = as_names("by", by)
-    grid = ReferenceGrid.of(model, [_one_name(variable), *groups], at, over)
+    model, groups = on_scale(model, own := "link" if quantity else scale), as_names("by", by)
+    grid = ReferenceGrid.of(model, [_one_name(variable), *groups], at, over, own)
     axes = grid.axes([variable, *groups])
     values, labels, later, earlier = _comparisons(grid, axes[variable], reference, " / " if quantity else " - ")
     margins = grid.margins(axes | {variable: values}, is_linear=scale != "response")
-    families = margins.points.n // len(values)
+    families = margins.count // len(values)
     margins.check_room(len(labels) * families)
 
     def differences(of: Array) -> Array:
@@ -96,7 +99,7 @@ def contrasts(
     )
     against = "" if reference is None else f" against {as_label(values[-1])}"
     return Effects(
-        table=pd.DataFrame(columns, _index(axes | {variable: labels}, variable)),
+        table=pd.DataFrame(columns, _index(axes | {variable: labels} | grid.outcome_axis, variable)),
         title=f"{subject}: {variable}{against}{_by(groups, ',')}",
         notes=notes,
         quantity=(quantity or f"difference in {_quantity(grid, scale)}") + against,
@@ -134,8 +137,8 @@ def _comparisons(
 def slopes(model: Model, variable: str, by: Any, at: At, over: str, scale: str, level: float) -> Effects:
     check_choice("scale", scale, SCALES)
     check_level(level)
-    groups = as_names("by", by)
-    grid = ReferenceGrid.of(model, groups if _one_name(variable) in groups else [variable, *groups], at, over)
+    model, groups = on_scale(model, scale), as_names("by", by)
+    grid = ReferenceGrid.of(model, groups if _one_name(variable) in groups else [variable, *groups], at, over, scale)
     if has_levels(model, variable) or any(has_steps(term, variable) for term in fixed_terms(model)):
         raise FormulaError(f"{variable!r} has levels or steps in this fit, and so no slope. Use contrasts().")
     names = [variable, *groups] if variable in grid.at and variable not in groups else groups
@@ -145,7 +148,9 @@ def slopes(model: Model, variable: str, by: Any, at: At, over: str, scale: str, 
     per_day = " (per day)" * (model.source.summary.types[variable].kind in ("date", "duration"))
     quantity = f"slope of {_quantity(grid, scale)} in {variable}{per_day}"
     return Effects(
-        table=pd.DataFrame(found.tested(found.critical(level), found.pvalues), _index(axes, variable)),
+        table=pd.DataFrame(
+            found.tested(found.critical(level), found.pvalues), _index(axes | grid.outcome_axis, variable)
+        ),
         title=f"S{quantity[1:]}{_by(names, ',')}",
         notes=[*grid.notes(axes), interval_note(model, level)],
         quantity=quantity,
@@ -173,6 +178,9 @@ def _by(names: list[str], before: str = "") -> str:
 
 def _quantity(grid: ReferenceGrid, scale: str) -> str:
     model = grid.model
+    if grid.outcome_axis:
+        baseline = model.response.levels[0] if model.response.levels else None
+        return f"P({model.response.label})" if scale == "response" else f"log odds against {baseline}"
     label = mean_label(model) + " (rate)" * (is_rate(model) and not grid.over_rows)
     return label if scale == "response" or model.family.functions.is_identity else f"{model.family.link} {label}"
 

@@ -61,9 +61,9 @@ def of_coefficients(model: Model, places: Array, rows: Array) -> Estimates:
 
 
 def _as_matrix(model: Model, hypothesis: Any) -> Array:
-    names = model.predictor.names
+    names = list(model.coefficient_index)
     if isinstance(hypothesis, pd.DataFrame):
-        given = [names[place] for place in _places(model, list(hypothesis.columns))]
+        given = [model.predictor.names[place] for place in _places(model, list(hypothesis.columns))]
         hypothesis = hypothesis.set_axis(given, axis=1).reindex(columns=names, fill_value=0)
     matrix = np.atleast_2d(np.asarray(hypothesis))
     if matrix.dtype.kind not in "fiub" or matrix.shape[1:] != (len(names),) or not np.isfinite(matrix).all():
@@ -71,7 +71,9 @@ def _as_matrix(model: Model, hypothesis: Any) -> Array:
             'A hypothesis is text, such as "x = 2 * z, w = 0", or a matrix of finite numbers with a column for each '
             f"of the {counted(len(names), 'coefficient')}."
         )
-    return matrix.astype(float)
+    whole = np.zeros((len(matrix), len(model.predictor.names)))
+    whole[:, model.shown] = matrix
+    return whole
 
 
 def _read(text: str, equations: bool) -> list[Node]:
@@ -92,8 +94,8 @@ def _read(text: str, equations: bool) -> list[Node]:
 
 
 def _places(model: Model, wanted: Sequence[str]) -> Array:
-    names = model.predictor.names
-    places = {name: place for place, name in enumerate(names)}
+    names = list(model.coefficient_index)
+    places = dict(zip(names, np.arange(len(model.predictor.names))[model.shown].tolist(), strict=True))
     # The formula's I(x^2) is named I(x ^ 2).
     unspaced = {name.replace(" ", ""): place for name, place in places.items()}
     for name in wanted:
@@ -112,7 +114,9 @@ def _linearised(model: Model, nodes: Sequence[Node]) -> Estimates:
     predictor = model.predictor
     for call in (part for node in nodes for part in walk(node) if isinstance(part, Call)):
         if call.name not in ON_NUMBERS and call.name != "I":
-            raise FormulaError(f"{call.text} is no arithmetic on coefficients. {_spelling(predictor.names)}")
+            raise FormulaError(
+                f"{call.text} is no arithmetic on coefficients. {_spelling(list(model.coefficient_index))}"
+            )
     names = names_in(*nodes)
     places = _places(model, names)
 

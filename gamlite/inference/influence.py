@@ -13,6 +13,7 @@ from gamlite.inference.predictions import leverages_of, residuals_of
 from gamlite.inference.robust import plain
 from gamlite.inference.serial import correlated
 from gamlite.results.model import Model
+from gamlite.results.parts import first_part
 from gamlite.settings import check_memory
 from gamlite.terms.base import Term
 
@@ -21,6 +22,8 @@ INFLUENCE = ("leverage", "standardized", "studentized", "cooks_distance")
 
 def influence_of(model: Model, table: Table) -> Array:
     """The rows of `INFLUENCE`: exact for least squares, and else by one step without the row (Williams 1987)."""
+    if model.family.parts:
+        raise ValueError("influence() is for one linear predictor. This fit has hatvalues, residuals() and loocv.")
     leverage = leverages_of(model, table)
     deviance, pearson = (residuals_of(model, table, kind) for kind in ("deviance", "pearson"))
     slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
@@ -33,14 +36,16 @@ def influence_of(model: Model, table: Table) -> Array:
 
 def vif(model: Model) -> pd.DataFrame:
     """Fox and Monette's (1992): |R₁₁| |(R⁻¹)₁₁|, for a term's block of the coefficients' correlations R."""
-    spec, predictor = model.solved("vif()").spec, model.predictor
+    model.solved("vif()")
+    model = first_part(plain(model))
+    spec, predictor = model.additive("vif()").spec, model.predictor
     terms = [term for term in spec.terms if not term.smooths and term not in spec.eliminated]
     if len(terms) < 2:
         raise ValueError("vif() compares two or more terms that are not smooth. For smooths, use concurvity().")
     if not spec.intercept:
         raise ValueError("vif() measures terms about their means, so it needs a fit with an intercept.")
     places = np.r_[tuple(spec.layout.coefficients[term] for term in terms)]
-    found = of_coefficients(plain(model), places, np.eye(len(places)))
+    found = of_coefficients(model, places, np.eye(len(places)))
     if len(unknown := places[~np.isfinite(predictor.coefficients + predictor.limits)[places]]):
         names = predictor.names
         raise DataError(f"The variance of {listing(names[i] for i in unknown)} is infinite, by aliasing or separation.")
@@ -61,19 +66,24 @@ def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -
 
     solution, family = model.solution, model.family
     grouped = [term for term in solution.spec.eliminated if term.is_grouped] if solution else []
-    observed = model.by_row(
-        lambda table: np.array([model.predictor.eta(table), model.response.observe(table).full_weights()])
-    )
+    eta = model.by_row(model.predictor.eta)
+    weights = model.by_row(lambda table: model.response.observe(table).full_weights())
     # Whole columns are drawn in turn, so that the size of the chunks does not count.
-    (eta, weights), draws = observed, np.empty((count, n))
+    draws = np.empty((count, n))
     if model.autocorrelation:
         draws[:] = correlated(model, random.standard_normal(draws.shape)) * np.sqrt(model.dispersion / weights)
     for column in draws:
-        own = eta + sum(_redrawn(model, term, random) for term in grouped)
+        own = eta.copy()
+        for term in grouped:
+            np.atleast_2d(own)[term.part] += _redrawn(model, term, random)
         column[:] = (
-            own + column if model.autocorrelation else family.draw(random, family.mean(own), weights, model.dispersion)
+            own + column if model.autocorrelation else family.conditional(own, model.dispersion).draw(random, weights)
         )
-    return pd.DataFrame(draws.T, model.source.index(), copy=False)
+    if not family.has_levels:
+        return pd.DataFrame(draws.T, model.source.index(), copy=False)
+    dtype = pd.CategoricalDtype(model.response.levels, family.is_ordered)
+    columns = (pd.Categorical.from_codes(codes.astype(int), dtype=dtype) for codes in draws)
+    return pd.DataFrame(dict(enumerate(columns)), model.source.index())
 
 
 def _redrawn(model: Model, term: Term, random: np.random.Generator) -> Array:

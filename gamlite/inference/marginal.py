@@ -130,16 +130,26 @@ class Margins:
     def _layout(self) -> tuple[list[_Part], Array]:
         return _parts(self.model.predictor, with_offset=self.over_rows)
 
+    @property
+    def columns(self) -> Array:
+        """The raw columns of the Jacobian."""
+        return self._layout[1]
+
+    @property
+    def count(self) -> int:
+        """Of the values."""
+        return self.points.n
+
     def check_room(self, count: int) -> None:
-        check_memory(8.0 * count * len(self._layout[1]), f"A table of {count:,} estimates", "Give fewer values in at=")
+        check_memory(8.0 * count * len(self.columns), f"A table of {count:,} estimates", "Give fewer values in at=")
 
     def linearised(self) -> Linearised:
-        self.check_room(self.points.n)
+        self.check_room(self.count)
         return self._over_rows() if self.over_rows else self._on_grid()
 
     def estimates(self, found: Linearised) -> Estimates:
         """For `linearised` values, or for differences of them."""
-        model, predictor, columns = self.model, self.model.predictor, self._layout[1]
+        model, predictor, columns = self.model, self.model.predictor, self.columns
         is_known = _is_estimable(model, columns, found.rows)
         if not is_known.all():
             warn("The fitted data do not determine some of these values, which are NaN: they rest on an empty cell, "
@@ -253,8 +263,8 @@ def _is_estimable(model: Model, columns: Array, rows: Array) -> Array:
     solution = model.solution
     if solution is None or not len(solution.coordinates.aliases):
         return np.ones(len(rows), bool)
-    squares = solution.raw_gram.diagonal()
-    is_leading = columns < len(squares)
-    typical = np.sqrt(squares[columns[is_leading]] / squares[0])
+    squares, own = solution.raw_gram.diagonal(), model.additive("An average").solved_columns(columns)
+    is_leading = own < len(squares)
+    typical = np.sqrt(squares[own[is_leading]] / squares[own[0]])
     sizes = (np.abs(rows[:, is_leading]) / np.where(typical > 0, typical, 1)).max(axis=1, keepdims=True)
     return model.additive("An average").is_estimable(columns, rows / np.where(sizes > 0, sizes, 1))

@@ -34,11 +34,11 @@ def structure_lines(model: Model) -> list[str]:
 
 
 def likelihood_lines(model: Model) -> list[str]:
-    """For a fit by its marginal likelihood, whose deviance and R² would credit it with the random effects."""
-    name = "Restricted log-likelihood" if model.criterion == "REML" else "Log-likelihood"
+    """Where a deviance and R² would credit the fit with its random effects, or have no saturated fit to refer to."""
+    name = "Restricted log-likelihood" if model.is_marginal and model.criterion == "REML" else "Log-likelihood"
     criteria = f"AIC: {number(model.information(2), 6)},  BIC: {number(model.information(np.log(model.n)), 6)}"
-    has_components = model.solved("A summary").spec.is_grouped
+    has_error = model.family.estimates_dispersion and not model.solved("A summary").spec.is_grouped
     return [
-        *([] if has_components else [f"Residual standard error: {number(np.sqrt(model.dispersion))}"]),
+        *[f"Residual standard error: {number(np.sqrt(model.dispersion))}"] * has_error,
         f"{name}: {number(model.log_likelihood, 6)},  {criteria}",
     ]

@@ -1,5 +1,6 @@
 """Whether two fits can be compared: the same data, and one model inside the other."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from gamlite.families.continuous import Gaussian
 from gamlite.formula.syntax import Name, names_in
 from gamlite.inference.rowless_nesting import REMEDY, has_same_frame, plainly_contains, shared_columns
 from gamlite.results.model import Model
+from gamlite.results.parts import part_models
 from gamlite.results.predictor import TermPredictor
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.design import Design
@@ -36,6 +38,8 @@ def check_comparable(first: Model, second: Model) -> int:
     tables = _same_rows(first, second, names) if has_rows else None
     shared = set() if has_rows else shared_columns(first, second, names)
 
+    if first.family.parts or second.family.parts:
+        return _direction_by_parts(first, second, tables, shared, names)
     predictors = first.predictor, second.predictor
     # Nesting of non-linear formulas cannot be decided from their columns, but their deviances may disprove it.
     if not (isinstance(predictors[0], TermPredictor) and isinstance(predictors[1], TermPredictor)):
@@ -45,25 +49,56 @@ def check_comparable(first: Model, second: Model) -> int:
         if is_impossible and large.predictor.has_variances and float(large.df_resid).is_integer():
             raise DataError(f"The fits {names} are not nested, or one is at a local minimum. Compare their aic.")
         return 0
-    if tables is None:
-        return _direction_without_rows(predictors[0], predictors[1], shared, names)
-    forward = _is_within(predictors[0], tables[0], predictors[1], tables[1])
-    backward = _is_within(predictors[1], tables[1], predictors[0], tables[0])
-    if not (forward or backward):
+    sides = tables or (None, None)
+    forward = _lies_within(predictors[0], sides[0], predictors[1], sides[1], shared)
+    return _direction(forward, _lies_within(predictors[1], sides[1], predictors[0], sides[0], shared), has_rows, names)
+
+
+def _direction(forward: bool, backward: bool, has_rows: bool, names: str) -> int:
+    if forward or backward:
+        return forward - backward
+    if has_rows:
         raise DataError(f"The fits {names} are not nested, so anova's test does not apply. Compare their aic.")
-    return forward - backward
+    raise DataError(f"The fits {names} are not nested, as far as can be told without their rows. {REMEDY}")
 
 
-def _direction_without_rows(first: TermPredictor, second: TermPredictor, shared: set[str], names: str) -> int:
-    def is_within(small: TermPredictor, large: TermPredictor) -> bool:
-        return has_same_frame(small, large, shared) and all(
-            plainly_contains(large, term) or _smooths_contain(large, small, term) for term in small.spec.terms
+def _lies_within(
+    small: TermPredictor, table: Table | None, large: TermPredictor, other: Table | None, shared: set[str]
+) -> bool:
+    if table is not None and other is not None:
+        return _is_within(small, table, large, other)
+    return has_same_frame(small, large, shared) and all(
+        plainly_contains(large, term) or _smooths_contain(large, small, term) for term in small.spec.terms
+    )
+
+
+def _direction_by_parts(
+    first: Model, second: Model, tables: tuple[Table, Table] | None, shared: set[str], names: str
+) -> int:
+    """Part by part. A dispersion without a formula is a constant, and zeros without one have vanished."""
+
+    def predictors(model: Model) -> dict[Hashable, TermPredictor]:
+        main, *others = ((name, part.additive("anova()")) for name, part in part_models(model).items())
+        return {"": main[1]} | dict(others)
+
+    def is_within(small: Model, table: Table | None, large: Model, other: Table | None) -> bool:
+        own, theirs = predictors(small), predictors(large)
+        added = (theirs[name].spec for name in theirs.keys() - own.keys())
+        is_wider = small.family.name == large.family.name or small.family.name == small.family.comparable_form()[0]  # type: ignore[index]
+        return (
+            is_wider
+            and all(spec.has_constant for spec in added)
+            and all(
+                _lies_within(own[name], table, theirs[name], other, shared)
+                if name in theirs
+                else name == "dispersion" and not (own[name].spec.terms or own[name].spec.offsets)
+                for name in own
+            )
         )
 
-    forward, backward = is_within(first, second), is_within(second, first)
-    if not (forward or backward):
-        raise DataError(f"The fits {names} are not nested, as far as can be told without their rows. {REMEDY}")
-    return forward - backward
+    sides = tables or (None, None)
+    forward, backward = is_within(first, sides[0], second, sides[1]), is_within(second, sides[1], first, sides[0])
+    return _direction(forward, backward, tables is not None, names)
 
 
 def _same_rows(first: Model, second: Model, names: str) -> tuple[Table, Table]:

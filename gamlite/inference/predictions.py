@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamlite.arrays import Array
+from gamlite.arrays import EPSILON, Array
 from gamlite.data.containers import as_frame
 from gamlite.data.frames import read_rows
 from gamlite.data.outside import in_use, open_store
@@ -18,9 +18,11 @@ from gamlite.data.streamed import Streamed
 from gamlite.data.table import ColumnType, Table
 from gamlite.errors import check_choice, check_level
 from gamlite.families.base import Family
-from gamlite.families.quantiles import quantile, quantile_with_effect
+from gamlite.families.links import Link
+from gamlite.families.several import Outcome
 from gamlite.inference.smoothing_bias import bias_adjusted
 from gamlite.results.model import Model
+from gamlite.results.parts import outcome_of, part_models
 from gamlite.results.predictor import Predictor, TermPredictor
 from gamlite.results.satterthwaite import combination_df
 from gamlite.runtime import ordered_map, warn
@@ -35,7 +37,7 @@ def on_rows(
     model: Model,
     new: Any,
     function: Callable[[Table], Array],
-    columns: Sequence[str] | None = None,
+    columns: Sequence[Any] | None = None,
     weights: Any = None,
 ) -> Any:
     """A Series of the function's values; or a frame, if it gives a row of them for each of `columns`.
@@ -62,7 +64,7 @@ class _NewRows:
     """A function of clean rows, made to take a user's frame. `types` are those that the fit met."""
 
     function: Callable[[Table], Array]
-    columns: Sequence[str] | None
+    columns: Sequence[Any] | None
     variables: tuple[str, ...]
     weights: Any
     types: dict[str, ColumnType]
@@ -91,13 +93,13 @@ class _NewRows:
         return _labelled(values, frame.index, self.columns)
 
 
-def _labelled(values: Array, index: pd.Index, columns: Sequence[str] | None) -> Any:
+def _labelled(values: Array, index: pd.Index, columns: Sequence[Any] | None) -> Any:
     if columns is None:
         return pd.Series(values, index, copy=False)
-    return pd.DataFrame(values.T, index, list(columns), copy=False)
+    return pd.DataFrame(values.T, index, columns if isinstance(columns, pd.Index) else list(columns), copy=False)
 
 
-def _check_size(n: int, columns: Sequence[str] | None) -> None:
+def _check_size(n: int, columns: Sequence[Any] | None) -> None:
     if columns is not None and len(columns) > len(BAND):
         check_memory(
             2 * n * len(columns), f"A table of {n:,} rows and {len(columns):,} columns", "Ask for fewer rows at a time"
@@ -115,13 +117,17 @@ def two_sided(model: Model, statistics: Array) -> Array:
     return 2 * special.stdtr(model.coefficient_df[: len(statistics)], -np.abs(statistics))
 
 
-def predict(model: Model, new: Any, scale: str) -> pd.Series:
+def predict(model: Model, new: Any, scale: str) -> Any:
     check_choice("scale", scale, SCALES)
     eta, family = model.predictor.eta, model.family
-    return on_rows(model, new, eta if scale == "link" else lambda table: _checked_mean(family, eta(table)))
+    if outcome := outcome_of(model, scale):
+        if not outcome.labels:
+            return on_rows(model, new, lambda table: outcome.values(eta(table))[0])
+        return on_rows(model, new, lambda table: outcome.values(eta(table)), outcome.labels)
+    return on_rows(model, new, eta if scale == "link" else lambda table: checked_mean(family, eta(table)))
 
 
-def _checked_mean(family: Family, eta: Array) -> Array:
+def checked_mean(family: Family, eta: Array) -> Array:
     mu = family.mean(eta)
     if not family.is_least_squares and not ((family.allows(mu) & ~np.isnan(mu)) | np.isnan(eta)).all():
         warn(f"The {family.link} link takes some predictions outside the range of a {family.name} mean.")
@@ -139,22 +145,18 @@ def band(eta: Array, se: Array, critical: float | Array, family: Family | None =
     link = family.functions
     if link.is_one_sided:
         out[2:] = np.where(out[2:] * eta > 0, out[2:], np.copysign(1e-300, eta))
-    out[0], ends = _checked_mean(family, eta), family.mean(out[2:])
+    out[0], ends = checked_mean(family, eta), family.mean(out[2:])
     out[1] *= np.abs(link.mu_eta(link.clipped(eta), out[0]))
     out[2], out[3] = np.minimum(*ends), np.maximum(*ends)
     return out
 
 
-def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str, weights: Any) -> pd.DataFrame:
-    check_choice("kind", kind, ("confidence", "prediction"))
-    check_choice("scale", scale, SCALES)
+def confidence_band(model: Model, level: float, scale: str) -> Callable[[Table], Array]:
+    """A function that gives the rows of `BAND`; where an outcome has levels, each for every level."""
     family, predictor, dispersion = model.family, model.predictor, model.dispersion
     critical = critical_value(model, level)
-    if weights is not None and (kind == "confidence" or new is None):
-        raise ValueError("weights are for the new rows of a prediction interval: pass new and kind='prediction'.")
-    if kind == "prediction" and scale == "link" and not family.functions.is_identity:
-        raise ValueError("A prediction interval is for a new response, so it has no link scale.")
-
+    if outcome := outcome_of(model, scale):
+        return partial(_outcome_band, predictor, outcome, critical)
     is_population = model.has_satterthwaite_df and not any(basis.inputs for basis in _groupings(model))
     wide = predictor
     if model.is_binary and isinstance(predictor, TermPredictor):
@@ -171,66 +173,27 @@ def predict_interval(model: Model, new: Any, kind: str, level: float, scale: str
             out[2:] = band_by(wide, table)[2:]
         return out
 
-    if kind == "confidence":
-        return on_rows(model, new, confidence, BAND)
-    weights_of = _prior_weights(model, new, weights)
-
-    def prediction(table: Table) -> Array:
-        out, prior = confidence(table), weights_of(table)
-        out[2:] = _prediction_bounds(family, out[0], out[1], prior, dispersion, critical)
-        if (unseen := predictor.unseen_variance(table)) is not None:
-            rows = np.flatnonzero(unseen)
-            eta, variance = predictor.eta_and_variance(table[rows])
-            sd = np.sqrt(dispersion * (variance + unseen[rows]))
-            out[2:, rows] = _new_group_bounds(family, eta, sd, prior[rows], dispersion, critical)
-        return out
-
-    return on_rows(model, new, prediction, BAND, None if isinstance(weights, Real) else weights)
+    return confidence
 
 
-def predict_quantiles(model: Model, new: Any, probabilities: Any, weights: Any) -> pd.DataFrame:
-    chosen = np.atleast_1d(probabilities)
-    if chosen.dtype.kind not in "fiu" or chosen.ndim != 1 or not len(chosen) or not ((chosen > 0) & (chosen < 1)).all():
-        raise ValueError(
-            f"probabilities={probabilities!r} must be numbers strictly between 0 and 1, such as [0.1, 0.9]."
-        )
-    if weights is not None and new is None:
-        raise ValueError("weights are for new rows: the fitted ones have their own.")
-    family, dispersion, weights_of = model.family, model.dispersion, _prior_weights(model, new, weights)
-
-    def quantiles(table: Table) -> Array:
-        eta, prior, spread = model.predictor.eta(table), weights_of(table), np.full(table.n, dispersion)
-        mu = _checked_mean(family, eta)
-        out = np.array([quantile(family, each, mu, prior, spread) for each in chosen])
-        if (unseen := model.predictor.unseen_variance(table)) is not None and len(rows := np.flatnonzero(unseen)):
-            given = eta[rows], np.sqrt(dispersion * unseen[rows]), prior[rows], spread[rows]
-            out[:, rows] = [_new_group_quantile(family, each, *given) for each in chosen]
-        return out
-
-    return on_rows(model, new, quantiles, chosen.tolist(), None if isinstance(weights, Real) else weights)
+def _outcome_band(predictor: Predictor, outcome: Outcome, critical: float, table: Table) -> Array:
+    eta, covariances = predictor.eta_and_variance(table)
+    slopes = outcome.slopes(eta)
+    variances = np.einsum("ljn,ljn->ln", np.einsum("ljn,jkn->lkn", slopes, covariances), slopes).clip(0)
+    return band_through(outcome.link, outcome.values(eta), np.sqrt(variances), critical).reshape(-1, table.n)
 
 
-def _new_group_quantile(
-    family: Family, probability: float, eta: Array, sd: Array, weights: Array, dispersion: Array
-) -> Array:
-    if family.is_least_squares:
-        return eta + special.ndtri(probability) * np.sqrt(sd**2 + dispersion / weights)
-    return quantile_with_effect(family, probability, eta, sd, weights, dispersion)
+def band_through(link: Link, values: Array, se: Array, critical: float | Array) -> Array:
+    """The rows of `BAND` for values and their errors, with bounds that are even on the scale of a link."""
+    eta = link.clipped(link.link(np.minimum(values, 1 - EPSILON) if link.is_probability else values))
+    reach = critical * se / link.mu_eta(eta, link.mean(eta))
+    return np.array([values, se, *(link.mean(link.clipped(end)) for end in (eta - reach, eta + reach))])
 
 
-def _prior_weights(model: Model, new: Any, weights: Any) -> Callable[[Table], Array]:
-    """A function that gives the weights or trials of the rows to predict. One number stands for all."""
-    is_shared, response = isinstance(weights, Real), model.response
-    if is_shared and not 0 < weights < np.inf:
-        raise ValueError(f"weights={weights!r} must be positive and finite.")
-    if (model.recipe.weights or len(response.inputs) == 2) and new is not None and weights is None:
-        warn("The fit has weights or trials, and each new row was given 1. Pass weights= to say otherwise.")
-
-    def weights_of(table: Table) -> Array:
-        prior = response.observe(table).weights if new is None else table.weights
-        return np.full(table.n, float(weights) if is_shared else 1.0) if prior is None else prior
-
-    return weights_of
+def predict_band(model: Model, new: Any, level: float, scale: str) -> pd.DataFrame:
+    labels = outcome.labels if (outcome := outcome_of(model, scale)) else ()
+    columns = pd.MultiIndex.from_product([BAND, labels]) if labels else BAND
+    return on_rows(model, new, confidence_band(model, level, scale), columns)
 
 
 def _groupings(model: Model) -> list[Basis]:
@@ -245,60 +208,68 @@ def _population_critical(model: Model, table: Table, level: float) -> Array:
     return -special.stdtrit(combination_df(solution, np.arange(to_raw.shape[1]), rows), (1 - level) / 2)
 
 
-def _prediction_bounds(
-    family: Family, mu: Array, se: Array, weights: Array, dispersion: float, critical: float
-) -> Array:
-    """Quantiles of the family's own distribution, widened to take in the variance of the estimated mean."""
-    if family.is_normal:
-        reach = critical * np.sqrt(se**2 + dispersion / weights)
-        return np.array([mu - reach, mu + reach])
-    widened = family.widened(mu, weights, dispersion, se**2)
-    return np.array([quantile(family, special.ndtr(z), mu, weights, widened) for z in (-critical, critical)])
-
-
-def _new_group_bounds(
-    family: Family, eta: Array, sd: Array, weights: Array, dispersion: float, critical: float
-) -> Array:
-    """A new group's linear predictor is normal about the population's, with this `sd`."""
-    if family.is_least_squares:
-        return _prediction_bounds(family, eta, sd, weights, dispersion, critical)
-    given = eta, sd, weights, np.full(len(eta), dispersion)
-    return np.array([quantile_with_effect(family, special.ndtr(z), *given) for z in (-critical, critical)])
-
-
 def predict_terms(model: Model, new: Any) -> pd.DataFrame:
-    predictor = model.additive("predict_terms()")
-    terms = predictor.spec.terms
+    predictors = [part.additive("predict_terms()") for part in part_models(model).values()]
+    terms = [(predictor, term) for predictor in predictors for term in predictor.spec.terms]
 
     def contributions(table: Table) -> Array:
-        return np.array([predictor.contribution(term, table) for term in terms]).reshape(len(terms), table.n)
+        return np.array([predictor.contribution(term, table) for predictor, term in terms]).reshape(len(terms), table.n)
 
-    return on_rows(model, new, contributions, [term.label for term in terms])
+    return on_rows(model, new, contributions, [predictor.solved_term(term).label for predictor, term in terms])
 
 
 def model_matrix(model: Model, new: Any) -> pd.DataFrame:
     predictor = model.predictor
-    return on_rows(model, new, lambda table: predictor.matrix(table).T, predictor.names)
+    return on_rows(model, new, lambda table: predictor.matrix(table).T[model.shown], model.coefficient_index)
 
 
 def residuals_of(model: Model, table: Table, kind: str) -> Array:
     family, observed = model.family, model.response.observe(table)
-    eta = family.functions.clipped(model.predictor.eta(table))
+    eta = family.clipped(model.predictor.eta(table))
     mu = family.mean(eta)
     residual, variance, deviance = family.moments(observed.y, eta, mu)
     if kind == "pearson":
         return residual * np.sqrt(observed.full_weights() / variance)
     if kind == "deviance":
-        return np.sign(residual) * np.sqrt(observed.full_weights() * np.maximum(deviance, 0))
+        return np.where(residual < 0, -1, 1) * np.sqrt(observed.full_weights() * np.maximum(deviance, 0))
     return residual / family.functions.mu_eta(eta, mu) if kind == "working" else residual
 
 
-def residuals(model: Model, kind: str) -> pd.Series:
+def working_residuals(model: Model, table: Table, part: int) -> Array:
+    """On the scale of one linear predictor."""
+    if not model.family.parts:
+        return residuals_of(model, table, "working")
+    _, score, weight, _ = model.family.working(model.response.observe(table).y, model.predictor.eta(table), None)
+    return score[part] / weight[part, part]
+
+
+def _level_residuals(model: Model, kind: str) -> Any:
+    """Deviance residuals have a sign only where levels have an order. The others have a column for each level."""
+    outcome = outcome_of(model, "response")
+    assert outcome is not None
+    if kind == "deviance":
+        signed = on_rows(model, None, lambda table: residuals_of(model, table, kind))
+        return signed if model.family.is_ordered else signed.abs()
+
+    def by_level(table: Table) -> Array:
+        observed, p = model.response.observe(table), outcome.values(model.predictor.eta(table))
+        residuals = (np.arange(len(p))[:, None] == observed.y) - p
+        return residuals * np.sqrt(observed.full_weights() / p) if kind == "pearson" else residuals
+
+    return on_rows(model, None, by_level, outcome.labels)
+
+
+def residuals(model: Model, kind: str) -> Any:
     check_choice("kind", kind, ("deviance", "pearson", "response", "working"))
+    if model.family.parts and kind == "working":
+        raise ValueError("Working residuals are for one linear predictor. Use kind='pearson' or 'deviance'.")
+    if model.family.has_levels:
+        return _level_residuals(model, kind)
     return on_rows(model, None, lambda table: residuals_of(model, table, kind))
 
 
 def leverages_of(model: Model, table: Table) -> Array:
     model.refuse_correlated("A leverage")
     y, weights = model.response.observe(table)
-    return model.predictor.leverages(table, model.family.working(y, model.predictor.eta(table), weights).weight)
+    working = model.family.working(y, model.predictor.eta(table), weights, model.family.has_observed_errors)
+    return model.predictor.leverages(table, working.weight)

@@ -38,7 +38,7 @@ class Profile:
         model = self.model
         return Design.prepare(
             self._solution.spec, model.response, model.family.with_extra_held(), model.source
-        ).objective
+        ).started()
 
     @cached_property
     def _constant(self) -> WorkingModel:
@@ -63,7 +63,7 @@ class Profile:
         None if no means are then in range.
         """
         rows, (start, covariance), solution = self._rows(places), self._origin, self._solution
-        tolerance = 1e-9 * self.model.dispersion + 1e-14 * self.model.deviance
+        tolerance = 1e-9 * self.model.dispersion + 1e-14 * abs(self.least)
         scales = None if solution.divergence is None else self._constant.gram.diagonal()
         descent = Descent(self._objective, solution.coordinates, self.model.is_firth, tolerance, rows, scales)
         moves = covariance @ rows.T
@@ -84,9 +84,11 @@ class Profile:
 
     @cached_property
     def least(self) -> float:
-        solution = self._solution
-        return solution.deviance - (
-            solution.gram.factor(solution.penalty).log_determinant if self.model.is_firth else 0
+        solution, shift = self._solution, self._objective.shift if self.model.family.parts else 0
+        return (
+            solution.deviance
+            + shift
+            - (solution.gram.factor(solution.penalty).log_determinant if self.model.is_firth else 0)
         )
 
     def bound(self, place: int, critical: float) -> float:
@@ -144,5 +146,5 @@ def profile_intervals(model: Model, level: float) -> Array:
         )
         return model.predictor.coefficients[:, None] + reach[:, None] * [-1, 1]
     profile, critical = Profile(model), -special.ndtri((1 - level) / 2)
-    places = range(len(model.predictor.names))
+    places = np.arange(len(model.predictor.names))[model.shown].tolist()
     return np.array([[profile.bound(place, side * critical) for side in (-1, 1)] for place in places])

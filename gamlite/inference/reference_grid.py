@@ -12,11 +12,14 @@ from gamlite.arrays import Array
 from gamlite.data.frames import read_rows
 from gamlite.data.table import Column
 from gamlite.errors import DataError, FormulaError, check_choice, listing, suggestion
+from gamlite.families.several import Outcome
 from gamlite.formula.syntax import Name, names_in
 from gamlite.formula.variable import Variable
+from gamlite.inference.joint_margins import JointMargins
 from gamlite.inference.marginal import Margins, crossed
 from gamlite.inference.selection import is_discrete
 from gamlite.results.model import Model
+from gamlite.results.parts import outcome_of
 from gamlite.results.predictor import TermPredictor
 from gamlite.results.render import as_label
 from gamlite.terms.base import Term
@@ -58,7 +61,7 @@ def two_values(model: Model, name: str) -> Array:
     return model.source.recall("means", f"two values of {name}", find)
 
 
-def _mean_value(model: Model, name: str) -> Array:
+def mean_value(model: Model, name: str) -> Array:
     return model.source.recall("means", f"mean of {name}", lambda: np.array([_variable(model, name).mean()]))
 
 
@@ -67,7 +70,7 @@ def values_to_keep(model: Model) -> dict[str, Array]:
     kept = {}
     for name in _predictors(model):
         if not has_levels(model, name):
-            kept[f"mean of {name}"] = _mean_value(model, name)
+            kept[f"mean of {name}"] = mean_value(model, name)
             if len(values := two_values(model, name)):
                 kept[f"two values of {name}"] = values
     return kept
@@ -82,21 +85,24 @@ def as_names(argument: str, given: Any) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class ReferenceGrid:
-    """`at` has the values that the user gave."""
+    """`at` has the values that the user gave. There is an `outcome` where no one linear predictor gives the mean."""
 
     model: Model
     at: dict[str, pd.Index]
     over_rows: bool
+    outcome: Outcome | None
 
     @classmethod
-    def of(cls, model: Model, names: Sequence[str], at: Mapping[str, Any] | None, over: str) -> "ReferenceGrid":
+    def of(
+        cls, model: Model, names: Sequence[str], at: Mapping[str, Any] | None, over: str, scale: str
+    ) -> "ReferenceGrid":
         check_choice("over", over, ("grid", "rows"))
         model.predictor.refuse_partial_rows("A mean, contrast or slope")
         if not isinstance(at, Mapping | None):
             raise TypeError("at must be a dict of values by variable, such as at={'age': [30, 50]}.")
         if len(set(names)) < len(names):
             raise FormulaError(f"A variable is named twice among {listing(map(repr, names))}.")
-        grid = cls(model, {}, over == "rows")
+        grid = cls(model, {}, over == "rows", outcome_of(model, scale))
         for name in [*names, *(at or ())]:
             grid._check_variable(name)
         grid.at.update({name: grid.read(name, values) for name, values in (at or {}).items()})
@@ -152,6 +158,12 @@ class ReferenceGrid:
         points = _GRID_POINTS[min(count, len(_GRID_POINTS) - 1)]
         return {name: self.at[name] if name in self.at else self.values_in_data(name, points) for name in names}
 
+    @property
+    def outcome_axis(self) -> dict[str, pd.Index]:
+        """The response's levels, if each has a value."""
+        label = self.model.response.label
+        return {label: pd.Index(self.outcome.labels, name=label)} if self.outcome and self.outcome.labels else {}
+
     def _others(self, named: Iterable[str]) -> dict[str, pd.Index]:
         others = dict(self.at)
         for name in () if self.over_rows else _predictors(self.model):
@@ -162,7 +174,7 @@ class ReferenceGrid:
             if has_levels(self.model, name):
                 others[name] = self.values_in_data(name)
             else:
-                others[name] = pd.Index(_variable(self.model, name).type.restore(_mean_value(self.model, name)))
+                others[name] = pd.Index(_variable(self.model, name).type.restore(mean_value(self.model, name)))
         return {name: values for name, values in others.items() if name not in named}
 
     def _columns(self, axes: Mapping[str, pd.Index]) -> dict[str, Column]:
@@ -170,12 +182,12 @@ class ReferenceGrid:
         return {name: read(pd.DataFrame({name: own}), [name]).table.columns[name] for name, own in axes.items()}
 
     def margins(self, axes: Mapping[str, pd.Index], is_linear: bool, along: str | None = None) -> Margins:
-        return Margins(
+        return (partial(JointMargins, outcome=self.outcome) if self.outcome else Margins)(
             model=self.model,
             points=crossed(self._columns(axes)),
             others=self._columns(self._others(axes)),
             over_rows=self.over_rows,
-            is_linear=is_linear or self.model.family.functions.is_identity,
+            is_linear=is_linear or (self.model.family.functions.is_identity and not self.outcome),
             along=along,
             ends=_variable(self.model, along).range() if along else (np.nan, np.nan),
         )

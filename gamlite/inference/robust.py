@@ -24,7 +24,7 @@ from gamlite.inference.correlated import Sums, cluster_sums, deleted_cluster_mea
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
 from gamlite.linalg.sandwich import Meat, sandwich
-from gamlite.results.model import Model
+from gamlite.results.model import Model, without_own_pull
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.results.solution import Solution
 from gamlite.runtime import total, warn
@@ -114,7 +114,7 @@ class RobustPredictor(SolvedPredictor):
 
 
 def robust_kind(model: Model) -> str | None:
-    return model.predictor.label if isinstance(model.predictor, RobustPredictor) else None
+    return solved.label if isinstance(solved := model.predictor.solved, RobustPredictor) else None
 
 
 def plain(model: Model) -> Model:
@@ -161,7 +161,9 @@ def made_robust(model: Model, errors: Errors) -> Model:
     else:
 
         def gram(table: Table) -> Gram:
-            return coordinates.extend(solution.spec.rows(table)).gram(scores(table) ** 2 / unit)
+            own = scores(table)
+            squares = own[:, None] * own if model.family.parts else own**2
+            return coordinates.extend(solution.spec.rows(table)).gram(squares / unit)
 
         meat = Meat(total(model.source.map(gram, model.predictor.chunk_rows)).transformed(coordinates.to_raw))
     predictor = RobustPredictor(solution, errors, meat, counts)
@@ -211,13 +213,19 @@ def _check_residuals(model: Model) -> None:
 def _scores(model: Model, kind: str, table: Table) -> Array:
     """Each row's score, corrected so that its square is the diagonal of Ω."""
     y, prior = model.response.observe(table)
-    _, score, weight, _ = model.family.working(y, model.predictor.eta(table), prior)
+    _, score, weight, _ = model.family.working(y, model.predictor.eta(table), prior, model.family.has_observed_errors)
     if not (power := _POWERS[kind]):
         return score * np.sqrt(model.n / model.df_resid) if kind == "HC1" else score
-    slack = 1 - model.predictor.leverages(table, weight)
-    if slack.min() < 1e-10:
+    if model.family.parts:
+        if power < 1:
+            raise ValueError(f"{kind} is for one linear predictor, unless there are clusters. Use 'HC1' or 'HC3'.")
+        corrected = without_own_pull(score, weight, model.predictor.eta_and_variance(table)[1])
+    else:
+        slack = 1 - model.predictor.leverages(table, weight)
+        corrected = np.where(slack < 1e-10, np.nan, score / slack**power)
+    if np.isnan(corrected).any():
         raise DataError(
             f"{kind} divides by 1 - leverage, and a row has leverage 1, as the only row of a level does. "
             "Find it in fit.hatvalues and leave it out, or use 'HC1'."
         )
-    return score / slack**power
+    return corrected

@@ -17,6 +17,7 @@ from gamlite.inference.reference_grid import values_to_keep
 from gamlite.inference.selection import is_discrete
 from gamlite.inference.summary import remarks_on_rows
 from gamlite.results.model import Model
+from gamlite.results.parts import part_models
 from gamlite.results.predictor import TermPredictor
 from gamlite.results.rowless import STATISTICS, Fingerprint, RowlessModel
 from gamlite.runtime import total
@@ -39,7 +40,8 @@ def _outline(model: Model) -> Outline:
     factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
     ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
     levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
-    return Outline(source.summary, ranges, levels, means_to_keep(model) | values_to_keep(model) | errors_to_keep(model))
+    means = {key: value for part in part_models(model).values() for key, value in means_to_keep(part).items()}
+    return Outline(source.summary, ranges, levels, means | values_to_keep(model) | errors_to_keep(model))
 
 
 def fingerprint_of(model: Model) -> Fingerprint:

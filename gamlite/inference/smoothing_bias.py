@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamlite.results.predictor import SolvedPredictor, TermPredictor
+from gamlite.results.predictor import TermPredictor
 from gamlite.terms.base import Term
 
 # About a parabola and a cubic. With one, a term's own curve in binary data is not covered 92 times in 100.
@@ -23,9 +23,9 @@ _MILD, _KEPT = 0.25, 0.01
 
 def bias_adjusted(predictor: TermPredictor, terms: Collection[Term], curves: int = _GENTLEST) -> TermPredictor:
     """The same estimates, with the covariance for a band that allows for so many curves of each of these terms."""
-    if not isinstance(predictor, SolvedPredictor):
+    if predictor.solved is None:
         return predictor
-    solution = predictor.solution
+    solution, terms = predictor.solved.solution, set(map(predictor.solved_term, terms))
     # Beside local terms, the covariance is no inverse of X'WX + S.
     if solution.local is not None or not solution.estimates_smoothness:
         return predictor
@@ -41,7 +41,7 @@ def bias_adjusted(predictor: TermPredictor, terms: Collection[Term], curves: int
     if solution.edf_matrix is None and np.array_equal(penalty, solution.penalty):
         return predictor
     try:
-        return replace(predictor, solution=replace(solution, covariance=solution.gram.factor(penalty).covariance))
+        return predictor.with_solution(replace(solution, covariance=solution.gram.factor(penalty).covariance))
     except np.linalg.LinAlgError:
         # Separation has left no information, and the errors are vast already.
         return predictor

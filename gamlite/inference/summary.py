@@ -8,6 +8,7 @@ from scipy import special
 
 from gamlite.data.source import DataSummary
 from gamlite.errors import counted
+from gamlite.families.several import Several
 from gamlite.inference.anova_wald import zero_test
 from gamlite.inference.diagnostics import basis_remarks
 from gamlite.inference.dispersion import overdispersion_remarks, parameter_errors
@@ -18,6 +19,7 @@ from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.wording import ratio_name
 from gamlite.results.model import Model
+from gamlite.results.own_parameters import own_parameter_table
 from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
 
 _COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
@@ -79,7 +81,7 @@ def summarise(model: Model, exponentiate: bool = False) -> Summary:
         sections.append(Section("Smooth terms:", table=smooths, headers=headers[: smooths.shape[1]]))
     if len(sections) > 1 and model.predictor.has_variances:
         sections[-1] = sections[-1]._replace(lines=["---", STAR_LEGEND])
-    sections += [*variance_sections(model), Section(lines=_fit_lines(model))]
+    sections += [*_own_sections(model), *variance_sections(model), Section(lines=_fit_lines(model))]
     if notes:
         sections.append(Section("Notes:", [f"- {note}" for note in notes]))
     return Summary(sections, coefficients, smooths, notes)
@@ -90,20 +92,23 @@ def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
     predictor, scaled = model.predictor, np.exp if exponentiate else np.asarray
     if not predictor.has_variances:
         return pd.DataFrame({"estimate": scaled(predictor.coefficients)}, predictor.names)
-    shown = slice(model.solution.spec.parametric if model.solution else None)
+    shown = model.solution.spec.parametric if model.solution else np.arange(len(predictor.names))
+    shown = shown if isinstance(model.shown, slice) else np.intersect1d(shown, model.shown)
     estimates, errors = (
         (predictor.coefficients + predictor.limits)[shown],
         np.sqrt(model.dispersion * predictor.variances()[shown]),
     )
+    names = predictor.names
     reach, statistics = special.stdtrit(model.coefficient_df[shown], 0.975) * errors, estimates / errors
     tests, bounds = [errors, statistics, two_sided(model, statistics)], [estimates - reach, estimates + reach]
-    return pd.DataFrame(np.array([scaled(estimates), *tests, *scaled(bounds)]).T, predictor.names[shown], _COLUMNS)
+    return pd.DataFrame(np.array([scaled(estimates), *tests, *scaled(bounds)]).T, [names[i] for i in shown], _COLUMNS)
 
 
 def heading_lines(model: Model) -> list[str]:
     weights, kind = model.recipe.weights, robust_kind(model)
     return [
         f"Formula: {' '.join(model.recipe.formula.text.split())}",
+        *_part_lines(model),
         f"Family:  {model.family}, {model.family.link} link",
         f"Models:  {model.response.outcome(model.family, model.source.summary.types)}",
         f"Rows:    {rows_used(model.source.summary, model.n)}",
@@ -120,6 +125,22 @@ def rows_used(summary: DataSummary, n: int) -> str:
     return f"{n} used; {', '.join(dropped) or 'none dropped'}"
 
 
+def _part_lines(model: Model) -> list[str]:
+    parts, given = model.family.parts[1:] * (not model.family.has_levels), model.recipe.arguments
+    return [
+        f"         {part.link} {part.label.format(model.response.label)} {' '.join(given[str(part.name)].split())}"
+        for part in parts
+        if not part.is_constant
+    ]
+
+
+def _own_sections(model: Model) -> list[Section]:
+    family, solved = model.family, model.predictor.solved
+    if not (isinstance(family, Several) and solved and family.constants):
+        return []
+    return [Section(f"{family.constants_title}:", [], own_parameter_table(solved, family), ["Estimate", "Std. Error"])]
+
+
 def _family_lines(model: Model) -> list[str]:
     errors = parameter_errors(model)
     return [
@@ -133,7 +154,7 @@ def _fit_lines(model: Model) -> list[str]:
     df = number(model.df_resid, 6)
     information = f"AIC: {number(model.information(2), 6)}"
     own = _family_lines(model)
-    if model.is_marginal:
+    if model.is_marginal or model.family.parts:
         return [*own, *likelihood_lines(model)]
     if not model.family.is_least_squares:
         null_df = model.n - model.null_has_intercept

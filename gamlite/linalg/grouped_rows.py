@@ -11,6 +11,7 @@ import numpy as np
 
 from gamlite.arrays import Array, kernel
 from gamlite.linalg.blocks import Block
+from gamlite.linalg.gram import Gram
 from gamlite.linalg.sparse_gram import SparseGram
 from gamlite.linalg.sparsity import Pair, Sparsity
 
@@ -53,10 +54,17 @@ def joined_levels(runs: tuple[Run, ...]) -> Iterator[tuple[Pair, Array | slice, 
 
 @dataclass(frozen=True, eq=False)
 class GroupedRows:
-    """A term has one run; or two, where each row has had a share of the one before taken off."""
+    """A term has one run; or two, where each row has had a share of the one before taken off.
+
+    Where there are several linear predictors, `parts` has each term's, and a row's weights and forms are matrices.
+    """
 
     runs: tuple[Run, ...]
     sparsity: Sparsity
+    parts: tuple[int, ...] = ()
+
+    def _between(self, by_row: Array, one: Run, other: Run) -> Array:
+        return by_row[self.parts[one.term], self.parts[other.term]] if self.parts else by_row
 
     @cached_property
     def _meetings(self) -> list[_Meeting]:
@@ -79,20 +87,24 @@ class GroupedRows:
         values = np.zeros(sum(map(prod, self.sparsity.shapes)))
         blocks = self.sparsity.split(values)
         for array, rows, places, later, earlier in self._meetings:
-            _add_products(places, *_values(rows, later, earlier), weights[rows], blocks[array])
+            own = self._between(weights, later, earlier)[rows]
+            _add_products(places, *_values(rows, later, earlier), own, blocks[array])
         return values
 
-    def quadratic_forms(self, matrix: SparseGram, out: Array) -> None:
+    def quadratic_forms(self, matrix: Gram, out: Array) -> None:
         """Add diag(ZVZ')."""
+        assert isinstance(matrix, SparseGram)
         for array, rows, places, later, earlier in self._meetings:
             left, right = _values(rows, later, earlier)
             forms = np.zeros(len(places))
             _bilinear_forms(places, left, right, matrix.blocks[array], forms)
             if len(unmet := np.flatnonzero((places < 0) & left.any(axis=0) & right.any(axis=0))):
-                entries = self._entries(matrix, later, earlier, np.arange(len(out))[rows][unmet])
+                entries = self._entries(matrix, later, earlier, np.arange(out.shape[-1])[rows][unmet])
                 forms[unmet] = np.einsum("ak,kab,bk->k", left[:, unmet], entries, right[:, unmet])
+            self._between(out, later, earlier)[rows] += forms
             # A block off the diagonal stands for its transpose too.
-            out[rows] += forms * (1 + (array >= len(self.sparsity.levels)))
+            if array >= len(self.sparsity.levels):
+                self._between(out, earlier, later)[rows] += forms
 
     def _entries(self, matrix: SparseGram, later: Run, earlier: Run, rows: Array) -> Array:
         """The blocks of two levels that no fitted row joined."""

@@ -119,6 +119,17 @@ class DesignRows:
 
     def gram(self, weights: Array) -> Gram:
         """X'WX."""
+        return self.gram_from(*self.products(weights), weights)
+
+    def gram_from(self, columns: Array, tail: Array, weights: Array) -> Gram:
+        """From the results of `products`."""
+        size = columns.shape[1]
+        if self.grouped:
+            return SparseGram(columns[:size], columns[size:], self.grouped.gram(weights), self.grouped.sparsity)
+        return BorderedGram(columns[:size], columns[size:], tail) if self.eliminated else DenseGram(columns)
+
+    def products(self, weights: Array) -> tuple[Array, Array]:
+        """Of X'WX: the columns that are not eliminated, and the diagonal in those that are."""
         split, inner = len(self.dense), self.compact - self.eliminated
         size = split + inner
         out = np.empty((split + self.compact, size))
@@ -140,24 +151,25 @@ class DesignRows:
             out[split:, split:] = half
             out[split:size, split:] += half[:inner].T
             out.reshape(-1)[split * (size + 1) : size * size : size + 1] += diagonal[:inner]
-        if self.grouped:
-            return SparseGram(out[:size], out[size:], self.grouped.gram(weights), self.grouped.sparsity)
-        return BorderedGram(out[:size], out[size:], diagonal[inner:]) if self.eliminated else DenseGram(out)
+        return out, diagonal[inner:]
 
     def quadratic_forms(self, matrix: Gram) -> Array:
         """diag(XVX')."""
+        out = self.leading_forms(matrix.leading_columns(), matrix.diagonal())
+        if self.grouped:
+            self.grouped.quadratic_forms(matrix, out)
+        return out
+
+    def leading_forms(self, columns: Array, diagonal: Array) -> Array:
+        """The same from V's leading columns and its diagonal, without the products of grouped terms with each other."""
         split = len(self.dense)
-        whole = matrix.leading_columns()
         # The compact columns meet the dense ones twice.
-        with_dense = 2 * whole[:, :split].T
+        with_dense = 2 * columns[:, :split].T
         with_dense[:, :split] /= 2
         out = np.einsum("ij,ij->j", self.times(with_dense), self.dense)
         if self.compact:
-            inner = np.array(whole[split:, split:], order="C")
-            diagonal = matrix.diagonal()[split:].copy()
+            inner, diagonal = np.array(columns[split:, split:], order="C"), diagonal[split:].copy()
             if self.grouped:
-                assert isinstance(matrix, SparseGram)
                 diagonal[-self.eliminated :] = 0
-                self.grouped.quadratic_forms(matrix, out)
             kernels.quadratic_forms(*self.arrays, self._leading, inner, diagonal, out)
         return out

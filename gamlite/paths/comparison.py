@@ -13,6 +13,7 @@ from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError, check_choice, without_idle
 from gamlite.families.base import Family
 from gamlite.fits.base import Fit
+from gamlite.fitting.parts import given_parts
 from gamlite.fitting.refit import refitted
 from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
@@ -188,8 +189,9 @@ def _common_fits(
     if not texts:
         raise FormulaError("cross_validate needs at least one formula.")
     formulas, names = [], list[str]()
+    parts = given_parts(dispersion=arguments.get("dispersion"), zero=arguments.get("zero"))
     for text in texts:
-        request = read(text, scope=scope)
+        request = read(text, scope=scope, parts=parts)
         formulas.append(request.formula)
         names += request.source.summary.types
         if texts.count(text) > 1:

@@ -15,8 +15,20 @@ from gamlite.inference.diagnostics import basis_checks
 from gamlite.inference.influence import influence_of
 from gamlite.inference.predictions import residuals_of
 from gamlite.inference.serial import autocorrelations
-from gamlite.plots.style import GREY, MOST_POINTS, colour, label_axes, literal, panels, scatter, uniforms
+from gamlite.plots.style import (
+    COLOURS,
+    GREY,
+    MOST_POINTS,
+    colour,
+    label_axes,
+    legend,
+    literal,
+    panels,
+    scatter,
+    uniforms,
+)
 from gamlite.results.model import Model
+from gamlite.results.parts import first_part
 from gamlite.results.render import as_label
 
 _LABELLED = 3
@@ -24,11 +36,12 @@ _LABELLED = 3
 
 def plot_checks(model: Model) -> Figure:
     table = model.source.sample(MOST_POINTS)
-    eta, residuals = model.predictor.eta(table), _quantile_residuals(model, table)
+    eta, residuals = first_part(model).predictor.eta(table), _quantile_residuals(model, table)
     name = "standardised residual" if model.family.is_normal else "quantile residual"
     bases = basis_checks(model)
     has_series = model.solution is not None
-    figure, (normal, against_fit, response, last, *more) = panels(4 + model.has_leverages + has_series)
+    has_influence = model.has_leverages and not model.family.parts
+    figure, (normal, against_fit, response, last, *more) = panels(4 + has_influence + has_series)
 
     labels = _row_labels(model, table)
     extreme = np.argsort(-np.nan_to_num(np.abs(residuals)))[:_LABELLED]
@@ -44,10 +57,7 @@ def plot_checks(model: Model) -> Figure:
     against_fit.plot(*([values[rows].mean() for rows in groups] for values in (eta, residuals)), color=colour(1))
     label_axes(against_fit, "linear predictor", name)
 
-    mu = model.family.mean(eta)
-    scatter(response, mu, model.response.observe(table).y)
-    response.plot(*[[mu.min(), mu.max()]] * 2, color=colour(1), linewidth=1)
-    label_axes(response, "fitted mean", model.response.label)
+    (_calibration if model.family.has_levels else _against_mean)(response, model, table)
 
     if len(bases):
         places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
@@ -64,11 +74,31 @@ def plot_checks(model: Model) -> Figure:
     else:
         last.hist(residuals, bins="auto" if table.n < 500 else 40, color=colour(0), alpha=0.8)
         label_axes(last, name, "rows")
-    if model.has_leverages:
+    if has_influence:
         _leverages(more[0], model, table, labels)
     if has_series:
         _autocorrelations(more[-1], model)
     return figure
+
+
+def _against_mean(ax: Axes, model: Model, table: Table) -> None:
+    mu = model.family.mean(model.predictor.eta(table))
+    scatter(ax, mu, model.response.observe(table).y)
+    ax.plot(*[[mu.min(), mu.max()]] * 2, color=colour(1), linewidth=1)
+    label_axes(ax, "fitted mean", model.response.label)
+
+
+def _calibration(ax: Axes, model: Model, table: Table) -> None:
+    """For each level, its share among rows of about the same fitted probability."""
+    observed, handles = model.response.observe(table), []
+    for level, p in enumerate(model.family.conditional(model.predictor.eta(table), 1.0).mu):
+        groups, weights = np.array_split(np.argsort(p), int(np.clip(table.n // 50, 3, 10))), observed.full_weights()
+        points = [np.average([p[rows], observed.y[rows] == level], 1, weights[rows]) for rows in groups if len(rows)]
+        handles += ax.plot(*np.transpose(points), "o", color=colour(level), markersize=4)
+    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    if len(handles) <= len(COLOURS):
+        legend(ax, handles, model.response.levels or (), model.response.label)
+    label_axes(ax, "fitted probability", "observed share")
 
 
 def _autocorrelations(ax: Axes, model: Model) -> None:
@@ -120,11 +150,7 @@ def _quantile_residuals(model: Model, table: Table) -> Array:
     if family.is_normal or (family.is_share and family.estimates_dispersion):
         return residuals_of(model, table, "deviance") / np.sqrt(model.dispersion or 1)
     y, weights = observed.y, np.maximum(observed.full_weights(), 1e-300)
-    given = family.mean(model.predictor.eta(table)), weights, np.full(table.n, model.dispersion)
-    upper = family.distribution(y, *given)
-    lower = (
-        family.distribution(y - 1 / weights, *given) if family.is_discrete else np.where(y > family.range[0], upper, 0)
-    )
+    lower, upper = family.conditional(model.predictor.eta(table), model.dispersion).cumulative(y, weights)
     return special.ndtri((lower + uniforms(table.n) * (upper - lower)).clip(1e-15, 1 - 1e-15))
 
 

@@ -1,5 +1,6 @@
 """A panel for the terms of the same variables: a curve, points by level, a surface, or a random effect's quantiles."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,14 +14,15 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.source import sample_positions
 from gamlite.data.table import Table, as_categorical
-from gamlite.errors import check_choice, listing
+from gamlite.errors import FormulaError, check_choice, listing
 from gamlite.formula.syntax import Call, Name
 from gamlite.formula.variable import aligned_numbers
 from gamlite.inference.averages import is_entangled
 from gamlite.inference.curves import Curve, partial
+from gamlite.inference.effects import means
 from gamlite.inference.places import coefficients_by_place, has_places
-from gamlite.inference.predictions import SCALES, residuals_of
-from gamlite.inference.reference_grid import is_rate, two_values
+from gamlite.inference.predictions import SCALES, working_residuals
+from gamlite.inference.reference_grid import fixed_terms, is_rate, two_values
 from gamlite.inference.selection import (
     Selection,
     axes_of,
@@ -32,6 +34,7 @@ from gamlite.inference.selection import (
     select,
 )
 from gamlite.inference.wording import mean_label
+from gamlite.plots.effects import plot_effects
 from gamlite.plots.random import caterpillar
 from gamlite.plots.style import (
     GREY,
@@ -47,6 +50,7 @@ from gamlite.plots.style import (
     uniforms,
 )
 from gamlite.results.model import Model
+from gamlite.results.parts import chosen_parts, first_part, on_scale, part_models
 from gamlite.results.render import as_label
 from gamlite.results.variance_components import random_blocks
 from gamlite.runtime import warn
@@ -67,30 +71,74 @@ class Style:
     simultaneous: bool
 
 
-def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: Any) -> Figure:
-    predictor = model.additive("plot() by term")
+def plot_terms(model: Model, wanted: str | list[str] | None, style: Style, ax: Any, part: Hashable = None) -> Figure:
     check_choice("scale", style.scale, SCALES)
-    if wanted is None:
-        selections = [
-            each for each in by_variables(predictor.spec) if not each.terms[0].is_absorbed and _can_average(model, each)
-        ]
-    else:
-        selections = [select(predictor.spec, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
-    if style.scale == "response":
-        selections = list(map(_for_means, selections))
-    selections = [part for selection in selections for part in _one_surface_each(model, selection)]
-    if not 0 < len(selections) <= MOST_PANELS:
-        raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {len(selections)}. Name them in terms=.")
+    names = [wanted] if isinstance(wanted, str) else wanted
+    if style.scale == "response" and on_scale(model, "response", part) is model and model.family.parts:
+        return _plot_outcome(model, names, style, ax)
+    parts = chosen_parts(model, part)
+    selections = [
+        (name, own, each) for name, own in parts.items() for each in _selections(own, names, style, len(parts) > 1)
+    ]
+    for label in names or ():
+        if not any(_has_term(own, label) for own in parts.values()):
+            # This says what terms there are.
+            select(first_part(model, part).additive("plot() by term").spec, label)
+    _check_count(len(selections))
     if style.residuals and style.scale == "response" and not model.family.functions.is_identity:
         raise ValueError("Partial residuals are on the link scale.")
     # A fit that was saved without its rows has no rug, and its source refuses residuals.
     sample = model.source.sample(MOST_POINTS) if model.source.has_rows or style.residuals else Table({}, 0)
     figure, axes = panels(len(selections), ax)
-    drawn = [_Panel(model, selection, style, sample, panel) for selection, panel in zip(selections, axes, strict=True)]
-    for panel in drawn:
-        panel.draw()
+    heights: dict[Hashable, list[Axes]] = {}
+    for (name, own, selection), panel in zip(selections, axes, strict=True):
+        (drawn := _Panel(own, model, selection, style, sample, panel)).draw()
+        heights.setdefault(name, []).extend([panel] * drawn.shows_heights)
+        if len(part_models(model)) > 1:
+            against = f" against {model.response.levels[0]}" if model.response.levels else ""
+            panel.set_title(literal(f"{name}{against}", 40), loc="left", fontsize="small")
+    for own_axes in heights.values() if style.scale == "response" else ():
+        _share_scale(own_axes)
+    return figure
+
+
+def _check_count(panels: int) -> None:
+    if not 0 < panels <= MOST_PANELS:
+        raise ValueError(f"A plot takes 1 to {MOST_PANELS} terms, and this has {panels}. Name them in terms=.")
+
+
+def _has_term(model: Model, name: str) -> bool:
+    try:
+        select(model.additive("plot() by term").spec, name)
+    except FormulaError:
+        return False
+    return True
+
+
+def _selections(model: Model, names: list[str] | None, style: Style, may_lack: bool) -> list[Selection]:
+    spec = model.additive("plot() by term").spec
+    if names is None:
+        found = [each for each in by_variables(spec) if not each.terms[0].is_absorbed and _can_average(model, each)]
+    else:
+        found = [select(spec, name) for name in names if not may_lack or _has_term(model, name)]
     if style.scale == "response":
-        _share_scale([panel.ax for panel in drawn if panel.shows_heights])
+        found = list(map(_for_means, found))
+    return [part for selection in found for part in _one_surface_each(model, selection)]
+
+
+def _plot_outcome(model: Model, names: list[str] | None, style: Style, ax: Any) -> Figure:
+    """A panel of adjusted means for each variable."""
+    if style.residuals or style.simultaneous:
+        raise ValueError("Partial residuals and simultaneous bands are for one linear predictor. Use scale='link'.")
+    terms = fixed_terms(model)
+    by_label = {label: term.variables for term, label in model.additive("plot()").spec.tested.items()}
+    wanted = [term.variables for term in terms] if names is None else [by_label.get(name, (name,)) for name in names]
+    variables = list(dict.fromkeys(name for own in wanted for name in own))
+    _check_count(len(variables))
+    figure, axes = panels(len(variables), ax)
+    for name, panel in zip(variables, axes, strict=True):
+        found = means(model, name, None, "grid", "response", style.level)
+        plot_effects(found.table, found, panel)
     return figure
 
 
@@ -135,7 +183,10 @@ def _one_surface_each(model: Model, selection: Selection) -> list[Selection]:
 
 @dataclass(frozen=True)
 class _Panel:
+    """The `model` is the `whole` fit, or one of its linear predictors."""
+
     model: Model
+    whole: Model
     selection: Selection
     style: Style
     sample: Table
@@ -164,7 +215,11 @@ class _Panel:
     def draw(self) -> None:
         term = self.selection.terms[0]
         if term.is_grouped:
-            block = next(block for block in random_blocks(self.model.solved("plot()")) if block.term is term)
+            block = next(
+                block
+                for block in random_blocks(self.model.solved("plot()"))
+                if block.term.bases is term.bases and block.term.part == term.part
+            )
             caterpillar(self.ax, self.model, block, self.selection.effect, self.style.level)
             return
         if term.is_random and not term.is_factor_smooth:
@@ -243,7 +298,10 @@ class _Panel:
         terms, solution = self.selection.terms, self.model.solution
         own = [label for label, level in by_level(terms[0]).items() if level.held == self.selection.held]
         if own and solution is not None:
-            return next(solution.smooth_edf(s, columns) for _, s, columns in solution.spec.smooths() if s.label in own)
+            label = solution.spec.prefix(terms[0].part) + own[0]
+            return next(
+                solution.smooth_edf(s, columns) for _, s, columns in solution.spec.smooths() if s.label == label
+            )
         return sum(self.model.predictor.edf[term.label] for term in terms)
 
     def _axis_label(self, name: str) -> str:
@@ -312,7 +370,7 @@ class _Panel:
                 return  # As in mgcv: the coefficient of a number is not on the residuals' scale.
             is_shown &= self._places(held, [value]) == 0
         curve = Curve(model, selection, is_mean=self.style.scale == "response")
-        y = residuals_of(model, self.sample, "working")
+        y = working_residuals(self.whole, self.sample, selection.terms[0].part)
         if _is_entangled(model, selection) and len(shown) == 1 and not has_levels:
             # Each value would be an average over all the rows, so they are read off the curve.
             line = self.ax.lines[0].get_xydata()

@@ -99,8 +99,8 @@ class Model:
         solution = self.solution
         df = np.full(len(self.predictor.coefficients), self.test_df, float)
         if solution and self.has_satterthwaite_df:
-            count = solution.spec.parametric
-            df[:count] = combination_df(solution, *solution.coordinates.to_user.rows(slice(0, count)))
+            places = solution.spec.parametric
+            df[places] = combination_df(solution, *solution.coordinates.to_user.rows(places))
         return df
 
     @property
@@ -112,14 +112,28 @@ class Model:
     def autocorrelation(self) -> Autocorrelation | None:
         return self.solution.autocorrelation if self.solution else None
 
+    @cached_property
+    def shown(self) -> Array | slice:
+        """The places of the coefficients that users see. The others are among the family's own parameters."""
+        family, solution = self.family, self.solution
+        if solution is None or not (family.parts or family.hides_intercept):
+            return slice(None)
+        constants = (
+            own for t, own in solution.spec.layout.coefficients.items() if t.part and family.parts[t.part].is_constant
+        )
+        return np.delete(np.arange(solution.spec.listed), np.r_[0 : int(family.hides_intercept), *constants])
+
     @property
     def coefficient_index(self) -> pd.Index:
+        """Of those that are shown."""
         # A view, so that a user who names one result's index names no other's.
-        return _index_of(tuple(self.predictor.names)).view()
+        index = _index_of(tuple(self.predictor.names))
+        return index.view() if isinstance(self.shown, slice) else index[self.shown]
 
     @property
     def solution(self) -> Solution | None:
-        return self.predictor.solution if isinstance(self.predictor, SolvedPredictor) else None
+        solved = self.predictor.solved
+        return solved.solution if solved else None
 
     def solved(self, what: str) -> Solution:
         if self.solution is None:
@@ -207,6 +221,8 @@ class Model:
     @cached_property
     def null_deviance(self) -> float:
         """That of the intercept and the offsets alone."""
+        if self.solution and self.family.parts:
+            return self.solution.design(self.response, self.source, self.solution.spec.with_terms(())).deviance()
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
         null = Spec((), self.null_has_intercept, offsets)
         if null.intercept and (offsets or self.autocorrelation or not self.family.is_fitted_by_mean):
@@ -256,7 +272,7 @@ class Model:
             # With counts out of trials, further weights repeat rows.
             repeats = table.weights if len(response.inputs) == 2 and table.weights is not None else 1.0
             weights = observed.full_weights() / repeats
-            return np.sum(repeats * family.log_density(observed.y, family.mean(eta), weights, dispersion))
+            return np.sum(repeats * family.log_likelihoods(observed.y, eta, weights, dispersion))
 
         return float(self.total(part))
 
@@ -284,11 +300,14 @@ class Model:
 
     @property
     def rsquared(self) -> float:
+        if self.family.parts and not self.family.has_levels:
+            # Cox and Snell's, as there is no saturated fit. It is the usual one for Gaussian rows of one variance.
+            return float(-np.expm1((self.deviance - self.null_deviance) / self.response.total_weight))
         return 1 - self.deviance / self.null_deviance if self.null_deviance > 100 * self.n * self.rounding else np.nan
 
     @cached_property
     def rsquared_adj(self) -> float:
-        if self.df_resid < 1e-8:
+        if self.df_resid < 1e-8 or self.family.has_levels:
             return np.nan
         if self.family.is_least_squares and (self.autocorrelation or not self.has_smooths):
             return 1 - (1 - self.rsquared) * (self.n - self.null_has_intercept) / self.df_resid
@@ -310,6 +329,10 @@ class Model:
 
         def loss(table: Table, observed: Observed, eta: Array) -> float:
             _, score, weight, _ = family.working(observed.y, eta, observed.weights)
+            if family.parts:
+                forms = self.predictor.eta_and_variance(table)[1]
+                shift = np.einsum("jkn,kn->jn", forms, without_own_pull(score, weight, forms))
+                return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
             leverage = leverages(table, weight)
             slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
             shift = np.where(weight > 0, score / weight * leverage / slack, 0)
@@ -361,3 +384,11 @@ class Model:
 
 def log_weights(table: Table) -> float:
     return 0.0 if table.weights is None else float(np.log(table.weights).sum())
+
+
+def without_own_pull(score: Array, weight: Array, forms: Array) -> Array:
+    """(I - WQ)⁻¹ times each row's scores, for several predictors of covariance Q: the scores of a fit without it."""
+    slack = np.eye(len(score)) - np.einsum("ijn,jkn->nik", weight, forms)
+    is_alone = np.linalg.det(slack) < 1e-10
+    slack[is_alone] = np.eye(len(score))
+    return np.where(is_alone, np.nan, np.linalg.solve(slack, score.T[:, :, None])[:, :, 0].T)

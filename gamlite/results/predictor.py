@@ -3,17 +3,17 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS
 from gamlite.data.table import Table
+from gamlite.engine.objective import Rows
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
 from gamlite.linalg.maps import LinearMap
-from gamlite.linalg.rows import DesignRows
 from gamlite.results.solution import Solution
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
@@ -121,6 +121,11 @@ class Predictor(Saved, ABC):
         """The names in the formula that stand for coefficients, with their values."""
         return {}
 
+    @property
+    def solved(self) -> "SolvedPredictor | None":
+        """The engine's fit, if this is one or is a part of one."""
+        return None
+
     def without_rows(self) -> "Predictor":
         """With only what new rows need."""
         return self
@@ -131,7 +136,7 @@ class Predictor(Saved, ABC):
 
     def leverages(self, table: Table, weights: Array) -> Array:
         """The diagonal of the hat matrix, for fitted rows with these working weights."""
-        return weights * self.eta_and_variance(table)[1]
+        return (weights * self.eta_and_variance(table)[1]).reshape(-1, table.n).sum(axis=0)
 
 
 class TermPredictor(Predictor):
@@ -153,6 +158,17 @@ class TermPredictor(Predictor):
     def is_estimable(self, columns: Array, rows: Array) -> Array:
         """Whether each such row keeps the relations that held among the fitted columns."""
         return np.ones(len(rows), bool)
+
+    def solved_term(self, term: Term) -> Term:
+        """As `solved` has it."""
+        return term
+
+    def solved_columns(self, columns: Array) -> Array:
+        """The same for raw columns."""
+        return columns
+
+    def with_solution(self, solution: Solution) -> "TermPredictor":
+        return replace(self, solution=solution)  # type: ignore[type-var]
 
     def pointwise(self, points: Table, centred: bool) -> tuple[Array, Array] | None:
         """The curve and its variance, from a predictor that knows them without any coefficients."""
@@ -207,6 +223,10 @@ class SolvedPredictor(TermPredictor):
         return self.solution.raw_means
 
     @property
+    def solved(self) -> Self:
+        return self
+
+    @property
     def working_covariance(self) -> Covariance:
         return self.solution.covariance
 
@@ -227,7 +247,7 @@ class SolvedPredictor(TermPredictor):
 
     @property
     def edf(self) -> dict[str, float]:
-        edf = {INTERCEPT: 1.0} if self.spec.intercept else {}
+        edf = {self.spec.prefix(0) + INTERCEPT: 1.0} if self.spec.intercept else {}
         return edf | {term.label: value for term, value in self.solution.term_edf.items()}
 
     @property
@@ -252,26 +272,28 @@ class SolvedPredictor(TermPredictor):
         return self.solution.coordinates.raw(self.solution.coefficients)
 
     @cached_property
-    def _raw_covariance(self) -> Gram:
+    def raw_covariance(self) -> Gram:
         return self.solution.coordinates.raw_matrix(self.solution.gram.selected(self.working_covariance))
 
-    def _rows_and_eta(self, table: Table) -> tuple[DesignRows, Array]:
-        coordinates, rows = self.solution.coordinates, self.spec.rows(table)
+    def extended_and_eta(self, rows: Any, offset: Array | None) -> tuple[Rows, Array]:
+        coordinates = self.solution.coordinates
         if len(coordinates.aliases) and (np.abs(rows.leading_times(coordinates.aliases)) > 1).any():
             warn(
                 "The fitted data do not determine some of these predictions: the rows break a relation among "
                 "columns that held in the fit, or fall in an empty cell. Aliased coefficients were taken as zero."
             )
         rows = coordinates.extend(rows)
-        eta, offset = rows.times(self._raw_coefficients), self.spec.offset(table)
+        eta = rows.times(self._raw_coefficients)
         return rows, eta if offset is None else eta + offset
 
     def eta(self, table: Table) -> Array:
-        return self._rows_and_eta(table)[1]
+        return self.extended_and_eta(self.spec.rows(table), self.spec.offset(table))[1]
 
     def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
-        rows, eta = self._rows_and_eta(table)
-        return eta, np.maximum(rows.quadratic_forms(self._raw_covariance), 0)
+        """With several linear predictors, each row has their covariance."""
+        rows, eta = self.extended_and_eta(self.spec.rows(table), self.spec.offset(table))
+        forms = rows.quadratic_forms(self.raw_covariance)
+        return eta, np.maximum(forms, 0) if eta.ndim == 1 else forms
 
     def leverages(self, table: Table, weights: Array) -> Array:
         local, coordinates = self.solution.local, self.solution.coordinates
@@ -313,8 +335,10 @@ class SolvedPredictor(TermPredictor):
     def finite_rows(self, table: Table) -> Array:
         divergence, coordinates = self.solution.divergence, self.solution.coordinates
         if divergence is None or not self.solution.converged:
-            return np.ones(table.n)
-        return 1.0 - divergence.diverging_rows(coordinates, coordinates.extend(self.spec.rows(table)))
+            return np.ones((len(self.solution.family.parts), table.n) if self.solution.family.parts else table.n)
+        return 1.0 - divergence.diverging_rows(
+            self.solution.family, coordinates, coordinates.extend(self.spec.rows(table))
+        )
 
     @cached_property
     def limits(self) -> Array:
@@ -330,10 +354,10 @@ class SolvedPredictor(TermPredictor):
             return super().raw_coefficients(term)
         return self.solution.coefficients[self.solution.coordinates.within(self.spec.layout.coefficients[term])]
 
-    def unseen_variance(self, table: Table) -> Array | None:
+    def unseen_variance(self, table: Table, part: int = 0) -> Array | None:
         solution, variance = self.solution, np.zeros(table.n)
         for term in self.spec.terms:
-            if term.is_random:
+            if term.is_random and term.part == part:
                 lam = solution.penalty[solution.coordinates.within(self.spec.layout.coefficients[term])]
                 loadings, columns = unseen_loadings(term, table)
                 variance += (loadings**2 / lam[columns]).sum(axis=0)

@@ -46,7 +46,7 @@ def random_blocks(solution: Solution) -> Iterator[RandomBlock]:
         if not term.is_random or term.is_factor_smooth:
             continue
         group = ":".join(label_of(node) for basis in term.bases if basis.is_grouping for node in basis.inputs)
-        effects = [name + smooth.label.removeprefix(term.label) for name in effect_names(term)]
+        effects = [spec.prefix(term.part) + name + smooth.label.removeprefix(term.label) for name in effect_names(term)]
         to_user = first.to_user if isinstance(first := term.bases[0], Effects) else np.eye(1)
         yield RandomBlock(
             term, group, effects, to_user, np.r_[spec.penalty_rows[smooth]], solution.coordinates.within(columns)

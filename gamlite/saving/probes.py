@@ -72,7 +72,7 @@ def _values(call: Call, inputs: dict[str, Any]) -> Column | None:
 
 @dataclass(frozen=True, eq=False)
 class Predictions(Saved):
-    """The linear predictor `eta` at these `inputs`."""
+    """The linear predictor `eta` at these `inputs`, or the sum of several."""
 
     kind = "probe.predictions"
     inputs: dict[str, Column]
@@ -103,7 +103,7 @@ class Predictions(Saved):
 def _eta(predictor: Predictor, inputs: dict[str, Column], rows: int) -> Array | None:
     try:
         with muted(), warnings.catch_warnings(action="ignore"):
-            return predictor.eta(Table(inputs, rows))
+            return np.atleast_2d(predictor.eta(Table(inputs, rows))).sum(axis=0)
     except Exception:
         return None
 

@@ -38,6 +38,8 @@ class Basis(Saved, ABC):
     sums_to_one: ClassVar[bool] = False
     # Whether it is a fixed factor that is eliminated.
     is_absorbed: ClassVar[bool] = False
+    # Whether it is the intercept of a further linear predictor.
+    is_constant: ClassVar[bool] = False
     inputs: tuple[Node, ...]
 
     @property
@@ -156,7 +158,10 @@ class BasisDimension:
 
 @dataclass(frozen=True, eq=False)
 class Term(Saved):
-    """`factors` are its parts as the formula wrote them. `names` are its coefficients'."""
+    """`factors` are its parts as the formula wrote them. `names` are its coefficients'.
+
+    `part` says which of several linear predictors it is in.
+    """
 
     kind = "term"
     label: str
@@ -166,6 +171,7 @@ class Term(Saved):
     names: tuple[str, ...]
     smooths: tuple[Smooth, ...] = ()
     dimension: BasisDimension | None = None
+    part: int = 0
 
     @property
     def size(self) -> int:
@@ -205,6 +211,10 @@ class Term(Saved):
     def is_absorbed(self) -> bool:
         return self.bases[0].is_absorbed
 
+    @property
+    def is_constant(self) -> bool:
+        return self.bases[0].is_constant
+
     def block(self, table: Table) -> Block:
         return product_block(self.bases, table)
 
@@ -227,12 +237,13 @@ class Term(Saved):
             "names": self.names,
             "smooths": tuple(smooth.state() for smooth in self.smooths),
             "dimension": self.dimension and self.dimension.state(),
+            "part": self.part or None,
         }
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
         bases, names = saved.many("bases", Basis), saved.many("names", str)
-        require(bases and all(basis.inputs and basis.size > 0 for basis in bases))
+        require(bases and all((basis.inputs or basis.is_constant) and basis.size > 0 for basis in bases))
         size = prod(basis.size for basis in bases)
         transform = saved.array("transform", size, len(names), optional=size == len(names))
         smooths: list[Smooth] = []
@@ -240,9 +251,8 @@ class Term(Saved):
             smooths.append(Smooth.restore(section, start=smooths[-1].start + smooths[-1].width if smooths else 0))
         require(not smooths or sum(smooth.width for smooth in smooths) == len(names))
         dimension = BasisDimension.restore(saved.section("dimension")) if "dimension" in saved else None
-        return cls(
-            saved.take("label", str), saved.many("factors", Node), bases, transform, names, tuple(smooths), dimension
-        )
+        label, factors = saved.take("label", str), saved.many("factors", Node)
+        return cls(label, factors, bases, transform, names, tuple(smooths), dimension, saved.take("part", int, 0))
 
 
 def product_block(bases: tuple[Basis, ...], table: Table) -> Block:

@@ -1,24 +1,29 @@
 """A Spec and its rows, in the engine's terms: an objective, coordinates and penalties."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS, Source, snapshot_of
 from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Criterion
-from gamlite.engine.objective import Batch, Objective
+from gamlite.engine.objective import Batch, Objective, PartedObjective
 from gamlite.engine.penalties import HEAVIEST, Correlated, FixedDf, Penalties
-from gamlite.engine.problem import Problem
+from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import identify
 from gamlite.engine.solve import solve
 from gamlite.families.base import Family
+from gamlite.families.likelihood import Likelihood
+from gamlite.families.several import Several
 from gamlite.linalg.maps import LinearMap, Placed
-from gamlite.runtime import muted
+from gamlite.runtime import muted, total
 from gamlite.settings import check_memory, settings
 from gamlite.terms.base import SQUARE_MATRICES
+from gamlite.terms.parts import PartedSpec
 from gamlite.terms.response import Response
 from gamlite.terms.series import Series
 from gamlite.terms.spec import Spec
@@ -65,10 +70,37 @@ class Design:
         objective = replace(self.objective, passes=series.source.passes(whitened, CHUNK_ROWS, keep), mean=0.0)
         return replace(self, objective=objective, series=series, rho=rho)
 
+    def started(self) -> Objective:
+        """The objective, with first values for any several linear predictors."""
+        objective, spec, family = self.objective, self.spec, self.objective.likelihood
+        if not (isinstance(family, Several) and isinstance(spec, PartedSpec)):
+            return objective
+        plain, plain_eta = self._plain_fit(spec.alone[0].spec, family.plain)
+        tallies = total(objective.passes(lambda b: family.tallies(b.y, b.full_weights(), plain, plain_eta(b.table))))
+
+        def first_eta(batch: Batch) -> Array:
+            return family.start(tallies, plain, plain_eta(batch.table))
+
+        def parted(of: Objective) -> Objective:
+            shifted = replace(of, shift=family.shift(tallies, plain), sample=lambda rows: parted(of.sample(rows)))
+            return PartedObjective(**vars(shifted), first_eta=first_eta, levelling=family.levelling)
+
+        return parted(objective)
+
+    def _plain_fit(self, spec: Spec, family: Family | None) -> tuple[Family | None, Callable[[Table], Array]]:
+        """Of the terms that are not random: its family, and its linear predictor."""
+        if family is None:
+            return None, lambda table: np.zeros(table.n)
+        spec, response = spec.with_terms(term for term in spec.terms if not term.is_random), self.response
+        estimate, fitted = Design.prepare(spec, response, family, self.source).quietly_solved()
+        raw = estimate.coordinates.without_extra(estimate.coordinates.raw(estimate.coefficients))
+        assert isinstance(fitted, Family)
+        return fitted, lambda table: batch_of(spec, response, table).eta(raw)
+
     def problem(self, criterion: type[Criterion] = REML, backfits: bool = False) -> Problem:
         shaped = [(own, smooth.constraints) for _, smooth, own in self.spec.smooths() if smooth.constraints is not None]
         return Problem(
-            objective=self.objective,
+            objective=self.started(),
             coordinates=_first_coordinates(self.spec),
             penalties=penalties_of(self.spec),
             constraints=tuple(shaped),
@@ -78,10 +110,13 @@ class Design:
         )
 
     def deviance(self) -> float:
-        """That of the fit, for terms that need no checks and no warnings."""
+        return self.quietly_solved()[0].deviance
+
+    def quietly_solved(self) -> tuple[Estimate, Likelihood]:
+        """For terms that need no checks and no warnings."""
         problem = self.problem()
         with muted():
-            return solve(problem, identify(problem, self.objective.initial_pass(problem.coordinates)))[0].deviance
+            return solve(problem, identify(problem, problem.objective.initial_pass(problem.coordinates)))
 
 
 def batch_of(spec: Spec, response: Response, table: Table) -> Batch:

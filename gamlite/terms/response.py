@@ -9,16 +9,19 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import NUMBER, ColumnType, Table, as_categorical
-from gamlite.data.text import check_factor, check_outcomes
+from gamlite.data.text import check_factor, check_outcomes, warn_of_doubtful_levels
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.families.base import Family
 from gamlite.formula.evaluate import column, numbers
 from gamlite.formula.freeze import Freezer
 from gamlite.formula.syntax import Call, Name, Node, label_of
+from gamlite.formula.variable import Variable
 from gamlite.runtime import total, warn
 from gamlite.state import Record, State, require
 
 _UNITS = {"date": ", in days since 1970-01-01", "duration": ", in days"}
+# Each row has a matrix of weights with a row and a column for each level.
+MOST_LEVELS = 50
 
 
 class Observed(NamedTuple):
@@ -33,14 +36,14 @@ class Observed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """One expression, or successes and failures. `levels` are a binary factor's: failure, then success.
+    """One expression, or successes and failures. A factor's values are the places of its `levels`.
 
     `n` counts the rows of positive weight, and `mean` is the weighted mean over them.
     """
 
     label: str
     inputs: tuple[Node, ...]
-    levels: tuple[Hashable, Hashable] | None = None
+    levels: tuple[Hashable, ...] | None = None
     n: int = 0
     mean: float = np.nan
     total_weight: float = np.nan
@@ -48,8 +51,10 @@ class Response:
     def observe(self, table: Table) -> Observed:
         if self.levels is not None:
             labels = as_categorical(column(self.inputs[0], table))
-            is_success = np.array([level == self.levels[1] for level in labels.levels], float)
-            return Observed(is_success.take(labels.codes), table.weights)
+            places = {level: place for place, level in enumerate(self.levels)}
+            return Observed(
+                np.array([places.get(level, 0) for level in labels.levels], float).take(labels.codes), table.weights
+            )
         if len(self.inputs) == 1:
             return Observed(numbers(self.inputs[0], table), table.weights)
         successes, failures = (numbers(node, table) for node in self.inputs)
@@ -61,6 +66,9 @@ class Response:
 
     def outcome(self, family: Family, types: Mapping[str, ColumnType]) -> str:
         """What the model's mean is the mean of, in words. `types` are those of the data's columns."""
+        if family.has_levels and self.levels:
+            order = " < ".join(map(str, self.levels)) if family.is_ordered else f"against {self.levels[0]!r}"
+            return f"the probability of each level of {self.label} ({order})"
         if not family.is_share:
             type_ = types[node.name] if isinstance(node := self.inputs[0], Name) else NUMBER
             return f"the mean of {self.label}{_UNITS.get(type_.kind, '')}"
@@ -82,7 +90,7 @@ class Response:
     @classmethod
     def restore(cls, saved: Record) -> Self:
         inputs, levels = saved.many("inputs", Node), saved.take("levels", tuple, None)
-        require(len(inputs) in (1, 2) and (levels is None or len(levels) == 2))
+        require(len(inputs) in (1, 2) and (levels is None or len(levels) >= 2))
         sums = saved.take("n", int), saved.take("mean", float), saved.take("total_weight", float)
         return cls(saved.take("label", str), inputs, levels, *sums)
 
@@ -94,7 +102,7 @@ def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
             raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")
         return _checked(Response(label, tuple(freezer.variable(arg).node for arg in node.args)), freezer.source, family)
     y = freezer.variable(node)
-    levels = None
+    levels = _levels_of(node, y, family) if family.has_levels else None
     if is_binomial and y.is_factor():
         counts, declared = y.levels()
         if not declared:
@@ -102,13 +110,48 @@ def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
         if len(counts) != 2:
             raise DataError(
                 f"A binomial response needs two outcomes, and {label} has {len(counts)} in the fitted rows: "
-                f"{listing(map(repr, counts))}." + " Write I(y == 'level') to model one of them." * (len(counts) > 2)
+                f"{listing(map(repr, counts))}."
+                + " Use family='multinomial' or 'ordinal', or write I(y == 'level') to model one."
+                * (len(counts) > 2)
             )
         failure, success = counts
         if not declared:
             check_outcomes(label, failure, success)
         levels = (failure, success)
     return _checked(Response(label, (y.node,), levels), freezer.source, family)
+
+
+def _levels_of(node: Node, y: Variable, family: Family) -> tuple[Hashable, ...]:
+    """Those that occur, in order."""
+    counts, declared = y.levels()
+    if not 2 <= len(counts) <= MOST_LEVELS:
+        remedy = " Merge some, as cut() does, or use a family for numbers." * (len(counts) > 2)
+        raise DataError(
+            f"The {family.name} family needs 2 to {MOST_LEVELS} levels, and {y.label} has {len(counts):,} in the "
+            f"fitted rows: {listing(map(repr, counts))}.{remedy}"
+        )
+    is_text = any(isinstance(level, str) for level in counts)
+    if is_text and not declared:
+        check_factor(y.label, counts)
+        warn_of_doubtful_levels(y.label, tuple(counts))
+    if family.is_ordered and is_text and not _has_order(node, y.source):
+        raise DataError(
+            f"{y.label} has the levels {listing(map(repr, counts))}, and they have no order. Give them one, by "
+            f"factor({y.label}, levels=[...]) or as an ordered Categorical; or use family='multinomial'."
+        )
+    return tuple(counts)
+
+
+def _has_order(node: Node, source: Source) -> bool:
+    """Whether text has one that the user chose, and not just that of the alphabet."""
+    while (
+        isinstance(node, Call)
+        and node.name in ("factor", "as.factor", "C", "I")
+        and len(node.args) == 1
+        and not node.keywords
+    ):
+        node = node.args[0]
+    return not isinstance(node, Name) or source.summary.types[node.name].is_ordered
 
 
 def _checked(response: Response, source: Source, family: Family) -> Response:
@@ -135,7 +178,7 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
     if not n:
         raise DataError(f"{response.label} has no trials in any row.")
     mean = weighted_sum / weight
-    if not np.isfinite(family.functions.link(mean)) or (mean == family.range[0]):
+    if not np.isfinite(family.constant_eta(mean)) or (mean == family.range[0]):
         raise DataError(
             f"{response.label} has the mean {mean:g} in the fitted rows, "
             f"which the {family.name} family with the {family.link} link cannot fit."

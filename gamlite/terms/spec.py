@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Spec(Saved):
         for term in [*sorted(leading, key=lambda term: term.storage != Storage.DENSE), *self.eliminated]:
             raw[term] = slice(raw_size, raw_size := raw_size + term.size)
         coefficients, size = {}, int(self.intercept)
-        for term in [*sorted(leading, key=lambda term: bool(term.smooths)), *self.eliminated]:
+        for term in [*sorted(leading, key=lambda term: (term.part, bool(term.smooths))), *self.eliminated]:
             coefficients[term] = slice(size, size := size + len(term.names))
         return Layout(raw, coefficients, raw_size, size, sum(term.size for term in self.eliminated))
 
@@ -76,16 +76,34 @@ class Spec(Saved):
     def names(self) -> list[str]:
         """Of the coefficients that are listed, which come first."""
         listed = (term for term in self.layout.coefficients if not term.is_grouped)
-        return [INTERCEPT] * self.intercept + [name for term in listed for name in term.names]
+        return [self.prefix(0) + INTERCEPT] * self.intercept + [name for term in listed for name in term.names]
 
     @cached_property
     def listed(self) -> int:
         return self.layout.size - sum(term.size for term in self.eliminated if term.is_grouped)
 
+    @cached_property
+    def parametric(self) -> Array:
+        """The places of the coefficients that belong to no smooth or eliminated term."""
+        runs = (own for term, own in self.layout.coefficients.items() if not (term.smooths or term.is_absorbed))
+        return np.array([*range(self.intercept), *(place for own in runs for place in range(own.start, own.stop))], int)
+
+    def prefix(self, part: int) -> str:
+        """What the labels of one linear predictor start with."""
+        return ""
+
     @property
-    def parametric(self) -> int:
-        """The number of the first coefficients, which belong to no smooth or eliminated term."""
-        return self.intercept + sum(len(term.names) for term in self.terms if not (term.smooths or term.is_absorbed))
+    def tested(self) -> dict[Term, str]:
+        """The terms that a table of tests has rows for, with their labels there."""
+        return {term: term.label for term in self.terms}
+
+    def with_copies(self, terms: Iterable[Term]) -> tuple[Term, ...]:
+        """These terms, and any that are tested with them."""
+        return tuple(terms)
+
+    def renewed(self, old: Term, new: Term) -> Term:
+        """A term that was learned again, made to take the place of the old one."""
+        return new
 
     @property
     def is_grouped(self) -> bool:
@@ -141,8 +159,12 @@ class Spec(Saved):
         cells = (self.layout.raw_size - self.layout.eliminated) * self.layout.raw_size
         return max(min(CHUNK_ROWS, _CHUNK_FLOATS // self.floats_per_row), 4 * cells // self.floats_per_row, 1)
 
-    def rows(self, table: Table) -> DesignRows:
-        blocks = [dense_block(np.ones((1, table.n))), *(term.block(table) for term in self.layout.raw)]
+    def rows(self, table: Table) -> Any:
+        """DesignRows; or for several linear predictors, PartRows."""
+        return self._joined(self.layout.raw, table)
+
+    def _joined(self, terms: Iterable[Term], table: Table) -> DesignRows:
+        blocks = [dense_block(np.ones((1, table.n))), *(term.block(table) for term in terms)]
         rows = DesignRows.join(blocks, table.n, self.layout.eliminated)
         if self.sparsity is None:
             return rows

@@ -158,6 +158,10 @@ FITS = {
     "mixed_poisson": lambda d: gl.glm("count ~ x + (1 | id)", d, family="poisson"),
     "factor_smooth": lambda d: gl.gam("y ~ s(z, k=4, id=1) + s(t, k=4, id=1) + s(x, g, bs='fs', k=4)", d),
     "autoregressive": lambda d: gl.lm("y ~ x", d, correlation=gl.AR1(by="g")),
+    "ordinal": lambda d: gl.gam("k ~ s(x, k=5) + g", d, family="ordinal"),
+    "multinomial": lambda d: gl.glm("g ~ x + flag", d, family="multinomial"),
+    "dispersion": lambda d: gl.gam("y ~ s(x, k=5) + z + (1 | id)", d, dispersion="~ z + offset(log(w))"),
+    "zero_inflated": lambda d: gl.glm("I(count * flag) ~ x", d, family="negative_binomial", zero="~ z"),
     "absorbed": _absorbed,
     "classifier": _classifier,
 }
