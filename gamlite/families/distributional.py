@@ -60,7 +60,7 @@ def with_parts(family: Family, has_dispersion: bool, has_zero: bool) -> Family:
         )
     if not (has_dispersion or has_zero):
         return family
-    return Distributional(base=family, has_dispersion=has_dispersion, has_zero=has_zero)
+    return Distributional(base=family.started(), has_dispersion=has_dispersion, has_zero=has_zero)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class Distributional(Several):
         parts = [Part("count", "", self.link, "{} (count part)") if self.has_zero else Part("mean", "", self.link)]
         if self.has_dispersion:
             parts.append(Part("dispersion", "dispersion:", "log", f"{SPREADS[self.name].name} of {{}}"))
-        elif len(self.base.started().extra):
+        elif len(self.base.extra):
             parts.append(Part("theta", "theta:", "log", is_constant=True))
         if isinstance(self.base, StudentT):
             parts.append(Part("df", "df:", "log", is_constant=True))

@@ -148,9 +148,9 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
 
         Examples
         --------
-        >>> fit = gl.glm("ordered(education) ~ wage", gl.load_dataset("Wage"), family="ordinal")
+        >>> fit = gl.glm("cut(wage, [0, 80, 120, 400]) ~ age", gl.load_dataset("Wage"), family="ordinal")
         >>> fit.thresholds.round(2).tolist()
-        [0.2, 2.29, 3.33, 4.85]
+        [0.03, 2.35]
         """
         family = self._model.family
         if not isinstance(family, Ordinal):

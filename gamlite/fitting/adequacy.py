@@ -100,3 +100,10 @@ def _strongest(cells: Array, dispersion: float, term: Term, solution: Solution) 
         return ResidualPattern(0, 1.0)
     _, bins, pvalue = max(patterns)
     return ResidualPattern(bins, min(float(pvalue) * len(patterns), 1.0))
+
+
+def spectrum_of_rows(term: Term, table: Table, score: Array, weight: Array) -> Spectrum:
+    """As `residual_spectra`, for rows in memory whose weights allow for the dispersion."""
+    assert term.dimension is not None
+    cells = _binned(term, table, score, weight)
+    return Spectrum.of(cells[0], cells[2], term.dimension.size)

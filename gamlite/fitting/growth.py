@@ -18,7 +18,7 @@ from gamlite.terms.smooths import SAFE_KNOTS
 MOST_KNOTS = 1280
 # A basis is enlarged when its curve uses more than this share of it. A given lam, or smooth_spline, promises the
 # exact spline, which takes more knots than a good fit does.
-_MOST_USED, _MOST_USED_IF_EXACT = 0.65, 0.3
+_MOST_USED, MOST_USED_IF_EXACT = 0.65, 0.3
 
 
 def solve_growing(design: Design, learner: Learner, options: FitOptions, others: Sequence[Learner] = ()) -> Solution:
@@ -64,7 +64,7 @@ def _wanted_knots(design: Design, solution: Solution, is_spline: bool, resized: 
         design = solution.design(design.response, design.source)
     wanted = {}
     for term, smooth, columns in design.spec.smooths():
-        most_used = _MOST_USED if smooth.is_estimated and not is_spline else _MOST_USED_IF_EXACT
+        most_used = _MOST_USED if smooth.is_estimated and not is_spline else MOST_USED_IF_EXACT
         if term in sizes and solution.smooth_edf(smooth, columns) > most_used * sizes[term]:
             wanted[term] = 2 * sizes[term]
     # Under a shape constraint, what is left in the residuals is the constraint's doing.

@@ -99,7 +99,8 @@ class SmoothBuilder:
             margin = thinplate.thin_plate(xs, size, m)
             dimension = _dimension(size, xs, [x.distinct() for x in xs])
         elif k is None and bs is None and not options:
-            margin, dimension = self._smoothing_spline(xs[0], df, lam)
+            places, dimension = self.spline_knots(xs[0], df, lam)
+            margin = cubic.natural_on(xs[0], places)
         else:
             if k is not None and knots is not None and np.size(knots) > 2 and np.size(knots) != k:
                 raise FormulaError("k must be the number of knots. Give only one of them.")
@@ -139,7 +140,8 @@ class SmoothBuilder:
         margins, dimension = _margins(_variables(args), k, bs, period, centre=True)
         return _linked(self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)), centre=False), id)
 
-    def _smoothing_spline(self, x: Variable, df: Any, lam: Array | None) -> tuple[Penalised, BasisDimension]:
+    def spline_knots(self, x: Variable, df: Any, lam: Array | None) -> tuple[Array, BasisDimension]:
+        """Those of a smoothing spline."""
         distinct = _distinct(x)
         if len(distinct) == 2:
             warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
@@ -156,7 +158,7 @@ class SmoothBuilder:
             size = len(distinct) if len(distinct) <= wanted + SPLINE_KNOTS else wanted
         check_width(f"The spline of {x.label!r}", size)
         knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
-        return cubic.natural_on(x, knots), _dimension(size, [x], [distinct], grows=df is None)
+        return knots, _dimension(size, [x], [distinct], grows=df is None)
 
     def _term(
         self,
