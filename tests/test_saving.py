@@ -108,6 +108,8 @@ def test_every_fit_family_basis_and_predictor_can_be_saved():
     assert {kind.__name__ for kind in ours - set(KINDS.values()) if not kind.__subclasses__()} == {
         "Absent",
         "FittedCurve",
+        "PartPredictor",
+        "PartScale",
     }
 
 
