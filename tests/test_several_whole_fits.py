@@ -148,6 +148,14 @@ def test_a_constant_dispersion_is_the_plain_fit():
         gl.anova(varying, gl.glm("fan ~ x", D, weights="w", dispersion="~ g"))
 
 
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_dispersion_beside_effects_of_one_or_two_rows(seed):
+    """There Laplace's determinant has most of the curvature, and plain steps overshoot for ever."""
+    thin = draw(70, seed)
+    fit = gl.glm("fan ~ x + (1 | site)", thin, dispersion="~ 1")
+    assert_allclose(fit.llf, gl.lm("fan ~ x + (1 | site)", thin, criterion="ML").llf, atol=1e-3)
+
+
 def test_two_levels_are_a_logistic_regression():
     data = D.assign(high=D.grade == "high")
     want = gl.gam("high ~ s(x, k=8) + g", data, family="binomial")

@@ -26,6 +26,8 @@ _MOST_INFLATION = 1e9
 _SETTLED = 1e-4
 # A decrement below this share of a row's information cannot move that row's mean by a thousandth.
 _NEGLIGIBLE = 1e-6
+# Steps that are too long by less than this factor still converge quickly.
+_OVERSHOT = 1.25
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         present = step.loss(model)
         allowed = np.inf if likelihood.is_least_squares else present * (1 + 1e-10) + _rounding(model)
 
-        longest = self.objective.longest_share(model, step.delta)
+        longest = min(self.objective.longest_share(model, step.delta), _secant_share(step, previous))
 
         def expanded(share: float) -> WorkingModel | None:
             at = model.at + share * longest * step.delta
@@ -163,6 +165,20 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         held_up, anywhere = np.max(self.objective.total(coordinates, changes), axis=0)
         # Rows that are really separated drag the others a little, and always will.
         return bool(held_up > max(_SETTLED, 1e-2 * anywhere))
+
+
+def _secant_share(step: PenalisedStep, previous: PenalisedStep | None) -> float:
+    """A tilt leaves out the curvature of Laplace's determinant, so steps may overshoot. The last shows by how much.
+
+    This is Barzilai and Borwein's (1988) step, in the coefficients that are tilted.
+    """
+    if step.tilt is None or previous is None:
+        return 1.0
+    free = np.flatnonzero(step.tilt)
+    move = step.model.at[free] - previous.model.at[free]
+    pull = move @ step.model.gram.block(free)
+    length, change = pull @ move, pull @ (previous.delta[free] - step.delta[free])
+    return float(length / change) if change > _OVERSHOT * length else 1.0
 
 
 def _rounding(model: WorkingModel) -> float:
