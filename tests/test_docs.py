@@ -2,8 +2,10 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +21,9 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 VIGNETTES = sorted((ROOT / "vignettes").glob("*.py"))
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+TOOL = runpy.run_path(DOCS / "tools" / "render_pages.py")
+EXAMPLE, run_examples = TOOL["EXAMPLE"], TOOL["run_examples"]
 
 
 def read(path):
@@ -38,16 +43,37 @@ def each(name, paths):
     return pytest.mark.parametrize(name, paths, ids=lambda path: path.relative_to(ROOT).as_posix())
 
 
+def assert_says_the_same(shown, printed):
+    """Libraries and machines differ in their last digits, and versions of pandas in their names for dtypes."""
+    shown, printed = (re.sub(r"dtype: \w+", "", text) for text in (shown, printed))
+    advice = f"Run docs/tools/render_pages.py: the page shows\n{shown}\nand the example prints\n{printed}"
+    assert NUMBER.sub(" ", shown).split() == NUMBER.sub(" ", printed).split(), advice
+    for old, new in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True):
+        exponent = Decimal(old).as_tuple().exponent
+        last_digit = 10.0**exponent if "." in old else 0
+        assert float(new) == pytest.approx(float(old), rel=1e-3, abs=1.5 * last_digit), advice
+
+
 @each("page", [page for page in PAGES if "```python" in read(page)])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_print_and_draw_what_their_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, namespace = read(page), {"__name__": "__main__"}
     # Leaving these undoes the options that a page sets, and the entries that the architecture's recipes add.
     with gl.options(), patch.dict(BASES), patch.dict(CURVES), patch.dict(FAMILIES):
-        for block in FENCED.finditer(text):
-            if block[1] == "python":
-                # Padded, so that a traceback gives the line of the page.
-                exec(compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec"), namespace)
+        results = list(run_examples(page))
+    assert len(results) == read(page).count("```python\n")
+    for example, printed, figure in results:
+        if example["output"] is None:
+            assert "Warning: " not in printed
+        else:
+            assert_says_the_same(example["output"], printed)
+        assert figure or not example["picture"]
+
+
+def test_every_picture_is_drawn_by_an_example():
+    drawn = {
+        page.parent / found["picture"] for page in PAGES for found in EXAMPLE.finditer(read(page)) if found["picture"]
+    }
+    assert drawn == set(DOCS.glob("pictures/*"))
 
 
 @each("script", VIGNETTES)
