@@ -15,6 +15,7 @@ from gamlite.errors import DataError, FormulaError, suggestion
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, as_column
 from gamlite.formula.syntax import Call, Constant, Name, Node, label_of, names_in
 from gamlite.profiles import profile
+from gamlite.spellings import r_argument
 
 # The names of `profile` in a formula.
 PROFILE = ("profile", "gl.profile", "gamlite.profile")
@@ -85,10 +86,10 @@ def call(node: Call, function: Callable[..., Any], args: Sequence[Any], keywords
             raise
         raise type(error)(f"{node.text}: {error}") from None
     except (TypeError, ValueError, OverflowError) as error:
-        raise FormulaError(f"{node.text}: {_misuse(function, args, keywords) or error}") from error
+        raise FormulaError(f"{node.text}: {_misuse(node, function, args, keywords) or error}") from error
 
 
-def _misuse(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> str | None:
+def _misuse(node: Call, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> str | None:
     if not (inspect.isfunction(function) or inspect.ismethod(function)):
         return None
     signature = inspect.signature(function)
@@ -96,6 +97,8 @@ def _misuse(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping
         signature.bind(*args, **keywords)
     except TypeError as error:
         unknown = [key for key in keywords if key not in signature.parameters]
+        if unknown and (rule := r_argument(node.name, unknown[0], keywords[unknown[0]], signature.parameters)):
+            return f"{error}. {rule}"
         hint = suggestion(unknown[0], signature.parameters) if unknown else ""
         return f"{error}.{hint} Its arguments are {', '.join(signature.parameters)}."
     return None

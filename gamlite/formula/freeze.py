@@ -16,7 +16,7 @@ from gamlite.data.columns import read_column
 from gamlite.data.lists import Lists
 from gamlite.data.source import Source
 from gamlite.data.table import Categorical, Column, Table, as_categorical, joined
-from gamlite.errors import FormulaError, counted, suggestion
+from gamlite.errors import FormulaError, counted
 from gamlite.formula.contrasts import CONTRAST_NAMES, Contrast
 from gamlite.formula.evaluate import PROFILE, Vector, call, evaluate
 from gamlite.formula.functions import ON_ANYTHING, ON_NUMBERS, WITH_LISTS
@@ -26,10 +26,11 @@ from gamlite.formula.syntax import Call, Constant, Name, Node, label_of, names_i
 from gamlite.formula.variable import Variable
 from gamlite.profiles import profile
 from gamlite.runtime import warn
+from gamlite.spellings import function_hint
 
 _PROBE_ROWS = 256
 # Names that a caller may well have given to a function, which then comes first.
-_YIELDING = (*PROFILE, "spline", "total")
+_YIELDING = (*PROFILE, "spline", "total", "interaction", "ordered", "rcs")
 # A solver inside a non-linear formula steps differently for other rows. SciPy's default tolerance is 1e-3 a step.
 _SOLVER_NOISE = 5e-3
 _LOGICAL = ("==", "!=", "&", "|", "!")
@@ -48,6 +49,10 @@ class Freezer:
     terms: Collection[str] = ()
     parameters: Mapping[str, Any] = field(default_factory=dict)
     whole_columns: bool = False
+
+    def yields(self, name: str) -> bool:
+        """Whether the caller's function of this name is called in place of gamlite's."""
+        return name in _YIELDING and callable(own := self.scope.get(name)) and own is not profile
 
     def variable(self, node: Node) -> Variable:
         frozen = self.freeze(node)
@@ -77,11 +82,10 @@ class Freezer:
         if name == "[":
             return self._entry(node)
         is_built_in = name in LEARNED or name in ON_NUMBERS or name in ON_ANYTHING
-        if name in _YIELDING:
-            is_built_in = self.scope.get(name) is profile or not callable(self.scope.get(name))
+        is_built_in = (is_built_in or name in PROFILE) and not self.yields(name)
         if is_built_in and name not in _YIELDING and is_own_function(self.scope.get(name)):
             warn(f"{node.text} uses gamlite's {name}, not your function of that name. Rename yours to use it.")
-        if name in LEARNED:
+        if is_built_in and name in LEARNED:
             learned = self.apply(node, LEARNED[name])
             return replace(learned, text=node.text) if isinstance(learned, Call) else Constant(learned, node.text)
 
@@ -147,7 +151,7 @@ class Freezer:
         return tuple(args), tuple(keywords)
 
     def _function(self, node: Call) -> Callable[..., Any]:
-        if node.name in self.terms or node.name in ("offset", "cbind"):
+        if (node.name in self.terms and not self.yields(node.name)) or node.name in ("offset", "cbind"):
             raise FormulaError(f"{node.text} must be a whole term, on its own side of the formula.")
         if callable(function := self.scope.get(node.name)):
             return function
@@ -160,7 +164,7 @@ class Freezer:
             name for name in (*self.terms, "peaks", "profile", *LEARNED, *ON_NUMBERS, *ON_ANYTHING) if name[0].isalpha()
         ]
         raise FormulaError(
-            f"{node.text}: there is no function {node.name!r}.{suggestion(node.name, known)} A formula may "
+            f"{node.text}: there is no function {node.name!r}.{function_hint(node.name, known)} A formula may "
             "call gamlite's functions, NumPy's element-wise ones, and your own by a plain name."
         )
 
@@ -275,7 +279,7 @@ def _check_no_lists(node: Call) -> None:
 
 def _as_days(node: Node, zone: str | None) -> Node:
     """Beside a column of dates, '2020-03-01' is a date in that column's zone."""
-    if not isinstance(node, Constant):
+    if not isinstance(node, Constant) or isinstance(node.value, tuple):
         return node
     texts = np.atleast_1d(np.array(node.value, object))
     if not (texts.size and all(isinstance(text, str) and text[:4].isdigit() for text in texts.flat)):

@@ -153,6 +153,17 @@ def _level_codes(x: Column, levels: tuple[Hashable, ...]) -> Array:
     return codes
 
 
+def _joined(separator: str, *factors: Column) -> Categorical:
+    """Each row's combination of levels, by name. Only those that occur are named."""
+    parts = [as_categorical(x) for x in factors]
+    codes = np.zeros(len(parts[0]), np.int64)
+    for part in parts:
+        codes = pd.factorize(codes * len(part.levels) + part.codes)[0]
+    firsts = np.unique(codes, return_index=True)[1]
+    names = [separator.join(map(str, levels)) for levels in zip(*(x[firsts].objects() for x in parts), strict=True)]
+    return _renamed(Categorical(codes, tuple(names)), names)
+
+
 def _total(x: Any) -> Any:
     if not isinstance(x, Lists):
         raise FormulaError("total() sums the list in each row, and there is none here. For a column's sum, use sum().")
@@ -213,6 +224,8 @@ ON_ANYTHING: dict[str, Callable[..., Any]] = {
     "total": _total,
     # Learned calls are frozen into these, whose names no formula can spell.
     "<factor>": _factor,
+    "<ordered>": lambda x: x,
+    "<joined>": _joined,
     "<codes>": _level_codes,
     "<labelled>": _labelled,
     "<dated>": lambda x, kind, zone: _renamed(x, time_names(x.levels, kind, zone)),

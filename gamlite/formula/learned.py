@@ -8,9 +8,11 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.errors import DataError, FormulaError, counted, listing, suggestion
+from gamlite.formula.evaluate import numbers
 from gamlite.formula.functions import time_names
-from gamlite.formula.syntax import Call, Constant, Node
+from gamlite.formula.syntax import Call, Constant, Node, names_in
 from gamlite.formula.variable import Variable, constants, flag, number, variable, whole
+from gamlite.runtime import total
 
 MAX_SEQUENCE = 10**6
 MAX_INTERVALS = 10**5
@@ -125,8 +127,10 @@ def _with_levels(x: Variable, levels: tuple[Hashable, ...]) -> Node:
     return node
 
 
-def as_factor(x: Any, levels: Any = None, labels: Any = None) -> Node:
+def as_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = False) -> Node:
     """R's `factor`: equal labels merge their levels, and a single label is numbered."""
+    if flag("ordered", ordered):
+        return _ordered(x, levels, labels)
     x = variable("x", x)
     wanted = tuple(present := list(Variable(_apply("<factor>", x.node), x.source).levels().counts))
     if levels is not None:
@@ -145,6 +149,46 @@ def as_factor(x: Any, levels: Any = None, labels: Any = None) -> Node:
             "Give one for each, and levels= to say which is which."
         )
     return _apply("<labelled>", _apply("<factor>", x.node, wanted), names)
+
+
+def _ordered(x: Any, levels: Any = None, labels: Any = None) -> Node:
+    return _apply("<ordered>", as_factor(x, levels, labels))
+
+
+def _interaction(*factors: Any, sep: Any = ".", lex_order: Any = False, drop: Any = True) -> Node:
+    """R's `interaction`: a level for each combination that occurs. The first factor varies fastest, or else slowest."""
+    xs = [variable("each unnamed argument", x) for x in factors or [None]]
+    if not isinstance(sep, str):
+        raise FormulaError("sep must be text.")
+    parts = [Variable(as_factor(x), x.source) for x in xs]
+    levels, source = [tuple(part.levels().counts) for part in parts], xs[0].source
+    codes = [_apply("<codes>", part.node, own) for part, own in zip(parts, levels, strict=True)]
+    found = total(
+        source.narrowed(names_in(*codes)).map(
+            lambda table: np.unique([numbers(node, table) for node in codes], axis=1).astype(int).T.tolist()
+        )
+    )
+    step = 1 if flag("lex.order", lex_order) else -1
+    cells = sorted(set(map(tuple, found)), key=lambda cell: cell[::step])
+    names = tuple(sep.join(str(own[code]) for own, code in zip(levels, cell, strict=True)) for cell in cells)
+    if len(set(names)) < len(names):
+        raise DataError(f"joined by {sep!r}, two combinations get the same name. Give another sep=, such as '|'.")
+    joined = Call("<joined>", (Constant(sep, ""), *(part.node for part in parts)), (), xs[0].node.text)
+    return _apply("<factor>", joined, names)
+
+
+def _colon(first: Any, last: Any) -> Any:
+    """As in R, two factors are crossed, and two numbers give the whole numbers between."""
+    if all(isinstance(x, Variable) and x.is_factor() for x in (first, last)):
+        return _interaction(first, last, sep=":", lex_order=True)
+    return _sequence(first, last)
+
+
+def _list(*parts: Any) -> tuple[Any, ...]:
+    """An entry for each margin of a tensor product."""
+    if any(isinstance(part, Variable) for part in parts):
+        raise FormulaError("a list holds constants, not columns.")
+    return parts
 
 
 def _relevel(x: Any, ref: Any) -> Node:
@@ -199,9 +243,10 @@ def _interval_names(edges: list[str], right: bool, closed: bool) -> tuple[str, .
 
 LEARNED: dict[str, Callable[..., Any]] = {
     "c": _combine,
+    "list": _list,
     "seq": _sequence,
     "%in%": _is_in,
-    ":": lambda first, last: _sequence(first, last),
+    ":": _colon,
     "mean": _summary(Variable.mean, np.mean),
     "median": _summary(lambda x: x.quantiles(np.array([0.5]))[0], np.median),
     "sd": _summary(Variable.sd, lambda x: np.std(x, ddof=1), least=2),
@@ -216,6 +261,9 @@ LEARNED: dict[str, Callable[..., Any]] = {
     "standardize": _standardize,
     "factor": as_factor,
     "as.factor": as_factor,
+    "ordered": _ordered,
+    "as.ordered": _ordered,
+    "interaction": _interaction,
     "C": as_factor,
     "relevel": _relevel,
     "cut": cut,

@@ -96,6 +96,8 @@ def _copied(name: str, value: Any) -> Any:
         return bool(value)
     if not isinstance(value, _LISTS):
         return float(_copied(name, [value])[0])
+    if isinstance(value, list | tuple) and len({np.shape(entry) for entry in value}) > 1:
+        return tuple(_copied(name, entry) for entry in value)
     if np.ndim(np.array(value, object)) != 1 or pd.Series(value).dtype.kind == "f":
         return np.array(value, dtype=float)
     values = read_column(name, pd.Series(value)).values

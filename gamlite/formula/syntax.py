@@ -210,11 +210,18 @@ class Reader:
                 self.expect(",")
         self.next()
         text = f"{opener}{', '.join(texts)}{closer}"
+        if name == "c" and opener != "c(" and any(map(_is_entry, args)):
+            name = "list"
         if name != "Q":
             return self._measured(Call(name, tuple(args), tuple(keywords.items()), text))
         if keywords or len(args) != 1 or not (isinstance(args[0], Constant) and isinstance(args[0].value, str)):
             raise self.error(start, 'Q takes one column name in quotes, as in Q("unit price").')
         return Name(args[0].value, text)
+
+
+def _is_entry(node: Node) -> bool:
+    """Python's [[0, 24], None] is R's list(c(0, 24), NULL), whose entries stay apart."""
+    return node.value is None if isinstance(node, Constant) else isinstance(node, Call) and node.name == "c"
 
 
 def parse_expression(text: str) -> Node:

@@ -15,7 +15,7 @@ from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
 from gamlite.data.table import NUMBER, Categorical, Column, ColumnType, Table, as_categorical
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import as_numbers, column
-from gamlite.formula.syntax import Name, Node, label_of, names_in
+from gamlite.formula.syntax import Call, Name, Node, label_of, names_in
 from gamlite.runtime import total
 
 _PROBE_ROWS = 1024
@@ -36,7 +36,10 @@ class Variable:
 
     @property
     def type(self) -> ColumnType:
-        return self.source.summary.types[self.node.name] if isinstance(self.node, Name) else NUMBER
+        if isinstance(self.node, Name):
+            return self.source.summary.types[self.node.name]
+        is_ordered = isinstance(self.node, Call) and self.node.name == "<ordered>"
+        return ColumnType("text", is_ordered=True) if is_ordered else NUMBER
 
     @property
     def rows(self) -> Source:

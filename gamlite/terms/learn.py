@@ -24,6 +24,7 @@ from gamlite.terms.local import lo
 from gamlite.terms.plain import Factor, cbind, coded, plain
 from gamlite.terms.polynomials import Piecewise, Polynomial, about_near_origin, piecewise, poly
 from gamlite.terms.radial import rbf
+from gamlite.terms.restricted import rcs
 from gamlite.terms.smooths import SmoothBuilder
 from gamlite.terms.spec import INTERCEPT, Spec
 from gamlite.terms.splines import Spline, bs, ns
@@ -38,6 +39,7 @@ BASES: dict[str, Callable[..., Basis]] = {
     "ns": ns,
     "piecewise": piecewise,
     "poly": poly,
+    "rcs": rcs,
     "fourier": fourier,
     "rbf": rbf,
     "wavelet": wavelet,
@@ -91,7 +93,7 @@ class Learner:
                 return self.smooth(node)
             if isinstance(node, Call) and is_grouped(node):
                 return self._grouped(node, formula)
-            if isinstance(node, Call) and node.name in BASES:
+            if isinstance(node, Call) and node.name in BASES and not freezer.yields(node.name):
                 return freezer.apply(node, BASES[node.name])
             return plain(freezer.variable(node))
 

@@ -1,7 +1,7 @@
 """Terms that are just their values: numbers and factors."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from gamlite.formula.contrasts import Contrast
 from gamlite.formula.evaluate import as_numbers, column
 from gamlite.formula.learned import as_factor
 from gamlite.formula.syntax import Call, Name, Node, label_of
-from gamlite.formula.variable import Variable, variable
+from gamlite.formula.variable import Variable, variable, whole
 from gamlite.linalg.blocks import Block, Storage, dense_block, indicator_block
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
@@ -144,7 +144,8 @@ class Factor(Basis):
 
 def plain(x: Variable) -> Basis:
     if x.is_factor():
-        return factor(x)
+        # As in R, ordered() asks for polynomial contrasts. An ordered column does not.
+        return factor(x, Contrast("poly") if x.type.is_ordered and not isinstance(x.node, Name) else None)
     if x.is_lists():
         return Numeric((x.node,), x.usual_length())
     shape = () if isinstance(x.node, Name) else np.shape(x.example())  # type: ignore[arg-type]
@@ -169,12 +170,20 @@ def factor(x: Variable, contrast: Contrast | None = None, random: bool = False) 
     return Factor((x.node,), levels, contrast or Contrast(), random)
 
 
-def coded(x: Any, contrast: Any = None, levels: Any = None) -> Factor:
-    """`C(x, contrast)`: a factor with a chosen coding."""
-    x = variable("x", x)
+def coded(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None, base: Any = None) -> Factor:
+    """`C(x, contrast)`: a factor with a chosen coding. `contr`, and `base` for the baseline's place from 1, are R's."""
+    x, contrast = variable("x", x), contr if contrast is None else contrast
+    if isinstance(levels, float):
+        raise FormulaError("R's number of contrasts to keep has no counterpart: a factor enters with all of them.")
     if not isinstance(contrast, Contrast | None):
         raise FormulaError("the contrast must be Treatment, Sum, Helmert, Poly or Diff, or R's contr.sum and so on.")
     basis = factor(Variable(as_factor(x, levels), x.source), contrast)
+    if base is not None:
+        if basis.contrast != Contrast():
+            raise FormulaError(
+                "base is the place of the baseline in treatment coding, and goes with no other contrast."
+            )
+        basis = replace(basis, contrast=Contrast(reference=basis.levels[whole("base", base, most=basis.size) - 1]))
     # A wrong reference is reported here, with the call's text.
     basis.contrast.baseline(basis.levels)
     return basis

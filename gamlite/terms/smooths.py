@@ -2,33 +2,52 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
-from gamlite.errors import DataError, FormulaError, check_choice
-from gamlite.formula.syntax import Call
+from gamlite.data.table import Table
+from gamlite.errors import DataError, FormulaError, check_choice, counted
+from gamlite.formula.syntax import Call, Name
 from gamlite.formula.variable import Variable, constant_error, constants, flag, number, variable, whole
+from gamlite.linalg.dense import right_singular
+from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import warn
-from gamlite.terms import cubic, penalised, thinplate
-from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered
+from gamlite.spellings import refuse_r_basis
+from gamlite.terms import adaptive, cubic, penalised, psplines, shrinkage, thinplate
+from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered, product_block
 from gamlite.terms.grouped import factor_smooth
-from gamlite.terms.penalised import Penalised
+from gamlite.terms.margins import Margin, flags, given, read_margins
+from gamlite.terms.mgcv_units import lam_per_sp, squared_norm
+from gamlite.terms.penalised import Penalised, Spectrum
 from gamlite.terms.plain import Factor, Numeric, factor
-from gamlite.terms.psplines import p_spline
 from gamlite.terms.random import random_effect
 from gamlite.terms.shapes import shape_constraints
+from gamlite.terms.splines import Spline
+
+Builder = tuple[Callable[..., Penalised], tuple[str, ...]]
 
 # The bases of one variable, each with the options that it takes. Each is given x, its distinct values and k.
-CURVES: dict[str, tuple[Callable[..., Penalised], tuple[str, ...]]] = {
+CURVES: dict[str, Builder] = {
     "cr": (cubic.natural, ("knots",)),
+    "cs": (shrinkage.shrunken_cubic, ("knots",)),
     "cc": (cubic.cyclic, ("knots", "period")),
-    "ps": (p_spline, ("m",)),
-    "tp": (lambda x, distinct, k, m=None: thinplate.thin_plate([x], k, m), ("m",)),
+    "ps": (psplines.p_spline, ("m", "knots")),
+    "cp": (psplines.cyclic_p_spline, ("m", "knots", "period")),
+    "bs": (psplines.b_spline, ("m", "knots")),
+    "ad": (adaptive.adaptive, ("m", "knots")),
 }
+# Those of any number of variables. Each is given the variables and k.
+SURFACES: dict[str, Builder] = {
+    "tp": (thinplate.thin_plate, ("m", "knots")),
+    "ts": (shrinkage.shrunken_thin_plate, ("m", "knots")),
+}
+# The coefficients of these are their values at the knots, and those of the others need no value under each knot.
+_BY_VALUES, _EVEN = ("cr", "cs", "cc"), ("ps", "cp", "bs", "ad")
 
 # The knots that a growing basis starts with, where its smoothness is estimated and where it is given.
 FIRST_KNOTS, SPLINE_KNOTS = 20, 100
@@ -37,6 +56,30 @@ SAFE_KNOTS = 10
 # Up to this many values, as of hours or ages, leave too few frequencies for the residuals to show what noise there is.
 _FEW_VALUES = 24
 _FINE_BINS = 1024
+
+
+@dataclass(frozen=True)
+class Smoothness:
+    """Smoothing parameters that are given: in the units of the data, or in mgcv's if `is_sp`."""
+
+    values: Array
+    is_sp: bool = False
+
+    @classmethod
+    def read(cls, lam: Any, sp: Any, fx: bool) -> Self | None:
+        if len(found := given(lam=lam, sp=sp, fx=0.0 if fx else None)) > 1:
+            raise FormulaError("lam and sp each fix the penalty, and fx=True means lam=0. Give only one of them.")
+        for name, value in found.items():
+            if ((values := constants(name, value)) < 0).any():
+                raise FormulaError(f"{name} must not be negative: a term's penalties are all fixed, or all estimated.")
+            return cls(values, name == "sp")
+        return None
+
+    def each(self, count: int) -> Array:
+        if len(self.values) not in (1, count):
+            name = "sp" if self.is_sp else "lam"
+            raise FormulaError(f"{name} must be one number{f', or one for each of {count} penalties' * (count > 1)}.")
+        return np.resize(self.values, count)
 
 
 @dataclass(frozen=True)
@@ -60,6 +103,7 @@ class SmoothBuilder:
         *args: Any,
         df: Any = None,
         lam: Any = None,
+        sp: Any = None,
         k: Any = None,
         bs: Any = None,
         by: Any = None,
@@ -68,77 +112,117 @@ class SmoothBuilder:
         knots: Any = None,
         period: Any = None,
         m: Any = None,
+        pc: Any = None,
         id: Any = None,
     ) -> Term:
         if df is None and len(args) == 2 and not isinstance(args[1], Variable):
             df, args = args[1], args[:1]
-        xs = _variables(args)
-        lam = _fixed_lam(lam, fx, 1)
-        options = {key: value for key, value in {"knots": knots, "period": period, "m": m}.items() if value is not None}
-        kind = ("cc" if period is not None else "cr" if len(xs) == 1 else "tp") if bs is None else bs
-        check_choice("bs", kind, (*CURVES, "re", "fs"), FormulaError)
-        if df is not None and (lam is not None or kind != "cr" or by is not None):
-            raise FormulaError("df sets the smoothness of a plain cubic spline. It cannot go with lam, by or bs.")
+        xs, k, options = _variables(args), _unless_default(k), given(knots=knots, period=period, m=m)
+        smoothness = Smoothness.read(lam, _unless_default(sp), flag("fx", fx))
+        # Only R's scripts have m or sp without bs, and mgcv's basis is then the thin plate.
+        is_plate = len(xs) > 1 or m is not None or sp is not None
+        kind = ("cc" if period is not None else "tp" if is_plate else "cr") if bs is None else bs
+        _check_kind(kind, "re", "fs")
+        if df is not None and (smoothness or kind != "cr" or by is not None or pc is not None):
+            raise FormulaError(
+                "df sets the smoothness of a plain cubic spline. It cannot go with lam, sp, by, pc or bs."
+            )
         if kind == "re":
-            if options or any(given is not None for given in (k, constraint)):
-                raise FormulaError("a random effect takes only its variables, by and lam.")
-            return _linked(random_effect(self.call, xs, None if by is None else variable("by", by), lam), id)
+            if options or given(k=k, constraint=constraint, pc=pc):
+                raise FormulaError("a random effect takes only its variables, by, and lam or sp.")
+            return _linked(self._random_effect(xs, by, smoothness), id)
         if kind == "fs":
-            if len(xs) != 2 or any(given is not None for given in (by, constraint, lam, id)) or m is not None:
+            if len(xs) != 2 or smoothness or given(by=by, constraint=constraint, id=id, m=m, pc=pc):
                 raise FormulaError("a factor smooth takes a number and a factor, and only k, knots or period.")
             x, group = xs[::-1] if xs[0].is_factor() else xs
-            (curve,), _ = _curves([x], k, "cr" if period is None else "cc", 10, **options)
+            (curve,), _ = _built([Margin([x], "cr" if period is None else "cc", k, options)])
             return factor_smooth(self.call, curve, x, group)
-        if unused := [key for key in options if key not in CURVES[kind][1]]:
-            raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
 
-        if len(xs) > 1:
-            if kind != "tp":
-                raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
-            size = thinplate.default_size(len(xs), m) if k is None else whole("k", k)
-            margin = thinplate.thin_plate(xs, size, m)
-            dimension = _dimension(size, xs, [x.distinct() for x in xs])
-        elif k is None and bs is None and not options:
-            places, dimension = self.spline_knots(xs[0], df, lam)
-            margin = cubic.natural_on(xs[0], places)
+        if is_radial := kind == "tp" and np.size(m) == 2 and m[1] == 0:
+            options["m"] = m[0]
+        if k is None and bs is None and kind == "cr" and not options:
+            places, dimension = self.spline_knots(xs[0], df, None if smoothness is None else smoothness.values)
+            curve = cubic.natural_on(xs[0], places)
         else:
-            if k is not None and knots is not None and np.size(knots) > 2 and np.size(knots) != k:
-                raise FormulaError("k must be the number of knots. Give only one of them.")
-            default_k = thinplate.default_size(1, m) if kind == "tp" else 10
-            (margin,), dimension = _curves(xs, k, kind, default_k, **options)
-        if df is not None and (df := number("df", df, least=1)) > len(margin.root) + 1:
+            (curve,), dimension = _built([Margin(xs, kind, k, options)])
+        if is_radial or (kind == "tp" and sp is not None):
+            curve = thinplate.with_mgcv_columns(curve, self.source)
+        if is_radial:
+            curve = thinplate.without_polynomials(curve, penalised.raw_sums((curve.basis,), self.source))
+        if df is not None and (df := number("df", df, least=1)) > len(curve.root) + 1:
             raise DataError(
-                f"so many df need {np.ceil(df) + 1:.0f} distinct values or knots, not {len(margin.root) + 2}."
+                f"so many df need {np.ceil(df) + 1:.0f} distinct values or knots, not {len(curve.root) + 2}."
             )
-        return _linked(self._term([margin], dimension, by, lam, df=df, constraint=constraint), id)
+        term = self._term([curve], dimension, by, smoothness, df=df, constraint=constraint, centre=not is_radial, pc=pc)
+        return _linked(term, id)
 
     def te(
         self,
         *args: Any,
         k: Any = None,
-        bs: Any = "cr",
+        bs: Any = None,
+        d: Any = None,
+        m: Any = None,
         by: Any = None,
         lam: Any = None,
+        sp: Any = None,
         fx: Any = False,
+        knots: Any = None,
         period: Any = None,
+        pc: Any = None,
         id: Any = None,
     ) -> Term:
-        margins, dimension = _margins(_variables(args), k, bs, period)
-        return _linked(self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins))), id)
+        margins = read_margins(_variables(args), d=d, k=k, bs=bs, m=m, knots=knots, period=period)
+        curves, dimension, smoothness = self._tensor(margins, [False] * len(margins), lam, sp, fx)
+        return _linked(self._term(curves, dimension, by, smoothness, pc=pc), id)
 
     def ti(
         self,
         *args: Any,
         k: Any = None,
-        bs: Any = "cr",
+        bs: Any = None,
+        d: Any = None,
+        m: Any = None,
+        mc: Any = True,
         by: Any = None,
         lam: Any = None,
+        sp: Any = None,
         fx: Any = False,
+        knots: Any = None,
         period: Any = None,
         id: Any = None,
     ) -> Term:
-        margins, dimension = _margins(_variables(args), k, bs, period, centre=True)
-        return _linked(self._term(margins, dimension, by, _fixed_lam(lam, fx, len(margins)), centre=False), id)
+        margins = read_margins(_variables(args), d=d, k=k, bs=bs, m=m, knots=knots, period=period)
+        curves, dimension, smoothness = self._tensor(margins, flags("mc", mc, len(margins)), lam, sp, fx)
+        return _linked(self._term(curves, dimension, by, smoothness, centre=False), id)
+
+    def _tensor(
+        self, margins: list[Margin], centres: list[bool], lam: Any, sp: Any, fx: Any
+    ) -> tuple[list[Penalised], BasisDimension, Smoothness | None]:
+        for margin in margins:
+            if margin.kind in ("ad", "re", "fs"):
+                raise FormulaError(f"bs={margin.kind!r} is for s() alone, and cannot be a margin of a tensor product.")
+            _check_kind(margin.kind)
+        is_free = flags("fx", fx, len(margins))
+        if any(is_free) and given(lam=lam, sp=sp):
+            raise FormulaError("fx=True means lam=0. Give only one of them.")
+        curves, dimension = _built(margins, per_variable=5)
+        for place, (margin, curve) in enumerate(zip(margins, curves, strict=True)):
+            if margin.kind == "tp" and len(margin.xs) > 1:
+                curve = thinplate.with_mgcv_columns(curve, self.source)
+            if centres[place]:
+                curve = shrinkage.centred_margin(curve, self.source)
+            if len(margin.xs) == 1 and margin.kind not in _BY_VALUES and not _spans_cycle(curve, margin.xs[0]):
+                curve = penalised.by_values(curve, margin.xs[0])
+            curves[place] = _unpenalised(curve) if is_free[place] and not all(is_free) else curve
+        return curves, dimension, Smoothness.read(lam, _unless_default(sp), all(is_free))
+
+    def _random_effect(self, xs: list[Variable], by: Any, smoothness: Smoothness | None) -> Term:
+        lam = None if smoothness is None else smoothness.each(1)
+        if lam is not None and smoothness and smoothness.is_sp:
+            slopes = [(Numeric((x.node,)), np.eye(1)) for x in xs if not x.is_factor()]
+            lam = lam * (squared_norm(slopes, self.source) if slopes else 1)
+        return random_effect(self.call, xs, None if by is None else variable("by", by), lam)
 
     def spline_knots(self, x: Variable, df: Any, lam: Array | None) -> tuple[Array, BasisDimension]:
         """Those of a smoothing spline."""
@@ -165,23 +249,28 @@ class SmoothBuilder:
         margins: list[Penalised],
         dimension: BasisDimension,
         by: Any,
-        lam: Array | None,
+        smoothness: Smoothness | None,
+        *,
         df: float | None = None,
         constraint: Any = None,
         centre: bool = True,
+        pc: Any = None,
     ) -> Term:
         label = self.call.text
         # As in mgcv, the last margin's index runs fastest.
-        margins = margins[::-1]
-        bases: tuple[Basis, ...] = tuple(margin.basis for margin in margins)
+        bases: tuple[Basis, ...] = tuple(margin.basis for margin in margins[::-1])
         multiplier = None if by is None else _multiplier(variable("by", by))
         check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
-        spectrum = penalised.spectrum_of(margins)
-        if centre and self.centres and not isinstance(multiplier, Numeric):
+        spectrum = _spectrum(margins)
+        if pc is not None:
+            spectrum = shrinkage.centred(spectrum, _raw_row(margins, pc))
+        elif centre and self.centres and not isinstance(multiplier, Numeric):
             sums = margins[0].sums if len(margins) == 1 else None
-            spectrum = penalised.centred(spectrum, penalised.raw_sums(bases, self.source) if sums is None else sums)
-        units = np.array([margin.units for margin in margins[::-1]])
-        spectrum = spectrum._replace(penalties=spectrum.penalties[::-1])
+            spectrum = shrinkage.centred(spectrum, penalised.raw_sums(bases, self.source) if sums is None else sums)
+        units = np.resize([margin.units for margin in margins], len(spectrum.penalties))
+        lam = None if smoothness is None else smoothness.each(len(units))
+        if lam is not None and smoothness and smoothness.is_sp:
+            lam = lam * lam_per_sp(margins, self.source)
         if self.select and lam is None and df is None:
             spectrum = penalised.with_null_penalty(spectrum)
             units = np.append(units, 1.0)[: len(spectrum.penalties)]
@@ -228,17 +317,15 @@ def _variables(args: tuple[Any, ...]) -> list[Variable]:
     return xs
 
 
-def _fixed_lam(lam: Any, fx: Any, count: int) -> Array | None:
-    if flag("fx", fx):
-        if lam is not None:
-            raise FormulaError("fx=True means lam=0. Give only one of them.")
-        return np.zeros(count)
-    if lam is None:
-        return None
-    values = constants("lam", lam)
-    if len(values) not in (1, count) or (values < 0).any():
-        raise FormulaError(f"lam must be a number that is not negative{', or one for each margin' * (count > 1)}.")
-    return np.resize(values, count)
+def _unless_default(value: Any) -> Any:
+    """mgcv writes -1 for a k or sp that is left to it."""
+    is_numeric = isinstance(value, float | np.ndarray) and np.asarray(value).dtype == float
+    return None if is_numeric and np.all(value == -1) else value
+
+
+def _check_kind(kind: Any, *others: str) -> None:
+    refuse_r_basis(kind)
+    check_choice("bs", kind, (*CURVES, *SURFACES, *others), FormulaError)
 
 
 def _distinct(x: Variable) -> Array:
@@ -264,50 +351,72 @@ def _dimension(size: int, xs: list[Variable], distincts: list[Array], grows: boo
     return BasisDimension(size, prod(float(len(distinct)) for distinct in distincts), tuple(edges), grows)
 
 
-def _curves(
-    xs: list[Variable], k: Any, bs: Any, default_k: int, **options: Any
-) -> tuple[list[Penalised], BasisDimension]:
-    """A basis of one variable for each of `xs`. `k` and `bs` are each one value, or one for each."""
-    for kind in (kinds := _each("bs", bs, xs)):
-        check_choice("bs", kind, CURVES, FormulaError)
-    curves, whole_size, distincts = [], 1, [_distinct(x) for x in xs]
-    for x, distinct, given, kind in zip(xs, distincts, _each("k", k, xs), kinds, strict=True):
-        build, takes = CURVES[kind]
-        own = {key: value for key, value in options.items() if key in takes}
-        size = default_k if given is None else whole("k", given, least=3)
-        check_width("The smooth", size)
-        # P-splines need no value under each knot, and a period adds its own ends.
-        if size > len(distinct) and kind != "ps" and not own.keys() & {"period", "knots"}:
-            if given is not None:
-                warn(f"{x.label!r} has {len(distinct)} distinct values, so k={size} was lowered to that.")
-            size = len(distinct)
-        curves.append(build(x, distinct, size, **own))
+def _built(margins: list[Margin], per_variable: int | None = None) -> tuple[list[Penalised], BasisDimension]:
+    """Each margin's basis. Without k, it has `per_variable` functions for each variable, or mgcv's default for `s`."""
+    curves, whole_size, distincts = [], 1, list[Array]()
+    for margin in margins:
+        xs, kind, options = margin.xs, margin.kind, margin.options
+        if len(xs) > 1 and kind not in SURFACES:
+            raise FormulaError(f"a {kind!r} smooth has one variable. For more, there are te(), 'tp' and 'ts'.")
+        build, takes = (CURVES | SURFACES)[kind]
+        if unused := [key for key in options if key not in takes]:
+            raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
+        distincts += map(_distinct, xs)
+        size = _size(margin, len(distincts[-1]), per_variable)
+        curves.append(build(xs, size, **options) if kind in SURFACES else build(xs[0], distincts[-1], size, **options))
         # A cyclic spline's last knot repeats its first.
         whole_size *= curves[-1].transform.shape[1] + (kind == "cc")
-    return curves, _dimension(whole_size, xs, distincts)
+    return curves, _dimension(whole_size, [x for margin in margins for x in margin.xs], distincts)
 
 
-def _each(name: str, value: Any, xs: list[Variable]) -> list[Any]:
-    if not isinstance(value, np.ndarray):
-        return [value] * len(xs)
-    if value.shape not in ((1,), (len(xs),)):
-        raise FormulaError(f"{name} must be one value, or one for each variable.")
-    return np.resize(value, len(xs)).tolist()
+def _size(margin: Margin, distinct: int, per_variable: int | None) -> int:
+    xs, kind, knots = margin.xs, margin.kind, margin.options.get("knots")
+    if margin.k is not None:
+        size = whole("k", margin.k, least=3)
+        if kind in _BY_VALUES and knots is not None and np.size(knots) > 2 and np.size(knots) != size:
+            raise FormulaError("k must be the number of knots. Give only one of them.")
+    elif per_variable:
+        size = per_variable ** len(xs)
+    elif kind in SURFACES:
+        size = thinplate.default_size(len(xs), margin.options.get("m"))
+    else:
+        size = adaptive.DEFAULT_SIZE if kind == "ad" else 10
+    check_width("The smooth", size)
+    # A period adds its own ends to the values.
+    if size <= distinct or len(xs) > 1 or kind in _EVEN or margin.options.keys() & {"period", "knots"}:
+        return size
+    if margin.k is not None:
+        warn(f"{xs[0].label!r} has {distinct} distinct values, so k={size} was lowered to that.")
+    return distinct
 
 
-def _margins(
-    xs: list[Variable], k: Any, bs: Any, period: Any, centre: bool = False
-) -> tuple[list[Penalised], BasisDimension]:
-    if period is not None and _each("bs", bs, xs).count("cc") != 1:
-        raise FormulaError("period is that of the one cyclic margin, as in bs=c('cc', 'cr').")
-    curves, dimension = _curves(xs, k, bs, default_k=5, **({} if period is None else {"period": period}))
-    if centre:
-        curves = [penalised.centred_margin(curve, x.source) for curve, x in zip(curves, xs, strict=True)]
-    margins = [
-        curve if kind in ("cr", "cc") else penalised.by_values(curve, x)
-        for curve, x, kind in zip(curves, xs, _each("bs", bs, xs), strict=True)
-    ]
-    return margins, dimension
+def _spectrum(margins: list[Penalised]) -> Spectrum:
+    """The penalties are in the margins' order."""
+    if isinstance(margins[0], adaptive.Adaptive):
+        return margins[0].spectrum()
+    spectrum = penalised.spectrum_of(margins[::-1])
+    return spectrum._replace(penalties=spectrum.penalties[::-1])
+
+
+def _spans_cycle(curve: Penalised, x: Variable) -> bool:
+    """Evenly spaced points over such a range may coincide in the cycle, so their values cannot be coefficients."""
+    basis = curve.basis
+    return isinstance(basis, Spline) and basis.cyclic and np.ptp(x.range()) > 0.999 * np.ptp(basis.bsplines.ends)
+
+
+def _unpenalised(curve: Penalised) -> Penalised:
+    return replace(curve, root=curve.root[:0], null=np.hstack([curve.null, right_singular(curve.root)[1]]))
+
+
+def _raw_row(margins: list[Penalised], point: Any) -> Array:
+    """The raw columns at one point, which has a number for each variable."""
+    values = constants("pc", point)
+    if len(values) != (count := sum(len(margin.basis.inputs) for margin in margins)):
+        raise FormulaError(f"pc is the point at which the smooth is zero, so it needs {counted(count, 'number')}.")
+    table = Table({str(place): values[place : place + 1] for place in range(count)}, 1)
+    names = (Name(name, name) for name in table.columns)
+    bases = [replace(margin.basis, inputs=tuple(islice(names, len(margin.basis.inputs)))) for margin in margins]
+    return DesignRows.join([product_block(tuple(bases[::-1]), table)], 1).transpose_times(np.ones(1))
 
 
 def _multiplier(by: Variable) -> Basis:

@@ -96,14 +96,16 @@ def bs(
     upper_bound: Any = None,
 ) -> Spline:
     """The last three arguments are patsy's spellings."""
-    x, degree = variable("x", x), whole("degree", degree, most=MAX_DEGREE)
+    x, degree = variable("x", x), whole("degree", degree, least=0, most=MAX_DEGREE)
     first = 0 if flag("intercept", intercept) or flag("include_intercept", include_intercept) else 1
     if lower_bound is not None or upper_bound is not None:
         if boundary_knots is not None:
             raise FormulaError("give boundary_knots, or lower_bound and upper_bound, but not both.")
         bounds = zip((lower_bound, upper_bound), x.range(), strict=True)
         boundary_knots = [end if bound is None else bound for bound, end in bounds]
-    bsplines = BSplines.clamped(_knots(x, df, knots, boundary_knots, degree + 1 - first), degree, False)
+    bsplines = BSplines.clamped(_knots(x, df, knots, boundary_knots, degree + 1 - first), degree, degree == 0)
+    if bsplines.count == first:
+        raise FormulaError("steps of degree 0 need df or knots.")
     return Spline((x.node,), bsplines, np.eye(bsplines.size, bsplines.count - first, -first))
 
 

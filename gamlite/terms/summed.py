@@ -136,7 +136,7 @@ def _term(make: Callable[..., Term], builder: SmoothBuilder, args: tuple[Any, ..
     if weight is not None:
         del keywords["by"]
     builder = replace(builder, source=source, centres=_needs_centring(variables, weight, builder.has_intercept))
-    if builder.knots is None and not keywords.keys() & {"lam", "fx"}:
+    if builder.knots is None and not keywords.keys() & {"lam", "sp", "fx"}:
         builder = replace(builder, knots=_FIRST_KNOTS)
     term = make(builder, *map(source.variable, xs), **keywords)
     # A by that has one value in each row multiplies the whole sum.

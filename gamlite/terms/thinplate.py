@@ -5,23 +5,24 @@ the centres x_i. δ is confined to E's leading k eigenvectors (Wood 2003, *Thin 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import comb, factorial, gamma, pi
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.linalg import blas, null_space
+from scipy.linalg import blas
 
 from gamlite.arrays import Array, kernel
+from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Node, names_in
-from gamlite.formula.variable import Variable, constant_error, distinct_points, whole
+from gamlite.formula.variable import Variable, constant_error, constants, distinct_points, whole
 from gamlite.linalg.blocks import Block, dense_block
 from gamlite.linalg.bsplines import count_below
-from gamlite.linalg.dense import cholesky
+from gamlite.linalg.dense import cholesky, complement
 from gamlite.runtime import total
 from gamlite.state import Record, State
 from gamlite.terms.base import Basis
@@ -49,7 +50,7 @@ class ThinPlate(Basis):
         return self.weights.shape[1] + len(self.powers)
 
     @property
-    def _order(self) -> int:
+    def order(self) -> int:
         return int(self.powers.max()) + 1
 
     def points(self, table: Table) -> Array:
@@ -59,9 +60,9 @@ class ThinPlate(Basis):
         points, radial = self.points(table), self.weights.shape[1]
         out = np.empty((self.size, table.n))
         if len(points) == 1:
-            out[:radial] = _along_line(points[0], self.centres[0], self.weights, self._order).T
+            out[:radial] = _along_line(points[0], self.centres[0], self.weights, self.order).T
         else:
-            for rows, values in _radial(points, self.centres, self._order):
+            for rows, values in _radial(points, self.centres, self.order):
                 out[:radial, rows] = (values @ self.weights).T
         out[radial:] = _monomials(points, self.powers)
         return dense_block(out)
@@ -69,7 +70,7 @@ class ThinPlate(Basis):
     def sums(self, table: Table) -> Array:
         """Of each column. Summing before weighting saves the larger part of the work."""
         points = self.points(table)
-        radial = sum(np.ones(len(values)) @ values for _, values in _radial(points, self.centres, self._order))
+        radial = sum(np.ones(len(values)) @ values for _, values in _radial(points, self.centres, self.order))
         return np.concatenate([radial @ self.weights, _monomials(points, self.powers).sum(axis=1)])
 
     def state(self) -> State:
@@ -168,7 +169,7 @@ def _order(dimension: int, m: Any) -> int:
     return (dimension + 1) // 2 + 1 if m is None else whole("m", m, least=dimension // 2 + 1, most=6)
 
 
-def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
+def thin_plate(xs: list[Variable], k: int, m: Any = None, knots: Any = None) -> Penalised:
     dimension = len(xs)
     if dimension > 6:
         raise FormulaError("a thin plate spline takes at most six variables.")
@@ -176,7 +177,9 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     powers = np.array([row for row in product(range(order), repeat=dimension) if sum(row) < order])
     if not len(powers) < k <= MAX_CENTRES:
         raise FormulaError(f"k must be from {len(powers) + 1} to {MAX_CENTRES} for this thin plate spline.")
-    points = _centres(xs)
+    if knots is not None and dimension > 1:
+        raise FormulaError("knots can be given for a thin plate spline of one variable only.")
+    points = _centres(xs) if knots is None else np.unique(constants("knots", knots))[None]
     for x, values in zip(xs, points, strict=True):
         if values.min() == values.max():
             raise constant_error(x)
@@ -187,9 +190,9 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
 
     constant = _radial_constant(order, dimension)
     values, vectors = _leading_eigen(_radial_product(centres, order, spread), centres.shape[1], k)
-    allowed = null_space(_monomials(centres, powers) @ vectors)
-    if allowed.shape[1] != k - len(powers):
-        raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
+    order_of_values = np.argsort(-constant * values)
+    values, vectors = values[order_of_values], vectors[:, order_of_values]
+    allowed = _allowed(_monomials(centres, powers[np.lexsort(powers.T)]) @ vectors)
     try:
         root = cholesky(allowed.T @ (constant * values[:, None] * allowed))
     except np.linalg.LinAlgError:
@@ -209,6 +212,43 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None) -> Penalised:
     null = np.eye(k, len(powers), len(powers) - k)
     sums = total(source.map(basis.sums)) if dimension > 1 else None
     return Penalised(basis, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension), sums)
+
+
+def _allowed(conditions: Array) -> Array:
+    """The null space, by a reflection from the right for each condition. In this basis, "ts" and `sp` are mgcv's."""
+    if np.linalg.matrix_rank(conditions) < len(conditions):
+        raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
+    allowed: Array = np.eye(conditions.shape[1])
+    for condition in conditions:
+        allowed = allowed @ complement((condition @ allowed)[::-1])[::-1, ::-1]
+    return allowed
+
+
+def with_mgcv_columns(plate: Penalised, source: Source) -> Penalised:
+    """The same functions in exactly mgcv's columns. It costs a pass, and most fits do not depend on it.
+
+    Their logs are in the data's units, which adds a polynomial to each; and each has a mean square of 1 over the rows.
+    """
+    basis, radial = plate.basis, len(plate.root)
+    assert isinstance(basis, ThinPlate)
+    transform, dimension = np.eye(basis.size), len(basis.inputs)
+    if dimension % 2 == 0:
+        points = basis.centres[:, :: max(basis.centres.shape[1] // (2 * basis.size), 1)]
+        squares = np.square(points[:, :, None] - basis.centres[:, None]).sum(axis=0)
+        added = 2 * np.log(basis.spread) * squares ** (basis.order - dimension // 2) @ basis.weights
+        transform[radial:, :radial] = np.linalg.lstsq(_monomials(points, basis.powers).T, added, rcond=None)[0]
+    rows = source.narrowed(names_in(*basis.inputs))
+    sums = total(rows.map(lambda table: np.square(transform.T @ basis.block(table).values).sum(axis=1)))
+    sizes = np.sqrt(sums / source.summary.n)
+    return replace(plate, transform=transform / sizes, root=plate.root / plate.transform.diagonal() / sizes)
+
+
+def without_polynomials(plate: Penalised, sums: Array) -> Penalised:
+    """The radial columns alone, each less its mean. Raw column `radial` is the constant."""
+    radial = len(plate.root)
+    transform = plate.transform[:, :radial].copy()
+    transform[radial] -= sums @ transform / sums[radial]
+    return replace(plate, transform=transform, root=plate.root[:, :radial], null=plate.null[:radial, :0])
 
 
 def _centres(xs: list[Variable]) -> Array:

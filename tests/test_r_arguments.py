@@ -1,0 +1,92 @@
+"""R's arguments and families get an error with gamlite's spelling, and that spelling exists."""
+
+import inspect
+import re
+
+import pytest
+
+import gamlite as gl
+from gamlite import r_names
+
+
+@pytest.fixture
+def fit(sim):
+    return gl.lm("y ~ x", sim)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "hint"),
+    [
+        (gl.gam, {"method": "GCV.Cp"}, "criterion='GCV'"),
+        (gl.gam, {"gamma": 1.4}, "no counterpart"),
+        (gl.gam, {"na.action": "na.omit"}, "always left out"),
+        (gl.lm, {"REML": False}, "criterion='ML'"),
+        (gl.lm, {"family": "poisson"}, "glm()"),
+        (gl.lasso, {"lambda_": 0.1}, "lam=0.1"),
+        (gl.lasso, {"nfolds": 5}, "cv=5"),
+        (gl.pls, {"ncomp": 2}, "max_components=2"),
+        (gl.loess, {"family": "symmetric"}, "robust=True"),
+        (gl.cross_validate, {"method": "REML"}, "criterion='REML'"),
+        (gl.loess, {"spam": 1}, "Its arguments are formula, data, weights"),
+    ],
+)
+def test_fitting_functions(sim, function, arguments, hint):
+    with pytest.raises(TypeError, match=re.escape(hint)):
+        function("y ~ x", sim, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "hint"),
+    [
+        ("predict", {"type": "link"}, "scale='link'"),
+        ("predict", {"type": "terms"}, "predict_terms"),
+        ("predict", {"newdata": {"x": [1]}}, "new="),
+        ("predict", {"se.fit": True}, "predict_interval"),
+        ("predict", {"interval": "prediction"}, "kind='prediction'"),
+        ("residuals", {"type": "pearson"}, "kind='pearson'"),
+        ("anova", {"type": 3}, "kind='III'"),
+        ("robust", {"type": "HC1"}, "kind='HC1'"),
+        ("check", {"pch": 1}, "takes none"),
+    ],
+)
+def test_methods(fit, method, arguments, hint):
+    with pytest.raises(TypeError, match=re.escape(hint)):
+        getattr(fit, method)(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("family", "hint"),
+    [
+        ("binomial(link='probit')", "Write family='binomial', link='probit'."),
+        ("Gamma(log)", "Write family='gamma', link='log'."),
+        ("poisson()", "Write family='poisson'."),
+        ("nb", "Write family='negative_binomial'."),
+        ("nb(theta=3)", "Write family=gl.NegativeBinomial(theta=3)."),
+        ("Tweedie(p = 1.5)", "Write family=gl.Tweedie(power=1.5)."),
+        ("quasi(variance='mu(1-mu)', link='logit')", "Write family='quasibinomial', link='logit'."),
+        ("quasi(variance='mu')", "Write family='quasipoisson', link='identity'."),
+        ("Tweedie(1.25, power(0.1))", "no counterpart of its link"),
+        ("betar(theta=3)", "no counterpart of its theta"),
+        ("ziP()", "hurdle"),
+    ],
+)
+def test_families(sim, family, hint):
+    with pytest.raises(ValueError, match=re.escape(hint)):
+        gl.glm("count ~ x", sim, family=family)
+
+
+def test_calls_in_rs_shape(sim, fit):
+    with pytest.raises(TypeError, match=r"family=\.\.\."):
+        gl.glm("hit ~ x", "binomial", sim)
+    with pytest.raises(TypeError, match="needs data"):
+        gl.lm("y ~ x")
+    with pytest.raises(AttributeError, match=r"fit\.params"):
+        fit.coef  # noqa: B018
+
+
+def test_the_tables_name_what_exists():
+    members = [getattr(gl, name) for name in gl.__all__]
+    members += [member for kind in (gl.AdditiveFit, gl.Path) for _, member in inspect.getmembers(kind)]
+    arguments = {name for each in members if inspect.isfunction(each) for name in inspect.signature(each).parameters}
+    assert {rule.ours for rule in r_names.ARGUMENTS} <= {"", *arguments}
+    assert all(hasattr(gl.AdditiveFit, re.match(r"\w+", ours)[0]) for ours in r_names.ATTRIBUTES.values())

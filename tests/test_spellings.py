@@ -1,0 +1,119 @@
+"""R's spellings against R (reference/spellings.R), and against their definitions."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gamlite as gl
+
+ANSWERS = json.loads((Path(__file__).parent / "reference" / "spellings.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS["smooths"])
+def test_smooths_equal_mgcv(name, sim):
+    case = ANSWERS["smooths"][name]
+    fit = gl.gam(case["formula"], sim, family=case["family"])
+    band = fit.predict_interval(sim.iloc[::40], scale="link")
+    assert fit.converged
+    assert_allclose((band["fit"] - case["eta"]) / case["se"], 0, atol=0.003)
+    assert_allclose(band["se"], case["se"], rtol=0.003)
+    assert_allclose([fit.edf.sum(), fit.params.iloc[0]], [case["edf"], case["intercept"]], atol=0.01)
+
+
+@pytest.mark.parametrize("formula", ANSWERS["linear"])
+def test_factors_equal_r(formula, sim):
+    assert_allclose(gl.lm(formula, sim).params, ANSWERS["linear"][formula], atol=1e-9)
+
+
+def test_rcs_has_harrells_columns(sim):
+    x, t = np.linspace(-0.5, 1.5, 41), np.quantile(sim.x, [0.05, 0.275, 0.5, 0.725, 0.95])
+    cubes = np.maximum(x[:, None] - t, 0) ** 3
+    want = cubes[:, :3] - (cubes[:, [3]] * (t[4] - t[:3]) - cubes[:, [4]] * (t[3] - t[:3])) / (t[4] - t[3])
+    for term in ("rcs(x)", "rcs(x, 5)", "rcs(x, t)"):
+        got = gl.lm(f"y ~ 0 + {term}", sim, env={"t": t}).model_matrix({"x": x})
+        assert_allclose(got, np.column_stack([x, want / (t[4] - t[0]) ** 2]), atol=1e-12)
+
+
+def test_rcs_of_few_rows_ends_at_the_fifth_values(sim):
+    few = sim.head(40)
+    knots = [np.sort(few.x)[4], few.x.median(), np.sort(few.x)[-5]]
+    assert_allclose(gl.lm("y ~ rcs(x, 3)", few).params, gl.lm("y ~ rcs(x, knots)", few, env={"knots": knots}).params)
+
+
+def test_splines_of_degree_zero_are_steps(sim):
+    fit = gl.lm("y ~ bs(hour, knots=c(6, 18), degree=0)", sim)
+    means = sim.y.groupby(np.searchsorted([6, 18], sim.hour, side="right")).mean()
+    assert_allclose(fit.predict({"hour": [-1, 5.9, 6, 18, 23, 30]}), means[[0, 0, 1, 2, 2, 2]])
+
+
+def test_an_adaptive_smooth_follows_a_spike_and_stays_flat_beside_it():
+    x = np.linspace(0, 1, 600)
+    truth = np.exp(-(((x - 0.3) / 0.025) ** 2))
+    data = {"x": x, "y": truth + np.random.default_rng(0).normal(0, 0.1, 600)}
+    adaptive, plain = (np.std(gl.gam(f"y ~ s(x, bs='{bs}', k=80)", data).fittedvalues - truth) for bs in ("ad", "ps"))
+    assert adaptive < 0.8 * plain
+
+
+@pytest.mark.parametrize("bs", ["cs", "ts"])
+def test_a_shrinkage_smooth_of_noise_vanishes(sim, bs):
+    noise = np.random.default_rng(1).random(len(sim))
+    assert gl.gam(f"y ~ s(x, k=8) + s(noise, bs='{bs}')", sim.assign(noise=noise)).edf.iloc[-1] < 0.01
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "s(x, bs='cs') + s(z, u, bs='ts', k=12) + s(hour, bs='cp', period=24)",
+        "s(x, bs='ad', k=15, m=3, by=h) + h + s(z, bs='bs', pc=0.5)",
+        "te(x, z, hour, d=c(2, 1), k=c(6, 4), sp=1) + rcs(u, 4) + ordered(g)",
+        "interaction(g, hour > 12) + s(x, k=5, by=interaction(g, hour > 12), id=1) + bs(z, df=3, degree=0)",
+    ],
+)
+def test_new_terms_are_whole_terms(sim, tmp_path, right):
+    sim.to_parquet(tmp_path / "rows.parquet", row_group_size=90)
+    fit = gl.gam(f"y ~ {right}", sim, weights="w")
+    assert_allclose(
+        gl.gam(fit.formula, tmp_path / "rows.parquet", weights="w").fittedvalues, fit.fittedvalues, atol=1e-4
+    )
+    fit.save(tmp_path / "fit.gamlite")
+    assert_allclose(gl.load(tmp_path / "fit.gamlite").predict(sim.iloc[[7, 3]]), fit.fittedvalues.iloc[[7, 3]])
+    assert fit.plot().axes and fit.summary().smooths["pvalue"].iloc[0] < 1e-6
+    assert np.isfinite(fit.slopes("x")["se"]).all()
+
+
+def test_periods_may_come_from_the_caller(sim):
+    want = gl.gam("y ~ te(x, hour, bs=c('cr', 'cc'), period=c(0, 24))", sim).fittedvalues
+    assert_allclose(gl.gam("y ~ te(x, hour, period=p)", sim, env={"p": [None, (0, 24)]}).fittedvalues, want)
+
+
+@pytest.mark.parametrize("name", ["interaction", "ordered", "rcs"])
+def test_a_function_of_the_callers_comes_first(sim, name):
+    fit = gl.lm(f"y ~ {name}(x, z)", sim, env={name: lambda a, b: a * b})
+    assert_allclose(fit.params, gl.lm("y ~ x:z", sim).params)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("te(x, hour, bs='cc', period=c(1, 24))", "could be the ends"),
+        ("te(x, z, d=c(2, 1))", "add up to 2"),
+        ("te(x, z, sp=c(1, -1))", "all fixed"),
+        ("te(x, z, u, bs='cs')", "at most two"),
+        ("te(x, z, bs='ad')", "s\\(\\) alone"),
+        ("te(x, z, m=2)", "m has no effect"),
+        ("s(x, z, bs='ad')", "one variable"),
+        ("s(x, sp=1, lam=1)", "only one"),
+        ("s(x, bs='ad', sp=c(1, 2))", "5 penalties"),
+        ("s(x, bs='sos')", "lacks mgcv's"),
+        ("s(x, xt=1)", "no counterpart"),
+        ("t2(x, z)", "other penalties"),
+        ("bs(x, degree=0)", "need df or knots"),
+        ("rcs(x, 2)", "at least 3"),
+    ],
+)
+def test_terms_without_a_meaning_are_refused(sim, term, message):
+    with pytest.raises(gl.FormulaError, match=message):
+        gl.gam(f"y ~ {term}", sim)
