@@ -14,7 +14,7 @@ import pytest
 import gamlite as gl
 from gamlite.families import FAMILIES
 from gamlite.terms.learn import BASES
-from gamlite.terms.smooths import CURVES
+from gamlite.terms.smooth_bases import CURVES
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

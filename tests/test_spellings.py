@@ -59,7 +59,8 @@ def test_an_adaptive_smooth_follows_a_spike_and_stays_flat_beside_it():
 
 @pytest.mark.parametrize("bs", ["cs", "ts"])
 def test_a_shrinkage_smooth_of_noise_vanishes(sim, bs):
-    noise = np.random.default_rng(1).random(len(sim))
+    # Some draws keep a chance slope, in mgcv too. This one keeps none there.
+    noise = np.random.default_rng(2).random(len(sim))
     assert gl.gam(f"y ~ s(x, k=8) + s(noise, bs='{bs}')", sim.assign(noise=noise)).edf.iloc[-1] < 0.01
 
 

@@ -12,7 +12,7 @@ from gamlite.runtime import muted, warn
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design
 from gamlite.terms.learn import Learner
-from gamlite.terms.smooths import SAFE_KNOTS
+from gamlite.terms.smooth_bases import SAFE_KNOTS
 
 # A basis stops growing when it has at least this many knots.
 MOST_KNOTS = 1280

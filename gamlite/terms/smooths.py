@@ -1,6 +1,5 @@
 """`s`, `te` and `ti`: from a call's arguments to a penalised term."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import prod
@@ -11,14 +10,12 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.errors import DataError, FormulaError, check_choice, counted
+from gamlite.errors import DataError, FormulaError, counted
 from gamlite.formula.syntax import Call, Name
-from gamlite.formula.variable import Variable, constant_error, constants, flag, number, variable, whole
-from gamlite.linalg.dense import right_singular
+from gamlite.formula.variable import Variable, constants, flag, number, variable
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import warn
-from gamlite.spellings import refuse_r_basis
-from gamlite.terms import adaptive, cubic, penalised, psplines, shrinkage, thinplate
+from gamlite.terms import adaptive, cubic, penalised, shrinkage, thinplate
 from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered, product_block
 from gamlite.terms.grouped import factor_smooth
 from gamlite.terms.margins import Margin, flags, given, read_margins
@@ -27,35 +24,7 @@ from gamlite.terms.penalised import Penalised, Spectrum
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.random import random_effect
 from gamlite.terms.shapes import shape_constraints
-from gamlite.terms.splines import Spline
-
-Builder = tuple[Callable[..., Penalised], tuple[str, ...]]
-
-# The bases of one variable, each with the options that it takes. Each is given x, its distinct values and k.
-CURVES: dict[str, Builder] = {
-    "cr": (cubic.natural, ("knots",)),
-    "cs": (shrinkage.shrunken_cubic, ("knots",)),
-    "cc": (cubic.cyclic, ("knots", "period")),
-    "ps": (psplines.p_spline, ("m", "knots")),
-    "cp": (psplines.cyclic_p_spline, ("m", "knots", "period")),
-    "bs": (psplines.b_spline, ("m", "knots")),
-    "ad": (adaptive.adaptive, ("m", "knots")),
-}
-# Those of any number of variables. Each is given the variables and k.
-SURFACES: dict[str, Builder] = {
-    "tp": (thinplate.thin_plate, ("m", "knots")),
-    "ts": (shrinkage.shrunken_thin_plate, ("m", "knots")),
-}
-# The coefficients of these are their values at the knots, and those of the others need no value under each knot.
-_BY_VALUES, _EVEN = ("cr", "cs", "cc"), ("ps", "cp", "bs", "ad")
-
-# The knots that a growing basis starts with, where its smoothness is estimated and where it is given.
-FIRST_KNOTS, SPLINE_KNOTS = 20, 100
-# The size of a basis in noise that the model does not allow for, or may not: mgcv's default.
-SAFE_KNOTS = 10
-# Up to this many values, as of hours or ages, leave too few frequencies for the residuals to show what noise there is.
-_FEW_VALUES = 24
-_FINE_BINS = 1024
+from gamlite.terms.smooth_bases import build_bases, check_kind, spline_knots, tensor_bases
 
 
 @dataclass(frozen=True)
@@ -122,7 +91,7 @@ class SmoothBuilder:
         # Only R's scripts have m or sp without bs, and mgcv's basis is then the thin plate.
         is_plate = len(xs) > 1 or m is not None or sp is not None
         kind = ("cc" if period is not None else "tp" if is_plate else "cr") if bs is None else bs
-        _check_kind(kind, "re", "fs")
+        check_kind(kind, "re", "fs")
         if df is not None and (smoothness or kind != "cr" or by is not None or pc is not None):
             raise FormulaError(
                 "df sets the smoothness of a plain cubic spline. It cannot go with lam, sp, by, pc or bs."
@@ -135,7 +104,7 @@ class SmoothBuilder:
             if len(xs) != 2 or smoothness or given(by=by, constraint=constraint, id=id, m=m, pc=pc):
                 raise FormulaError("a factor smooth takes a number and a factor, and only k, knots or period.")
             x, group = xs[::-1] if xs[0].is_factor() else xs
-            (curve,), _ = _built([Margin([x], "cr" if period is None else "cc", k, options)])
+            (curve,), _ = build_bases([Margin([x], "cr" if period is None else "cc", k, options)])
             return factor_smooth(self.call, curve, x, group)
 
         if is_radial := kind == "tp" and np.size(m) == 2 and m[1] == 0:
@@ -144,7 +113,7 @@ class SmoothBuilder:
             places, dimension = self.spline_knots(xs[0], df, None if smoothness is None else smoothness.values)
             curve = cubic.natural_on(xs[0], places)
         else:
-            (curve,), dimension = _built([Margin(xs, kind, k, options)])
+            (curve,), dimension = build_bases([Margin(xs, kind, k, options)])
         if is_radial or (kind == "tp" and sp is not None):
             curve = thinplate.with_mgcv_columns(curve, self.source)
         if is_radial:
@@ -173,7 +142,8 @@ class SmoothBuilder:
         id: Any = None,
     ) -> Term:
         margins = read_margins(_variables(args), d=d, k=k, bs=bs, m=m, knots=knots, period=period)
-        curves, dimension, smoothness = self._tensor(margins, [False] * len(margins), lam, sp, fx)
+        smoothness, is_free = _tensor_smoothness(lam, sp, flags("fx", fx, len(margins)))
+        curves, dimension = tensor_bases(margins, [False] * len(margins), is_free, self.source)
         return _linked(self._term(curves, dimension, by, smoothness, pc=pc), id)
 
     def ti(
@@ -193,29 +163,9 @@ class SmoothBuilder:
         id: Any = None,
     ) -> Term:
         margins = read_margins(_variables(args), d=d, k=k, bs=bs, m=m, knots=knots, period=period)
-        curves, dimension, smoothness = self._tensor(margins, flags("mc", mc, len(margins)), lam, sp, fx)
+        smoothness, is_free = _tensor_smoothness(lam, sp, flags("fx", fx, len(margins)))
+        curves, dimension = tensor_bases(margins, flags("mc", mc, len(margins)), is_free, self.source)
         return _linked(self._term(curves, dimension, by, smoothness, centre=False), id)
-
-    def _tensor(
-        self, margins: list[Margin], centres: list[bool], lam: Any, sp: Any, fx: Any
-    ) -> tuple[list[Penalised], BasisDimension, Smoothness | None]:
-        for margin in margins:
-            if margin.kind in ("ad", "re", "fs"):
-                raise FormulaError(f"bs={margin.kind!r} is for s() alone, and cannot be a margin of a tensor product.")
-            _check_kind(margin.kind)
-        is_free = flags("fx", fx, len(margins))
-        if any(is_free) and given(lam=lam, sp=sp):
-            raise FormulaError("fx=True means lam=0. Give only one of them.")
-        curves, dimension = _built(margins, per_variable=5)
-        for place, (margin, curve) in enumerate(zip(margins, curves, strict=True)):
-            if margin.kind == "tp" and len(margin.xs) > 1:
-                curve = thinplate.with_mgcv_columns(curve, self.source)
-            if centres[place]:
-                curve = shrinkage.centred_margin(curve, self.source)
-            if len(margin.xs) == 1 and margin.kind not in _BY_VALUES and not _spans_cycle(curve, margin.xs[0]):
-                curve = penalised.by_values(curve, margin.xs[0])
-            curves[place] = _unpenalised(curve) if is_free[place] and not all(is_free) else curve
-        return curves, dimension, Smoothness.read(lam, _unless_default(sp), all(is_free))
 
     def _random_effect(self, xs: list[Variable], by: Any, smoothness: Smoothness | None) -> Term:
         lam = None if smoothness is None else smoothness.each(1)
@@ -226,23 +176,10 @@ class SmoothBuilder:
 
     def spline_knots(self, x: Variable, df: Any, lam: Array | None) -> tuple[Array, BasisDimension]:
         """Those of a smoothing spline."""
-        distinct = _distinct(x)
-        if len(distinct) == 2:
+        knots, dimension = spline_knots(x, self.knots, df, lam)
+        if len(knots) == 2:
             warn(f"{x.label!r} has only two distinct values, so {self.call.text} is a straight line.")
-        if df is None and lam is None and (self.knots or 0) < SPLINE_KNOTS:
-            size = min(self.knots or _first_size(distinct), len(distinct))
-        else:
-            wanted = self.knots or SPLINE_KNOTS
-            if df is not None:
-                df = number("df", df)
-                wanted = max(wanted, int(min(10 * df, 3 * df + 300)))
-            elif lam is not None and not lam.any():
-                wanted = len(distinct)
-            # With not many more values than that, each gets a knot, and the spline is exact.
-            size = len(distinct) if len(distinct) <= wanted + SPLINE_KNOTS else wanted
-        check_width(f"The spline of {x.label!r}", size)
-        knots = distinct if size == len(distinct) else cubic.spread_knots(distinct, size)
-        return knots, _dimension(size, [x], [distinct], grows=df is None)
+        return knots, dimension
 
     def _term(
         self,
@@ -296,6 +233,13 @@ class SmoothBuilder:
         return Term(label, (self.call,), bases, transform, names, smooths, dimension)
 
 
+def _tensor_smoothness(lam: Any, sp: Any, fx: list[bool]) -> tuple[Smoothness | None, list[bool]]:
+    """Also the margins that lose their penalty, where others keep theirs."""
+    if any(fx) and given(lam=lam, sp=sp):
+        raise FormulaError("fx=True means lam=0. Give only one of them.")
+    return Smoothness.read(lam, _unless_default(sp), all(fx)), [False] * len(fx) if all(fx) else fx
+
+
 def _linked(term: Term, id: Any) -> Term:
     """With an id, the penalties are in the units of the data, so that one lam means the same in each smooth."""
     if id is None:
@@ -323,89 +267,12 @@ def _unless_default(value: Any) -> Any:
     return None if is_numeric and np.all(value == -1) else value
 
 
-def _check_kind(kind: Any, *others: str) -> None:
-    refuse_r_basis(kind)
-    check_choice("bs", kind, (*CURVES, *SURFACES, *others), FormulaError)
-
-
-def _distinct(x: Variable) -> Array:
-    distinct = x.distinct()
-    if len(distinct) == 1:
-        raise constant_error(x)
-    return distinct
-
-
-def _first_size(distinct: Array) -> int:
-    """A few even steps each get a knot. Between uneven ones, a spline through noisy means would swing wildly."""
-    if len(distinct) > _FEW_VALUES:
-        return FIRST_KNOTS
-    gaps = np.diff(distinct)
-    return len(distinct) if gaps.max() < 3 * gaps.min() else SAFE_KNOTS
-
-
-def _dimension(size: int, xs: list[Variable], distincts: list[Array], grows: bool = False) -> BasisDimension:
-    edges = []
-    for x, distinct in zip(xs, distincts, strict=True):
-        bins = min(2 ** (_FINE_BINS.bit_length() // len(xs)), _FINE_BINS, len(distinct))
-        edges.append((x.node, distinct[np.arange(bins) * len(distinct) // bins]))
-    return BasisDimension(size, prod(float(len(distinct)) for distinct in distincts), tuple(edges), grows)
-
-
-def _built(margins: list[Margin], per_variable: int | None = None) -> tuple[list[Penalised], BasisDimension]:
-    """Each margin's basis. Without k, it has `per_variable` functions for each variable, or mgcv's default for `s`."""
-    curves, whole_size, distincts = [], 1, list[Array]()
-    for margin in margins:
-        xs, kind, options = margin.xs, margin.kind, margin.options
-        if len(xs) > 1 and kind not in SURFACES:
-            raise FormulaError(f"a {kind!r} smooth has one variable. For more, there are te(), 'tp' and 'ts'.")
-        build, takes = (CURVES | SURFACES)[kind]
-        if unused := [key for key in options if key not in takes]:
-            raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
-        distincts += map(_distinct, xs)
-        size = _size(margin, len(distincts[-1]), per_variable)
-        curves.append(build(xs, size, **options) if kind in SURFACES else build(xs[0], distincts[-1], size, **options))
-        # A cyclic spline's last knot repeats its first.
-        whole_size *= curves[-1].transform.shape[1] + (kind == "cc")
-    return curves, _dimension(whole_size, [x for margin in margins for x in margin.xs], distincts)
-
-
-def _size(margin: Margin, distinct: int, per_variable: int | None) -> int:
-    xs, kind, knots = margin.xs, margin.kind, margin.options.get("knots")
-    if margin.k is not None:
-        size = whole("k", margin.k, least=3)
-        if kind in _BY_VALUES and knots is not None and np.size(knots) > 2 and np.size(knots) != size:
-            raise FormulaError("k must be the number of knots. Give only one of them.")
-    elif per_variable:
-        size = per_variable ** len(xs)
-    elif kind in SURFACES:
-        size = thinplate.default_size(len(xs), margin.options.get("m"))
-    else:
-        size = adaptive.DEFAULT_SIZE if kind == "ad" else 10
-    check_width("The smooth", size)
-    # A period adds its own ends to the values.
-    if size <= distinct or len(xs) > 1 or kind in _EVEN or margin.options.keys() & {"period", "knots"}:
-        return size
-    if margin.k is not None:
-        warn(f"{xs[0].label!r} has {distinct} distinct values, so k={size} was lowered to that.")
-    return distinct
-
-
 def _spectrum(margins: list[Penalised]) -> Spectrum:
     """The penalties are in the margins' order."""
     if isinstance(margins[0], adaptive.Adaptive):
         return margins[0].spectrum()
     spectrum = penalised.spectrum_of(margins[::-1])
     return spectrum._replace(penalties=spectrum.penalties[::-1])
-
-
-def _spans_cycle(curve: Penalised, x: Variable) -> bool:
-    """Evenly spaced points over such a range may coincide in the cycle, so their values cannot be coefficients."""
-    basis = curve.basis
-    return isinstance(basis, Spline) and basis.cyclic and np.ptp(x.range()) > 0.999 * np.ptp(basis.bsplines.ends)
-
-
-def _unpenalised(curve: Penalised) -> Penalised:
-    return replace(curve, root=curve.root[:0], null=np.hstack([curve.null, right_singular(curve.root)[1]]))
 
 
 def _raw_row(margins: list[Penalised], point: Any) -> Array:
