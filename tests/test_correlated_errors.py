@@ -111,3 +111,11 @@ def test_clusters_reach_every_band_and_outlast_an_update(sim):
 def test_mistakes_are_named(sim, arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
         gl.lm("y ~ x + g", sim).robust(**arguments)
+
+
+def test_clusters_for_each_row_of_the_data_lose_the_rows_that_the_fit_dropped():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=60), "y": rng.normal(size=60), "site": np.arange(60) // 5})
+    data.loc[[3, 20], "x"] = np.nan
+    fit = gl.lm("y ~ x", data, subset="site != 2")
+    assert_allclose(fit.robust(cluster=data.site.to_numpy()).bse, fit.robust(cluster=data.site).bse)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.source import Source
+from gamlite.data.source import Snapshot, Source
 from gamlite.data.streamed import Streamed
 from gamlite.data.table import Categorical, Table
 from gamlite.errors import DataError, counted, listing, suggestion
@@ -18,6 +18,8 @@ Keys = Callable[[Table], Array]
 
 # A longer list holds the rows' labels.
 _MOST_MEANT_AS_WAYS = 4
+# Each chunk may list most clusters again, so the fewer the better.
+_LONG_CHUNK = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,8 @@ class Clusters:
 
     @classmethod
     def of(cls, source: Source, keys: Keys) -> Self:
-        distinct = pd.Index(np.unique(np.concatenate(list(source.map(lambda table: pd.unique(keys(table)))))))
+        found = source.map(lambda table: pd.unique(keys(table)), _LONG_CHUNK)
+        distinct = pd.Index(np.unique(np.concatenate(list(found))))
         # Its hash table is built now, and not by several threads at once.
         distinct.get_indexer(distinct[:1])
         return cls(keys, distinct)
@@ -93,10 +96,12 @@ def _aligned(source: Source, given: Any) -> Array:
                 f"The clusters have no entry for row {labels[places.argmin()]}. Give them the data's index."
             )
         given = given.iloc[places]
+    elif isinstance(source, Snapshot) and source.is_kept is not None and np.shape(given) == source.is_kept.shape:
+        given = np.asarray(given)[source.is_kept]
     elif np.shape(given) != (n,):
         raise DataError(
             f"cluster has the shape {np.shape(given)}, and the fit used {counted(n, 'row')}. Pass a label for each "
-            "of those, or a Series with the data's index, in which any rows that were dropped are found."
+            "row of the data, or a Series with the data's index."
         )
     codes, _ = pd.factorize(given if isinstance(given, pd.Series) else np.asarray(given))
     if missing := int((codes < 0).sum()):

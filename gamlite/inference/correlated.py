@@ -6,8 +6,8 @@ Bartlett's weights.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,29 +27,42 @@ from gamlite.runtime import total
 from gamlite.settings import check_memory
 
 Scores = Callable[[Table], Array]
-# A factor c, and sparse sums u in the extra and raw columns, a row for each set.
-Sums = tuple[float, Any]
+# A factor c, and sums u with a row for each set: of the extra and leading raw columns, and of the eliminated ones.
+Sums = tuple[float, tuple[Any, Any]]
 
 _FLOATS_AT_A_TIME = 2**21
+# Sums are kept dense, which is far quicker, unless they then take this many times the room of what is summed.
+_MOST_SPARE_ROOM = 4
 
 
-def _scored_rows(solution: Solution, scores: Scores, table: Table) -> Any:
-    """The extra and raw columns, with each row times its score, as a sparse array."""
-    spec, extra = solution.spec, solution.coordinates.extra
+def _scored_entries(solution: Solution, scores: Scores, table: Table, sets: Array, count: int) -> tuple[Any, Any]:
+    """Each row times its score, in the row of its set: sparse arrays whose repeated entries are yet to be added."""
+    spec, extra, layout = solution.spec, solution.coordinates.extra, solution.spec.layout
     # A row for each linear predictor.
     by_part = np.atleast_2d(scores(table))
-    leading = by_part[:1]
+    first = by_part[:1]
     if len(extra):
         shares = spec.rows(table).leading_times(extra).reshape(len(extra), *by_part.shape)
-        leading = np.concatenate([(shares * by_part).sum(axis=1), leading])
-    runs = [(leading, np.arange(len(leading))[:, None])]
-    for term, own in spec.layout.raw.items():
+        first = np.concatenate([(shares * by_part).sum(axis=1), first])
+    leading, eliminated, size = [(first, np.arange(len(first))[:, None])], [], layout.raw_size - layout.eliminated
+    for term, own in layout.raw.items():
         entries, places = term.block(table).entries()
-        runs.append((entries * by_part[term.part], places + (len(extra) + own.start)))
+        runs, start = (leading, len(extra) + own.start) if own.start < size else (eliminated, own.start - size)
+        runs.append((entries * by_part[term.part], places + start))
+    return _in_sets(leading, sets, (count, len(extra) + size)), _in_sets(eliminated, sets, (count, layout.eliminated))
+
+
+def _in_sets(runs: list[tuple[Array, Array]], sets: Array, shape: tuple[int, int]) -> Any:
+    if not runs:
+        return sparse.coo_array(shape)
     values = np.concatenate([entries for entries, _ in runs])
     columns = np.concatenate([np.broadcast_to(places, entries.shape) for entries, places in runs], dtype=np.int32)
-    starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
-    return sparse.csr_array((values.T.ravel(), columns.T.ravel(), starts), (table.n, len(extra) + spec.layout.raw_size))
+    return sparse.coo_array((values.ravel(), (np.tile(sets.astype(np.int32), len(values)), columns.ravel())), shape)
+
+
+def _added(entries: Any) -> Any:
+    is_small = prod(entries.shape) <= min(_MOST_SPARE_ROOM * entries.nnz, _FLOATS_AT_A_TIME)
+    return entries.toarray() if is_small else entries.tocsr()
 
 
 def _membership(clusters: Clusters, table: Table) -> Any:
@@ -57,25 +70,32 @@ def _membership(clusters: Clusters, table: Table) -> Any:
     return sparse.csc_array(entries, (len(clusters), table.n)).tocsr()
 
 
-def cluster_sums(solution: Solution, source: Source, scores: Scores, clusters: Clusters) -> Any:
-    spec = solution.spec
+def cluster_sums(solution: Solution, source: Source, scores: Scores, clusters: Clusters) -> tuple[Any, Any]:
+    def sums(table: Table) -> tuple[Any, Any]:
+        leading, eliminated = _scored_entries(solution, scores, table, clusters.codes(table), len(clusters))
+        return _added(leading), _added(eliminated)
+
     # Adding up the chunks' sums costs as much as they hold, so chunks are longer where clusters are many.
-    rows = max(spec.chunk_rows, min(8 * len(clusters), _FLOATS_AT_A_TIME // spec.floats_per_row))
-    return total(source.map(lambda table: _membership(clusters, table) @ _scored_rows(solution, scores, table), rows))
+    longest = _FLOATS_AT_A_TIME // solution.spec.floats_per_row
+    return total(source.map(sums, max(solution.spec.chunk_rows, min(8 * len(clusters), longest))))
 
 
 def window_sums(solution: Solution, source: Source, scores: Scores, lags: int) -> Iterator[Sums]:
     """The runs that end in each chunk, and last those that overhang the end."""
+
+    def scored_rows(table: Table) -> Any:
+        return sparse.hstack(_scored_entries(solution, scores, table, np.arange(table.n), table.n), format="csr")
+
     shape = lags, len(solution.coordinates.extra) + solution.spec.layout.raw_size
-    earlier = sparse.csr_array(shape)
-    chunks = source.map(partial(_scored_rows, solution, scores), solution.spec.chunk_rows)
-    for chunk in chain(chunks, [sparse.csr_array(shape)] * bool(lags)):
+    earlier, size = sparse.csr_array(shape), shape[1] - solution.spec.layout.eliminated
+    for chunk in chain(source.map(scored_rows, solution.spec.chunk_rows), [sparse.csr_array(shape)] * bool(lags)):
         rows, n = sparse.vstack([earlier, chunk], format="csr"), chunk.shape[0]
         step = max(_FLOATS_AT_A_TIME // (lags + 1), 1)
         for first in range(0, n, step):
             places = np.arange(first, min(first + step, n))[:, None] + np.arange(lags + 1)
             entries = np.ones(places.size), places.ravel(), np.arange(0, places.size + 1, lags + 1)
-            yield 1 / (lags + 1), sparse.csr_array(entries, (len(places), n + lags)) @ rows
+            sums = sparse.csr_array(entries, (len(places), n + lags)) @ rows
+            yield 1 / (lags + 1), (sums[:, :size], sums[:, size:])
         earlier = rows[n:]
 
 
@@ -94,14 +114,14 @@ def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
     to_raw, eliminated = solution.coordinates.to_raw.matrix, solution.spec.layout.eliminated
     (raw_size, size), turn = to_raw.shape, _sparse_rotation(solution.coordinates.to_raw.rotation, eliminated)
     head, border, tails, factors = np.zeros((size, size)), np.zeros((eliminated, size)), [], []
-    for factor, sums in parts:
+    for factor, (sums, of_eliminated) in parts:
         step = max(_FLOATS_AT_A_TIME // raw_size, 1)
         for first in range(0, sums.shape[0], step):
-            some = sums[first : first + step]
-            leading = some[:, :raw_size].toarray() @ to_raw
+            leading = sums[first : first + step] @ to_raw
             head += factor / unit * (leading.T @ leading)
             if eliminated:
-                tails.append(some[:, raw_size:] if turn is None else some[:, raw_size:] @ turn)
+                tail = sparse.csr_array(of_eliminated[first : first + step])
+                tails.append(tail if turn is None else tail @ turn)
                 factors.append(np.full(len(leading), factor / unit))
                 border += factor / unit * (tails[-1].T @ leading)
     if not eliminated:

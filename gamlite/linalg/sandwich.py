@@ -53,7 +53,7 @@ def sandwich(bread: Covariance, meat: Meat, penalised: Gram | None) -> Covarianc
     filling = _Filling(meat, penalised)
     if not isinstance(bread, SchurCovariance):
         return DenseCovariance(_between(bread.whole(), filling))
-    return SchurSandwich(_between(bread.columns(slice(0, len(bread.head))), filling), bread, filling)
+    return SchurSandwich(_between(np.concatenate(bread.split(len(bread.head))[:2]), filling), bread, filling)
 
 
 def _between(columns: Array, filling: _Filling) -> Array:
