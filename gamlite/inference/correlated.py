@@ -44,7 +44,8 @@ def _scored_entries(solution: Solution, scores: Scores, table: Table, sets: Arra
     if len(extra):
         shares = spec.rows(table).leading_times(extra).reshape(len(extra), *by_part.shape)
         first = np.concatenate([(shares * by_part).sum(axis=1), first])
-    leading, eliminated, size = [(first, np.arange(len(first))[:, None])], [], layout.raw_size - layout.eliminated
+    leading, size = [(first, np.arange(len(first))[:, None])], layout.raw_size - layout.eliminated
+    eliminated: list[tuple[Array, Array]] = []
     for term, own in layout.raw.items():
         entries, places = term.block(table).entries()
         runs, start = (leading, len(extra) + own.start) if own.start < size else (eliminated, own.start - size)
