@@ -33,11 +33,11 @@ def test_html_keeps_levels_as_text(sim):
     [
         ([3, np.nan], ["3", "NA"]),
         ([120.5, 0.25], ["120.5000", "0.2500"]),
-        ([1.6e7, 0.02], ["1.600e+07", "2.000e-02"]),
-        ([1, 1e-9], ["1.000e+00", "1.000e-09"]),
+        ([1.6e7, 0.02], ["16000000", "0.02"]),
+        ([1, 1e-9], ["1", "1e-09"]),
     ],
 )
-def test_a_column_shares_one_format(values, shown):
+def test_a_column_shares_its_decimals_unless_its_sizes_are_far_apart(values, shown):
     assert as_text([Section(table=pd.DataFrame({"estimate": values}, ["", ""]))]).split()[1:] == shown
 
 

@@ -107,3 +107,19 @@ def test_many_points_keep_their_middle_and_their_spikes(rng):
     y = x + rng.normal(size=len(x)) + 30 * (np.arange(len(x)) == 777)
     drawn = gl.nls("y ~ a * x", {"x": x, "y": y}, start={"a": 1}).plot().axes[1].collections[0].get_offsets()[:, 1]
     assert np.mean(np.abs(drawn) < 1) == pytest.approx(0.68, abs=0.03) and drawn.max() > 25
+
+
+def test_autocorrelations_are_of_centred_residuals(wage):
+    fit = gl.glm("wage ~ age", wage, family="student_t")
+    residuals = fit.residuals("pearson").to_numpy()
+    assert residuals.mean() > 0.1
+    residuals = residuals - residuals.mean()
+    expected = [residuals[lag:] @ residuals[:-lag] / (residuals @ residuals) for lag in (1, 2, 3)]
+    assert [bar.get_height() for bar in fit.check().axes[-1].containers[0][:3]] == pytest.approx(expected)
+
+
+def test_the_legend_of_points_stands_beside_them(wage):
+    figure = gl.lm("wage ~ jobclass * education", wage).means(["jobclass", "education"]).plot()
+    figure.canvas.draw()
+    (ax,) = figure.axes
+    assert ax.bbox.x1 <= ax.get_legend().get_window_extent().x0 < figure.bbox.x1

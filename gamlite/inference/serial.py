@@ -20,12 +20,18 @@ def autocorrelations(model: Model, lags: int) -> Array:
     """By lag in rows of one series, from 1: of the Pearson residuals, and of what the fitted AR(1) leaves of them."""
     series, rho = _series(model), model.autocorrelation.rho if model.autocorrelation else 0.0
 
-    def products(table: Table) -> Array:
+    def residuals(table: Table) -> tuple[Array, Array]:
         before, gaps = series.previous(table)
         own, phi = residuals_of(model, table, "pearson"), series.shares(gaps, rho)
         earlier = residuals_of(model, before, "pearson") if rho else own
-        both = np.array([own, (own - phi * earlier) / np.sqrt(1 - phi**2)])
-        runs = np.isinf(gaps).cumsum()
+        return np.array([own, (own - phi * earlier) / np.sqrt(1 - phi**2)]), gaps
+
+    # Outside least squares their mean need not be zero, and it would look like a correlation at every lag.
+    means = total(series.source.map(lambda table: residuals(table)[0].sum(axis=1))) / series.source.summary.n
+
+    def products(table: Table) -> Array:
+        both, gaps = residuals(table)
+        both, runs = both - means[:, None], np.isinf(gaps).cumsum()
         # The few pairs that straddle two chunks are left out.
         lagged = (both[:, lag:] * both[:, :-lag] @ (runs[lag:] == runs[:-lag]) for lag in range(1, lags + 1))
         return np.array([row_squares(both), *lagged])

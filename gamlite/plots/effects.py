@@ -59,7 +59,9 @@ def plot_effects(table: pd.DataFrame, effects: Effects, given: Any) -> Figure:
     if effects.null == 1:
         _log_axis(ax, "x" if along is None else "y")
     if 1 < len(names) <= len(COLOURS):
-        legend(ax, handles, names, ", ".join(rest.columns))
+        # Among points, a legend would hide some, and its own would pass for estimates.
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if along is None else {}
+        legend(ax, handles, names, ", ".join(rest.columns), **place)
     return figure
 
 

@@ -103,11 +103,11 @@ def scatter(ax: Axes, x: Any, y: Any, color: str = GREY) -> None:
     ax.scatter(x, y, s=size, color=color, alpha=alpha, linewidths=0, rasterized=count > 1000, zorder=1)
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: object = None) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: object = None, **place: Any) -> None:
     # Passed outright, so that a level that starts with an underscore is not hidden.
     names = [literal(label, 30).replace("_", "\u200b_", 1) for label in labels]
     heading = None if title is None else literal(title, 30)
-    box = ax.legend(handles, names, title=heading, fontsize="small", title_fontsize="small", framealpha=0.75)
+    box = ax.legend(handles, names, title=heading, fontsize="small", title_fontsize="small", framealpha=0.75, **place)
     box.get_frame().set_linewidth(0)
 
 

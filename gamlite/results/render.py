@@ -47,7 +47,8 @@ def _column(name: str, values: Sequence[float]) -> list[str]:
     elif min(sizes) >= 1e-5 and max(sizes) < min(1e9, 1e7 * min(sizes)):
         style = f".{int(np.clip(3 - np.floor(np.log10(min(sizes))), 0, 7))}f"
     else:
-        style = ".3e"
+        # No one number of decimals suits them all.
+        return [number(value) for value in values]
     return [format(value, style) if np.isfinite(value) else number(value) for value in values]
 
 
