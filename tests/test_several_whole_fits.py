@@ -220,6 +220,14 @@ def test_a_zero_part_that_vanishes(zero):
     assert_allclose([*fit.params[:2], *fit.bse[:2], fit.llf], [*plain.params, *plain.bse, plain.llf], rtol=1e-5)
 
 
+def test_a_zero_part_that_is_only_very_low_in_places():
+    bikes = gl.load_dataset("Bikeshare").astype({"hr": int})
+    fit = gl.gam("casual ~ s(temp, k=10)", bikes, family="negative_binomial", zero="~ s(hr, period=24)")
+    night, noon = fit.predict({"hr": [4, 14], "temp": 0.5}, part="zero")
+    assert 0.3 < night < 0.5 and 0 < noon < 1e-6
+    assert np.isfinite(fit.bse).all()
+
+
 def test_parameters_that_run_to_infinity():
     rng = np.random.default_rng(1)
     data = D.assign(even=D.x + rng.random(len(D)), count=rng.binomial(12, 0.5, len(D)) * (rng.random(len(D)) < 0.7))

@@ -17,6 +17,8 @@ from gamlite.families.likelihood import LEAST_MOVE, Likelihood
 
 # A direction with less than this share of its length in the finite rows is one that they do not determine.
 _LEAST_SHARE = 1e-8
+# A curve whose lam falls without end moves its outer rows by more than this in each step.
+_RUNAWAY_MOVE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +55,9 @@ def find_divergence(
         rows, move = batch.rows, batch.rows.times(delta)
         finite, whole = (rows.gram(likelihood.finite_weights(batch.y, own)) for own in (move, 0 * move))
         moved = likelihood.diverges(move)
-        return moved.sum(), finite, whole, rows.transpose_times(1.0 - moved)
+        return moved.sum(), (np.abs(move) > _RUNAWAY_MOVE).sum(), finite, whole, rows.transpose_times(1.0 - moved)
 
-    count, *grams, raw_sums = objective.total(coordinates, sums)
+    count, runaways, *grams, raw_sums = objective.total(coordinates, sums)
     if not count:
         return None
     size, eliminated = step.model.gram.sizes
@@ -70,6 +72,9 @@ def find_divergence(
     # A little more on the diagonal keeps the second matrix positive definite.
     shares, directions = eigh(finite, whole + np.diag(1e-13 * whole.diagonal()))
     directions = directions[:, shares < _LEAST_SHARE]
+    if not (directions.size or is_absorbed or runaways):
+        # Only penalised curves move, where they are very low, and they are settling with their lam.
+        return None
     information, axes = np.linalg.eigh(directions.T @ present @ directions)
     root = np.zeros((len(step.delta), len(information)))
     root[free] = directions @ axes / np.sqrt(np.abs(information) + 1e-300)
