@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+_VECTOR, _SQUARE = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(ir.DoubleType(), 16)
 
 
 class _QuadType(types.Type):
@@ -105,3 +105,20 @@ def lane_sum(typing: Any, quad: Any) -> Any:
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(_QUAD), generate
+
+
+@intrinsic
+def add_outer(typing: Any, array: Any, index: Any, left: Any, right: Any) -> Any:
+    """Add the outer product to the 16 values from there, in vectors as wide as the machine has."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), _SQUARE.as_pointer())
+        down, across = (
+            builder.shuffle_vector(quad, quad, ir.Constant(ir.VectorType(ir.IntType(32), 16), lanes))
+            for quad, lanes in ((args[2], [i // 4 for i in range(16)]), (args[3], [i % 4 for i in range(16)]))
+        )
+        product = builder.fmul(down, across, flags=["contract"])
+        builder.store(builder.fadd(product, builder.load(address, align=8), flags=["contract"]), address, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, _QUAD, _QUAD), generate
