@@ -15,9 +15,9 @@ from gamlite.linalg.gram import Gram
 
 # Where 1 - leverage is less, a row's held-out error is rounding, and probably vast. Such a row costs more than any
 # gain, so no lam is chosen that makes one. The only row of a level is one at every lam, and costs all alike.
-_LEAST_SLACK, _UNRESOLVED_COST = 1e-9, 1e6
+LEAST_SLACK, _UNRESOLVED_COST = 1e-9, 1e6
 # A held-out error's variance is 1 / (1 - leverage) times the noise's. The ends of ordinary data stay below this.
-_MOST_INFLATION = 5.0
+MOST_INFLATION = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class LOOCV(GCV):
     Each evaluation is a pass over the rows. GCV, its average over leverages, lends its Hessian.
 
     A row far from all others is predicted by extrapolation, and that one error would decide the smoothness.
-    So given a `reference` fit, no row's error counts for more than `_MOST_INFLATION` times the average row's.
+    So given a `reference` fit, no row's error counts for more than `MOST_INFLATION` times the average row's.
     """
 
     reference: PenalisedStep | None = None
@@ -77,7 +77,7 @@ class LOOCV(GCV):
             _, score, weight, _ = likelihood.working(batch.y, eta, batch.weights)
             variance = batch.rows.quadratic_forms(covariance)
             slack, score = 1 - weight * variance, score - weight * move
-            is_unresolved = slack < _LEAST_SLACK
+            is_unresolved = slack < LEAST_SLACK
             slack[is_unresolved] = np.inf
             shares = self._shares(batch, weight)
             held_out = likelihood.working(batch.y, eta + move - variance * score / slack, batch.weights)
@@ -94,7 +94,7 @@ class LOOCV(GCV):
         if self.reference is None:
             return 1.0
         slack = 1 - weight * batch.rows.quadratic_forms(self._reference_covariance)
-        return np.clip(_MOST_INFLATION * slack / (1 - self.reference.edf / self.objective.n), 0, 1)
+        return np.clip(MOST_INFLATION * slack / (1 - self.reference.edf / self.objective.n), 0, 1)
 
     def _raw_covariance(self, step: PenalisedStep) -> Gram:
         return self.coordinates.raw_matrix(step.model.gram.selected(step.covariance))

@@ -57,7 +57,7 @@ def _wanted_knots(design: Design, solution: Solution, is_spline: bool, resized: 
     Where the residuals are as the model says, the criterion can be trusted with a larger basis. Where they are
     louder, it would follow them, so the basis is small unless their spectrum shows a finer curve.
     """
-    sizes = {t: r.size for t in design.spec.terms if (r := t.dimension) and r.grows and r.size < r.most}
+    sizes = {t: r.size for t in design.spec.terms if (r := t.dimension) and r.can_grow}
     if not sizes or is_exact(solution):
         return {}
     if solution.spec is not design.spec or design.series:

@@ -12,11 +12,13 @@ from gamlite.formula.syntax import Call, Constant
 from gamlite.formula.variable import number
 from gamlite.regression import fit_terms
 from gamlite.runtime import computation
+from gamlite.smoothers.banded_fit import fit_banded
 from gamlite.smoothers.predictors import plain_predictors
 from gamlite.spellings import explains_arguments
 
 # More than R's smooth.spline has for up to a thousand rows, as some of these go to the tails.
 _FIRST_KNOTS = 150
+_TITLE = "Smoothing spline"
 
 
 @explains_arguments
@@ -78,4 +80,5 @@ def smooth_spline(
         keywords = tuple((key, Constant(value, "")) for key, value in given.items() if value is not None)
         smooth = replace(request.formula, terms=((Call("s", (x,), keywords, f"s({x.text})"),),))
         request = replace(request, formula=smooth)
-        return AdditiveFit(fit_terms("Smoothing spline", request, recipe, Gaussian(), notes, options))
+        model = fit_banded(_TITLE, request, recipe, notes, options)
+        return AdditiveFit(model or fit_terms(_TITLE, request, recipe, Gaussian(), notes, options))

@@ -145,6 +145,10 @@ class BasisDimension:
     edges: tuple[tuple[Node, Array], ...]
     grows: bool = False
 
+    @property
+    def can_grow(self) -> bool:
+        return self.grows and self.size < self.most
+
     def state(self) -> State:
         variables, edges = zip(*self.edges, strict=True)
         return {"size": self.size, "most": self.most, "variables": variables, "edges": edges, "grows": self.grows}

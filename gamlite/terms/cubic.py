@@ -32,7 +32,7 @@ def spread_knots(distinct: Array, k: int) -> Array:
     return values[np.unique(progress.searchsorted(np.linspace(0, progress[-1], k)))]
 
 
-def _apart(knots: Array) -> Array:
+def apart(knots: Array) -> Array:
     """Knots that differ only by rounding count once, as in R's smooth.spline."""
     quarter = len(knots) // 4
     is_apart = knots[1:] - knots[:-1] > 1e-6 * (knots[-1 - quarter] - knots[quarter])
@@ -50,7 +50,7 @@ def _mass(knots: Array) -> Array:
 
 
 def natural_on(x: Variable, knots: Array) -> Penalised:
-    knots = _apart(knots)
+    knots = apart(knots)
     count, span = len(knots), knots[-1] - knots[0]
     root, curvatures, transform = np.zeros((count - 2, count)), np.zeros((count, count)), np.zeros((count + 2, count))
     gaps = (knots[1:] - knots[:-1]) / span
@@ -107,8 +107,8 @@ def cyclic(x: Variable, distinct: Array, k: int, knots: Any = None, period: Any 
             raise FormulaError("period must be a positive length, or the two ends of one cycle.")
         inside = (low <= distinct) & (distinct <= high)
         distinct = np.union1d(np.where(inside, distinct, low + (distinct - low) % (high - low)), [low, high])
-        distinct = _apart(distinct) if len(distinct) < 50 * k or not inside.all() else distinct
-    knots = _apart(quantile_knots(distinct, min(k, len(distinct))) if knots is None else _given(knots))
+        distinct = apart(distinct) if len(distinct) < 50 * k or not inside.all() else distinct
+    knots = apart(quantile_knots(distinct, min(k, len(distinct))) if knots is None else _given(knots))
     if len(knots) < 4:
         raise DataError(f"a cyclic spline needs four knots, and {x.label!r} allows {len(knots)}.")
 

@@ -121,6 +121,7 @@ FITS = {
     "gam_shaped": lambda d: gl.gam("y ~ s(z, k=5, constraint='increasing') + s(x, k=5)", d),
     "gam_lo": lambda d: gl.gam("y ~ lo(round(x, 1)) + s(z, k=5)", d),
     "smooth_spline": lambda d: gl.smooth_spline("y ~ round(x, 1)", d, df=5),
+    "smooth_spline_banded": lambda d: gl.smooth_spline("y ~ round(x, 1)", d, lam=0.01),
     "loess": lambda d: gl.loess("y ~ round(x, 1)", d, robust=True),
     "best_subset": lambda d: gl.best_subset(LINEAR, d, cv=None).at(2),
     "stepwise": lambda d: gl.stepwise(LINEAR, d, unit="column", cv=None).at(2),
