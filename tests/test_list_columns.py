@@ -52,6 +52,14 @@ def test_parquet_and_dask(cells, tmp_path):
         assert plain(source.sample(9).columns["r"].objects()) == [cells[i] for i in (0, 1, 3, 5)]
 
 
+def test_an_error_names_the_row_of_a_parquet_file(tmp_path):
+    cells = [[i, i + 0.5] for i in range(100)]
+    table = pa.table({"y": np.arange(100.0), "r": cells, "w": [*cells[:97], [1], *cells[98:]]})
+    pq.write_table(table, path := tmp_path / "r.parquet", row_group_size=25)
+    with pytest.raises(gl.DataError, match=r"In row 97 of .*r\.parquet"):
+        gl.gam("y ~ s(r, by=w)", path)
+
+
 def test_matrices_are_lists_of_one_length():
     matrix = np.arange(6).reshape(3, 2)
     for given_as in (matrix, np.asfortranarray(matrix), pd.DataFrame(matrix), pl.Series(matrix)):

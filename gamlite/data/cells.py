@@ -6,6 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def read_lists(name: str, series: pd.Series) -> tuple[Lists, Array]:
     lists = Lists(np.empty(0), (), series.index.to_numpy())
     entries, missing = series.tolist(), np.zeros(len(series), bool)
     for _ in range(MOST_DEPTH):
-        for position in [position for position, entry in enumerate(entries) if not is_list(entry)]:
+        for position in _not_lists(entries):
             if not _is_missing(entries[position]):
                 raise _misplaced(name, lists, position, entries[position], "a list")
             missing[_rows_of(lists, position)], entries[position] = True, ()
@@ -48,13 +49,22 @@ def read_lists(name: str, series: pd.Series) -> tuple[Lists, Array]:
     return lists.with_values(values), missing
 
 
+def _not_lists(entries: list[Any]) -> list[int]:
+    """Their positions. Usually there are none, which is found without a call in Python for each entry."""
+    kinds = set(map(type, entries))
+    if kinds <= {list, tuple} or (kinds == {np.ndarray} and all(map(attrgetter("ndim"), entries))):
+        return []
+    return [position for position, entry in enumerate(entries) if not is_list(entry)]
+
+
 def _numbers(name: str, lists: Lists, innermost: list[Any]) -> Array:
     """All the numbers end to end, with NaN for those that are missing."""
-    filled = [
-        np.ma.filled(entry.astype(float), np.nan) if np.ma.isMA(entry) else entry for entry in innermost if len(entry)
-    ]
+    filled = list(filter(len, innermost))
+    kinds = set(map(type, filled))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        filled = [np.ma.filled(entry.astype(float), np.nan) if np.ma.isMA(entry) else entry for entry in filled]
     try:
-        values = np.concatenate(filled or [[]])
+        values = np.array(list(chain.from_iterable(filled))) if kinds <= {list, tuple} else np.concatenate(filled)
         if values.ndim == 1 and values.dtype.kind in "fiub":
             return values.astype(float, copy=False)
     except (ValueError, TypeError):

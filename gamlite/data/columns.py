@@ -47,6 +47,8 @@ def read_column(name: str, series: pd.Series) -> Reading:
 
 
 def _read_by_content(name: str, series: pd.Series) -> Reading:
+    if len(series) and is_list(series.iloc[0]):
+        return _lists(name, series)
     missing = series.isna().to_numpy()
     content = infer_dtype(series[~missing] if missing.any() else series)
     if content == "integer":
@@ -64,11 +66,15 @@ def _read_by_content(name: str, series: pd.Series) -> Reading:
         days = pd.TimedeltaIndex(series).to_numpy() / _DAY
         return read_numbers(name, days, ColumnType("duration"))
     if content in ("mixed", "mixed-integer") and any(map(is_list, series)):
-        lists, missing = read_lists(name, series)
-        return Reading(lists, missing if missing.any() else None, ColumnType("list", depth=lists.depth))
+        return _lists(name, series)
     if content in _TEXT:
         return read_labels(name, series)
     raise DataError(f"Column {name!r} holds {content} values. Use numbers, booleans, text or dates.")
+
+
+def _lists(name: str, series: pd.Series) -> Reading:
+    lists, missing = read_lists(name, series)
+    return Reading(lists, missing if missing.any() else None, ColumnType("list", depth=lists.depth))
 
 
 def _numbers(name: str, values: Array) -> Reading:

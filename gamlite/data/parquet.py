@@ -68,7 +68,7 @@ class _Piece(NamedTuple):
     @property
     def place(self) -> str:
         is_whole = len(self.groups) == len(self.file.group_rows)
-        return f"{self.file.path}{'' if is_whole else f' from row group {self.groups[0]}'}"
+        return f"{self.file.path}{'' if is_whole else f' (from row group {self.groups[0]})'}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +188,11 @@ def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterat
             batches = [reader.read_row_groups(piece.groups, stored, use_threads=False)]
         else:
             batches = reader.iter_batches(most, piece.groups, stored, use_threads=False)
+        first = sum(file.group_rows[: piece.groups[0]])
         for batch in batches:
             frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False)
+            # An error names a row by its place in the file.
+            frame.index = pd.RangeIndex(first, first := first + len(frame))
             for name in file.keys.keys() & names:
                 frame[name] = file.keys[name]
             # Arrow restores only dictionaries of text.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -71,6 +71,10 @@ class Source(Saved, ABC):
     def sample(self, most: int) -> Table:
         """At most this many rows, spread over the source, in memory."""
 
+    def sample_of(self, names: Collection[str], most: int) -> Table:
+        """A sample that need have only these columns."""
+        return self.sample(most)
+
     @abstractmethod
     def quantiles(self, numbers: Callable[[Table], Array], probabilities: Array) -> Array:
         """R's default (type 7) quantiles of a value of each row."""
@@ -117,6 +121,10 @@ class Snapshot(Source):
         if self.table.n <= most:
             return self.table
         return self.table[sample_positions(self.table.n, most)]
+
+    def sample_of(self, names: Collection[str], most: int) -> Table:
+        columns = {name: self.table.columns[name] for name in names if name in self.table.columns}
+        return replace(self, table=replace(self.table, columns=columns)).sample(most)
 
     def quantiles(self, numbers: Callable[[Table], Array], probabilities: Array) -> Array:
         return sorted_quantiles(np.sort(numbers(self.table)), probabilities)

@@ -50,9 +50,9 @@ class Variable:
         """Only a plain column is sure to mean the same each time."""
         return self.source.recall(kind, self.node.name, compute) if isinstance(self.node, Name) else compute()
 
-    def example(self) -> Column:
+    def example(self, rows: int = 2) -> Column:
         """The values of a few rows, which show what kind of thing the expression gives."""
-        return column(self.node, self.source.sample(2))
+        return column(self.node, self.source.sample_of(names_in(self.node), rows))
 
     def is_factor(self) -> bool:
         """Text, levels and booleans are factors, as in R."""
@@ -71,7 +71,7 @@ class Variable:
 
     def usual_length(self) -> int:
         """Of lists that are to be one term. The rows of any other length are then the ones that an error names."""
-        lists: Any = column(self.node, self.source.sample(_LENGTH_ROWS))
+        lists: Any = self.example(_LENGTH_ROWS)
         if lists.depth > 1:
             raise DataError(f"{self.label} holds lists of lists, which cannot be a term. total() sums the innermost.")
         if not (length := int(np.bincount(lists.lengths).argmax())):
@@ -124,7 +124,7 @@ class Variable:
     def _is_like_ids(self) -> bool:
         if not isinstance(self.source, Snapshot) or self.source.summary.n <= CHUNK_ROWS:
             return False
-        return len(as_categorical(column(self.node, self.source.sample(_PROBE_ROWS))).levels) > 0.95 * _PROBE_ROWS
+        return len(as_categorical(self.example(_PROBE_ROWS)).levels) > 0.95 * _PROBE_ROWS
 
 
 def flat_numbers(node: Node, table: Table) -> Array:
