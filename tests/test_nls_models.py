@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import integrate, optimize, special
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 
@@ -107,6 +108,35 @@ def test_sparse_counts_keep_their_total():
     data = {"t": t, "y": np.random.default_rng(0).poisson(8 * np.exp(-t / 2))}
     fit = gl.nls("y ~ a * exp(-t / tau)", data, start={"a": 1, "tau": 5}, family="poisson")
     assert fit.fittedvalues.sum() == pytest.approx(data["y"].sum())
+
+
+@pytest.mark.parametrize(
+    ("curve", "more"),
+    [("a * t / (k + t)", {}), ("a * pmax(t - k, 0)", {}), ("a * exp(-k * t)", {"background": "~ 1"})],
+)
+def test_counts_whose_mean_reaches_zero(curve, more):
+    t = np.linspace(0, 20, 200)
+    env = {"t": t, "exp": np.exp, "pmax": np.maximum}
+    y = np.random.default_rng(0).poisson(eval(curve, env | {"a": 50, "k": 3}))
+    fit = gl.nls(f"y ~ {curve}", {"t": t, "y": y}, start={"a": 30, "k": 2}, family="poisson", **more)
+
+    def deviance(theta):
+        mean = eval(curve, env | {"a": theta[0], "k": theta[1]})
+        return 2 * special.kl_div(y, mean).sum()
+
+    best = optimize.minimize(deviance, [50, 3], method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-10})
+    assert np.abs((fit.params[:2] - best.x) / fit.bse[:2]).max() < 0.01
+    assert fit.hatvalues.sum() == pytest.approx(len(fit.params))
+    assert np.square(fit.residuals("deviance")).sum() == pytest.approx(fit.deviance)
+    assert np.isfinite([*fit.residuals("pearson"), *fit.cov_params(kind="HC0").to_numpy().ravel(), fit.aic]).all()
+
+
+def test_a_function_that_fails_on_shuffled_rows_is_told_of_whole_columns():
+    def decay(t, k):
+        return integrate.solve_ivp(lambda _, y: -k * y, (0, t[-1]), [1], t_eval=t).y[0]
+
+    with pytest.raises(gl.FormulaError, match="whole_columns=True"):
+        gl.nls("y ~ decay(t, k)", {"t": [1, 2, 3, 4], "y": [0.6, 0.4, 0.2, 0.1]}, start={"k": 1})
 
 
 def test_a_profile_that_levels_off_is_unbounded():

@@ -129,6 +129,24 @@ def test_few_counts_solve_the_score_equations(background):
     assert np.abs(scores * fit.bse).max() < 1e-5 and np.isfinite(fit.aic)
 
 
+def test_a_background_of_zero_changes_nothing():
+    data = {"x": X, "y": np.random.default_rng(1).poisson(lines([20], [80], 1))}
+    bare, fit = (gl.fit_peaks(f"y ~ peaks(x, 1) + {terms}", data, family="poisson") for terms in ("0", "x"))
+    assert_allclose(fit.peaks, bare.peaks, rtol=0.02)
+    assert fit.hatvalues.sum() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("function", ["fit_peaks", "nls"])
+def test_a_smooth_background_grows_to_follow_fringes(function):
+    fringes = np.sin(2.2 * X)
+    data = measured(lines([20], [3], 0.3) + fringes)
+    if function == "nls":
+        fit = gl.nls("y ~ a * profile(x, c, w)", data, start={"a": 2, "c": 20, "w": 0.4}, background="~ s(x)")
+    else:
+        fit = gl.fit_peaks("y ~ peaks(x, [20]) + s(x)", data)
+    assert np.std(fit.fittedvalues - lines([20], [3], 0.3) - fringes) < 0.025
+
+
 def test_a_voigt_reports_both_widths():
     data = measured(5 * special.voigt_profile(X - 20, 1.2 / np.sqrt(8 * np.log(2)), 0.8 / 2), sd=0.01)
     peak = gl.fit_peaks("y ~ 0 + peaks(x, [20], 'voigt')", data).peaks.iloc[0]

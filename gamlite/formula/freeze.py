@@ -184,18 +184,22 @@ class Freezer:
         table = self._varied_rows(columns)
         rows = np.arange(table.n)
         whole = evaluate(node, {**table.columns, **self.parameters})
+        complaint = (
+            f"{node.text} must give one value for each row, from that row alone, or predictions would be "
+            "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
+            + " For a convolution or a differential equation, pass whole_columns=True."
+            * bool(self.parameters)
+        )
         # One row alone has its own maximum, mean and rank. The rows with each column's extremes must differ.
         codes = [_ranks(table.columns[name]) for name in columns]
         alone = [np.full(2, row) for own in codes for row in (own.argmin(), own.argmax())]
         for chosen in (rows[::-2], rows[: max(table.n // 2, 2)], *alone):
-            part = evaluate(node, {**table[chosen].columns, **self.parameters})
+            try:
+                part = evaluate(node, {**table[chosen].columns, **self.parameters})
+            except FormulaError as error:
+                raise FormulaError(f"{error} That was on some of the rows, in another order. {complaint}") from error
             if not _agrees(whole, part, chosen, table.n, _SOLVER_NOISE if self.parameters else 0):
-                raise FormulaError(
-                    f"{node.text} must give one value for each row, from that row alone, or predictions would be "
-                    "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
-                    + " For a convolution or a differential equation, pass whole_columns=True."
-                    * bool(self.parameters)
-                )
+                raise FormulaError(complaint)
 
     def _varied_rows(self, columns: list[str]) -> Table:
         """A sample. It may miss the rare values of a column that is nearly constant, so those are added."""

@@ -15,6 +15,7 @@ from gamlite.data.source import Snapshot, snapshot_of
 from gamlite.data.table import NUMBER, Table
 from gamlite.errors import FormulaError
 from gamlite.families import as_family
+from gamlite.fitting.adequacy import SIGNIFICANT, residual_patterns
 from gamlite.fitting.basis_terms import solve_design
 from gamlite.fitting.request import Request
 from gamlite.formula.algebra import Formula
@@ -23,6 +24,7 @@ from gamlite.linalg.covariance import DenseCovariance
 from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
 from gamlite.runtime import muted
+from gamlite.terms.base import Term
 from gamlite.terms.design import Design
 from gamlite.terms.response import Response
 from gamlite.terms.spec import Spec
@@ -48,6 +50,14 @@ def learn_background(request: Request, formula: Formula) -> Spec:
     return spec
 
 
+def _design(spec: Spec, source: Snapshot, label: str, y: Array, weights: Array) -> Design:
+    table = Table({**source.table.columns, _REST: y}, len(y), weights)
+    total = float(weights.sum())
+    response = Response(label, (Name(_REST, label),), n=len(y), mean=float(weights @ y) / total, total_weight=total)
+    rows = snapshot_of(table, source.summary.types | {_REST: NUMBER})
+    return Design.prepare(spec, response, as_family("gaussian"), rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Background:
     """The terms of a `solution` on the fitted rows, with its smoothing parameters. `label` is the response's."""
@@ -59,16 +69,19 @@ class Background:
     @classmethod
     def fitted(cls, spec: Spec, source: Snapshot, label: str, y: Array, weights: Array) -> "Background":
         """By weighted least squares, with any smoothness chosen by REML."""
-        table = Table({**source.table.columns, _REST: y}, len(y), weights)
-        total = float(weights.sum())
-        response = Response(label, (Name(_REST, label),), n=len(y), mean=float(weights @ y) / total, total_weight=total)
-        rows = snapshot_of(table, source.summary.types | {_REST: NUMBER})
-        return cls(solve_design(Design.prepare(spec, response, as_family("gaussian"), rows)), source, label)
+        return cls(solve_design(_design(spec, source, label, y, weights)), source, label)
 
     def refitted(self, y: Array, weights: Array) -> "Background":
         # Any warning here is one that the first fit gave.
         with muted():
             return self.fitted(self.solution.spec, self.source, self.label, y, weights)
+
+    def too_coarse(self, terms: list[Term], y: Array, weights: Array) -> list[Term]:
+        """Those of these smooths that leave a pattern in y along their variable."""
+        design = _design(self.solution.spec, self.source, self.label, y, weights)
+        with muted():
+            patterns = residual_patterns(design, solve_design(design), terms)
+        return [term for term, pattern in zip(terms, patterns, strict=True) if pattern.pvalue < SIGNIFICANT]
 
     def stiffened(self) -> "Background":
         """Fitted alone, a smooth follows the curve too. This one leaves the curve something to find."""

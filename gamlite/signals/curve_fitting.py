@@ -7,22 +7,26 @@ Their covariance is the inverse of the Fisher information, as in a GLM.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array
+from gamlite.engine.newton import halved
 from gamlite.errors import DataError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.signals.background import Background, Projector, penalty_rows
+from gamlite.signals.counts import NO_COUNT, CurveCounts
 from gamlite.signals.least_squares import (
     Bounds,
     CovarianceRoot,
     Iterate,
     LeastSquares,
     covariance_root,
+    inspect,
     minimise,
     through_noise,
     upper_triangle,
@@ -32,6 +36,10 @@ from gamlite.signals.least_squares import (
 _EDF_TOLERANCE = 0.01
 # A handful is usual. Any smoothness gives a valid fit, so the last is kept.
 _MOST_SMOOTHINGS = 20
+# The totals that empty rows are given in turn. The last moves an estimate by at most a thousandth of its error.
+_PSEUDO_COUNTS = 10.0 ** np.arange(1, -7, -1)
+# Newton's steps for each, of which under ten are usual, and the fall in the deviance that ends them.
+_MOST_INNER_STEPS, _LEAST_FALL = 100, 1e-9
 
 
 def read_family(family: str) -> Family:
@@ -71,7 +79,7 @@ class Observations:
 
     y: Array
     weights: Array
-    are_counts: bool
+    family: Family
     columns: Array
     penalty: Array
     offset: Array | float = 0.0
@@ -79,7 +87,12 @@ class Observations:
     @classmethod
     def of(cls, y: Array, weights: Array | None, family: Family) -> "Observations":
         weights = np.ones(len(y)) if weights is None else weights
-        return cls(y, weights, are_counts=not family.is_normal, columns=np.empty((0, len(y))), penalty=np.empty(0))
+        family = family if family.is_normal else CurveCounts(resolution=float(1 / weights.sum()))
+        return cls(y, weights, family, columns=np.empty((0, len(y))), penalty=np.empty(0))
+
+    @property
+    def are_counts(self) -> bool:
+        return not self.family.is_normal
 
     def over(self, background: Background | None) -> "Observations":
         if background is None:
@@ -102,6 +115,10 @@ class Observations:
             if self.are_counts
             else self.weights
         )
+
+    def information(self, mean: Array) -> Array:
+        """The Fisher weights for standard errors, which stay finite where no count is expected."""
+        return self.fisher_weights(self.family.moments(self.y, mean, mean).variance)
 
     def deviance_residuals(self, mean: Array) -> Array:
         """With the sign of μ - y. Not finite where a count is impossible."""
@@ -166,9 +183,18 @@ class Joint(LeastSquares):
             np.vstack([np.append(residuals, theta @ self._penalty_rows), self._jacobian(theta, factors)])
         )
 
-    def errors(self, whole: Array) -> CovarianceRoot:
-        factor = upper_triangle(self._jacobian(whole, np.sqrt(self._data.fisher_weights(self.mean(whole)))))
+    def errors(self, whole: Array, mean: Array) -> CovarianceRoot:
+        factor = upper_triangle(self._jacobian(whole, np.sqrt(self._data.information(mean))))
         return covariance_root(factor, self._curve.rank_tolerance)
+
+
+class Observed(Joint):
+    """For counts that are all positive, with the observed information y / μ² in place of the expected."""
+
+    def triangle(self, theta: Array) -> Array:
+        data, mean = self._data, self.mean(theta)
+        residuals = np.append(np.sqrt(data.weights / data.y) * (mean - data.y), theta @ self._penalty_rows)
+        return upper_triangle(np.vstack([residuals, self._jacobian(theta, np.sqrt(data.weights * data.y) / mean)]))
 
 
 class Estimate(NamedTuple):
@@ -202,6 +228,18 @@ def fit_curve(curve: Curve, data: Observations, start: Array, bounds: Bounds) ->
     return min(failures, key=lambda failure: failure.norm)
 
 
+class FittedCurve(NamedTuple):
+    estimate: Estimate
+    curve: Curve
+    background: Background
+
+
+def fit_over(curve: Curve, data: Observations, start: Array, bounds: Bounds, background: Background) -> FittedCurve:
+    stiff = background.stiffened()
+    found, chosen = with_smoothness(fit_curve(curve, data.over(stiff), start, bounds), curve, data, bounds, stiff)
+    return FittedCurve(estimate=found, curve=curve, background=chosen)
+
+
 def with_smoothness(
     found: Estimate, curve: Curve, data: Observations, bounds: Bounds, background: Background
 ) -> tuple[Estimate, Background]:
@@ -210,7 +248,7 @@ def with_smoothness(
     for _ in range(_MOST_SMOOTHINGS if background.solution.estimates_smoothness else 0):
         if not np.isfinite(found.deviance):
             break
-        chosen = background.refitted(data.y - curve.values(found.theta), data.fisher_weights(found.mean))
+        chosen = background.refitted(data.y - curve.values(found.theta), data.information(found.mean))
         if abs(chosen.solution.total_edf - edf) < _EDF_TOLERANCE:
             break
         background, edf = chosen, chosen.solution.total_edf
@@ -230,19 +268,45 @@ def _descended(
     projected, joint = Projected(curve, data), Joint(curve, data, len(start))
     point = solved(projected, start, bounds, scales)
     whole = np.append(point.theta, projected.coefficients(point.theta))
-    if data.are_counts:
+    if isinstance(data.family, CurveCounts):
         others = np.append(start, projected.coefficients(start))
-        point = solved(joint, _possible_start(joint, data, [whole, others]), data.widened(bounds), None)
+        first = _possible_start(joint, data, [whole, others])
+        point = solved(joint, first, data.widened(bounds), None)
+        # Where the mean reaches zero its weight is infinite, so the steps stop there, at the maximum or not.
+        is_in_doubt = not point.converged or data.family.is_nothing(joint.mean(point.theta)).any()
+        if is_in_doubt and not data.y.all() and (inside := _from_inside(curve, data, first, bounds)):
+            is_better = joint.norm(inside.theta) ** 2 < point.norm**2 - NO_COUNT
+            point = inside if is_better or not point.converged else point
         whole = point.theta
     is_moving = np.zeros(len(whole), bool)
     if not point.converged:
         is_moving[: len(point.theta)] = point.is_moving
-        if data.are_counts and joint.mean(whole).min() < 1e-6 * data.y.mean():
-            raise DataError(
-                "The expected count falls to zero in some rows, where the likelihood has no proper maximum. "
-                "Leave out a background that the data do not have, or make it a parameter with a lower bound of 0."
-            )
     return estimate_at(curve, data, whole[: len(start)], whole[len(start) :], is_moving), point.rounding
+
+
+def _from_inside(curve: Curve, data: Observations, whole: Array, bounds: Bounds) -> Iterate | None:
+    """The fit of counts whose mean reaches zero, by an interior-point method (Fiacco and McCormick 1968).
+
+    A small count in each empty row is a logarithmic barrier, which keeps the mean positive as it is taken away.
+    """
+    size, bounds = len(bounds[0]), data.widened(bounds)
+    for total in _PSEUDO_COUNTS:
+        problem = Observed(curve, replace(data, y=np.where(data.y > 0, data.y, total / data.weights.sum())), size)
+        if problem.norm(whole) == np.inf:
+            return None
+        for _ in range(_MOST_INNER_STEPS):
+            point = inspect(problem, whole, bounds)
+            fall = float(np.square(point.triangle[:, 1:] @ point.step).sum())
+            if fall < _LEAST_FALL or (lower := halved(partial(_lower, problem, point, bounds))) is None:
+                break
+            whole = lower
+    point = point._replace(offset=np.sqrt(fall))
+    return point if point.converged else None
+
+
+def _lower(problem: LeastSquares, point: Iterate, bounds: Bounds, share: float) -> Array | None:
+    theta = (point.theta + share * point.step).clip(*bounds)
+    return theta if problem.norm(theta) < problem.norm(point.theta) else None
 
 
 def estimate_at(curve: Curve, data: Observations, theta: Array, coefficients: Array, is_moving: Array) -> Estimate:
@@ -254,7 +318,7 @@ def estimate_at(curve: Curve, data: Observations, theta: Array, coefficients: Ar
         coefficients=coefficients,
         mean=mean,
         deviance=deviance,
-        errors=joint.errors(whole),
+        errors=joint.errors(whole, mean),
         is_moving=is_moving,
         norm=float(np.sqrt(deviance + data.penalty @ coefficients**2)),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,8 +25,16 @@ from gamlite.results.model import Model
 from gamlite.runtime import computation
 from gamlite.settings import check_memory
 from gamlite.signals.background import Background, learn_background
+from gamlite.signals.background_growth import fit_growing
 from gamlite.signals.common import check_enough_rows, rows_in_memory
-from gamlite.signals.curve_fitting import Estimate, Observations, Projected, fit_curve, read_family, with_smoothness
+from gamlite.signals.curve_fitting import (
+    Estimate,
+    Observations,
+    Projected,
+    fit_curve,
+    fit_over,
+    read_family,
+)
 from gamlite.signals.curve_profiles import curve_profile_ends
 from gamlite.signals.curve_request import (
     check_whole_columns,
@@ -225,9 +234,7 @@ def nls(
     ----------
     formula : str
         Its right side is plain arithmetic on columns and parameters, such as `"y ~ a * exp(-x / tau)"`.
-        It may call `profile`, `spline(x, knots, values)`, `total(x)` and your own functions. `a[g]` has a
-        parameter for each level of `g`. `SSlogis`, `SSfpl`, `SSmicmen`, `SSasymp` and `SSgompertz` are R's
-        self-starting models.
+        It may call `profile`, the functions in the notes, and your own. `a[g]` has a parameter for each level of `g`.
     data : DataFrame or dict of columns
         The rows, which must fit in memory.
     start : dict, optional
@@ -262,12 +269,30 @@ def nls(
     DataError
         If the fit does not converge, or its parameters cannot be told apart. It names them.
 
+    Notes
+    -----
+    `spline(x, knots, values)` is the natural cubic spline through those points, and is straight beyond them. The
+    knots are increasing constants. `values` may be a vector parameter, and `x` may depend on parameters.
+
+    `total(x)` is the sum over the innermost lists. Arithmetic and functions act on each number of a list, or of a
+    list of lists, and a column of plain numbers is the same throughout its row. Both have exact derivatives.
+
+    `SSlogis(x, Asym, xmid, scal)`, `SSfpl(x, A, B, xmid, scal)`, `SSmicmen(x, Vm, K)`, `SSasymp(x, Asym, R0, lrc)` and
+    `SSgompertz(x, Asym, b2, b3)` are R's self-starting models.
+
     Examples
     --------
     >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}
     >>> fit = gl.nls("y ~ a * exp(-t / tau)", decay, start={"a": 5, "tau": 1})
     >>> fit.params.round(2).to_dict()
     {'a': 8.08, 'tau': 1.98}
+
+    A curve from its sums over lists:
+
+    >>> cells = {"r": [[1], [2, 3], [1, 3], [1, 2, 3]], "energy": [4.0, -1.0, 4.0, 3.0]}
+    >>> fit = gl.nls("energy ~ total(spline(r, c(1, 2, 3), v))", cells, start={"v": [0, 0, 0]}, fixed=["v[2]"])
+    >>> fit.params.round(2).to_dict()
+    {'v[0]': 4.0, 'v[1]': -1.0}
     """
     scope, distribution = caller_scope(env), read_family(family)
     starts, limits, held = read_start(start), read_bounds(bounds, "k"), read_fixed(fixed)
@@ -288,14 +313,14 @@ def nls(
             check_whole_columns(node, source.summary.incomplete + source.summary.weightless)
 
         curve, box = FormulaCurve(node, first, table), first.bounds(limits, node)
-        terms = None
-        if spec is not None:
-            terms = Background.fitted(spec, source, response.label, observed.y, observed.first_weights).stiffened()
-        if Projected(curve, observed.over(terms)).norm(first.theta) == np.inf:
+        if Projected(curve, observed).norm(first.theta) == np.inf:
             raise DataError(f"At the start, {first}, the residuals overflow. Try other starting values.")
-        found = fit_curve(curve, observed.over(terms), first.theta, box)
-        if terms is not None:
-            found, terms = with_smoothness(found, curve, observed, box, terms)
+        if spec is None:
+            found, terms = fit_curve(curve, observed, first.theta, box), None
+        else:
+            terms = Background.fitted(spec, source, response.label, observed.y, observed.first_weights)
+            over = partial(fit_over, curve, observed, first.theta, box)
+            found, _, terms = fit_growing(over, terms, observed, request.learner())
         estimates, root = first.at(found.theta), found.errors.root
         if not found.succeeded:
             raise DataError(_failure(found, estimates))
@@ -319,7 +344,7 @@ def nls(
             recipe=request.recipe(nls, start=starts, bounds=limits, **given),
             source=source,
             response=response,
-            family=distribution,
+            family=observed.family,
             predictor=predictor,
             deviance=found.deviance,
             notes=tuple(notes),

@@ -1,7 +1,7 @@
 """The centres of `peaks(x, 3)`, by matching pursuit (Mallat and Zhang 1993) with a refit after each peak.
 
 A new peak goes where a line of any width would explain most of the residuals. Splitting a peak in two is tried as
-well, since one broad line hides an unresolved pair.
+well, since one broad line hides an unresolved pair. At the end, a further peak may take the place of a worse one.
 """
 
 from dataclasses import replace
@@ -20,6 +20,11 @@ from gamlite.signals.projection import Signal, is_white, project
 _PLACES_PER_WIDTH = 4
 # Over a smooth background, a line wider than this share of the range is one of its humps.
 _WIDEST_OVER_SMOOTH = 1 / 16
+# An early mistake is nearly always the least useful peak or the next, and there are seldom two.
+_REMOVALS_TRIED, _MOST_EXCHANGES = 2, 3
+
+# The peaks so far, by the number of their term.
+Found = dict[int, Peaks]
 
 
 def with_centres(signal: Signal, given: PeakSet, signs: tuple[int, ...]) -> PeakSet:
@@ -33,28 +38,23 @@ def with_centres(signal: Signal, given: PeakSet, signs: tuple[int, ...]) -> Peak
         start = common_widths(coarse, PeakSet(tuple(known.values())))[0]
         known = dict(zip(known, descended(coarse, start).peak_set.groups, strict=True))
 
-    def pursued(allowed: tuple[int, ...]) -> dict[int, Peaks]:
+    # The gap between two peaks can pass for a dip, so all peaks and all dips are tried before a mixture.
+    trials = []
+    for allowed in dict.fromkeys([*((sign,) for sign in signs), signs]):
         found = known
         for g in np.flatnonzero(wanted).tolist():
-            for _ in range(given.groups[g].count):
-                found = _with_one_more(coarse, found, g, given.groups[g], allowed)
-        return found
-
-    # The gap between two peaks can pass for a dip, so all peaks and all dips are tried before a mixture.
-    trials, failure = [], None
-    for allowed in dict.fromkeys([*((sign,) for sign in signs), signs]):
-        try:
-            found = pursued(allowed)
-        except DataError as error:
-            failure = error
-            continue
-        residuals = project(coarse, PeakSet(tuple(found.values()))).residuals
+            found = _pursued(coarse, found, g, given.groups[g], allowed)
+        residuals = _residuals(coarse, found)
         trials.append((float(residuals @ residuals), found))
-        if is_white(residuals):
+        if _count(found) == given.count and is_white(residuals):
             break
-    if not trials:
-        raise DataError(str(failure))
     _, best = min(trials, key=lambda trial: trial[0])
+    for g, term in enumerate(given.groups):
+        if (count := best[g].count if g in best else 0) < term.count:
+            raise DataError(
+                f"Only {count} of the {term.count} peaks asked for could be found above the noise. Ask for fewer, "
+                f"or give the centres in brackets. One peak at {term.count} is peaks({term.x.text}, [{term.count}])."
+            )
     return given.with_values(
         [
             best[g].values[:, np.argsort(best[g].values[0])] if wanted[g] else group.values
@@ -63,13 +63,28 @@ def with_centres(signal: Signal, given: PeakSet, signs: tuple[int, ...]) -> Peak
     )
 
 
-def _with_one_more(
-    signal: Signal, known: dict[int, Peaks], g: int, term: Peaks, signs: tuple[int, ...]
-) -> dict[int, Peaks]:
-    """`known` has the peaks so far, by the number of their term."""
+def _pursued(signal: Signal, found: Found, g: int, term: Peaks, signs: tuple[int, ...]) -> Found:
+    """With as many of this term's peaks as stand out, up to its count."""
+    for _ in range(term.count):
+        if (more := _with_one_more(signal, found, g, term, signs)) is None:
+            return found
+        found = more
+    # Peaks that were given values of their own cannot change places.
+    are_alike = not (np.ptp(term.values, axis=1) > 0).any()
+    for _ in range(_MOST_EXCHANGES if are_alike else 0):
+        if (more := _with_one_more(signal, found, g, term, signs)) is None:
+            break
+        if not _squares(signal, exchanged := _without_least(signal, more, g)) < 0.999 * _squares(signal, found):
+            break
+        found = exchanged
+    return found
+
+
+def _with_one_more(signal: Signal, known: Found, g: int, term: Peaks, signs: tuple[int, ...]) -> Found | None:
+    """None if no further peak stands out."""
     current = PeakSet(tuple(known.values())) if known else None
     own = known[g].values if g in known else np.empty((len(term.names), 0))
-    new = term.values[:, own.shape[1]].copy()
+    new = term.values[:, min(own.shape[1], term.count - 1)].copy()
     for row in (term.names.index(name) for name in term.shared if own.size):
         new[row] = own[row, 0]
     is_width_held = "fwhm" in term.fixed or ("fwhm" in term.shared and own.size > 0)
@@ -89,13 +104,31 @@ def _with_one_more(
     trials = [
         descended(signal, PeakSet(tuple((known | {g: replace(term, values=values)}).values()))) for values in options
     ]
-    before = float(signal.target @ signal.target) if current is None else project(signal, current).squares
-    if not trials or not _stands_out(signal, before, (chosen := min(trials, key=rank)).squares):
-        raise DataError(
-            f"Only {own.shape[1]} of the {term.count} peaks asked for could be found above the noise. Ask for fewer, "
-            f"or give the centres in brackets. One peak at {term.count} is peaks({term.x.text}, [{term.count}])."
-        )
+    if not trials or not _stands_out(signal, _squares(signal, known), (chosen := min(trials, key=rank)).squares):
+        return None
     return dict(zip(known | {g: term}, chosen.peak_set.groups, strict=True))
+
+
+def _without_least(signal: Signal, known: Found, g: int) -> Found:
+    """Without the peak of term g that the others replace best."""
+    peak_set = PeakSet(tuple(known.values()))
+    linear = project(signal, peak_set)
+    costs = (linear.areas**2 / linear.inverse_gram.diagonal())[peak_set.spans[list(known).index(g)]]
+    fewer = (replace(known[g], values=np.delete(known[g].values, i, axis=1)) for i in costs.argsort()[:_REMOVALS_TRIED])
+    best = min((descended(signal, PeakSet(tuple((known | {g: own}).values()))) for own in fewer), key=rank)
+    return dict(zip(known, best.peak_set.groups, strict=True))
+
+
+def _count(found: Found) -> int:
+    return sum(group.count for group in found.values())
+
+
+def _residuals(signal: Signal, found: Found) -> Array:
+    return project(signal, PeakSet(tuple(found.values()))).residuals if found else signal.target
+
+
+def _squares(signal: Signal, found: Found) -> float:
+    return float(np.square(_residuals(signal, found)).sum())
 
 
 def _stands_out(signal: Signal, before: float, after: float) -> bool:

@@ -23,6 +23,7 @@ from gamlite.results.model import Model
 from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
 from gamlite.signals.background import Background, learn_background
+from gamlite.signals.background_growth import fit_growing
 from gamlite.signals.common import check_enough_rows, rows_in_memory
 from gamlite.signals.curve_fitting import Observations, read_family
 from gamlite.signals.parameters import bound_remarks, read_bounds
@@ -264,7 +265,8 @@ def fit_peaks(
 
         observed = Observations.of(*response.observe(table), distribution)
         fitter = PeakFitter(x, observed, given, tied, given_bounds(limits, given, tied))
-        fitted = fitter.fit(Background.fitted(spec, source, response.label, observed.y, observed.first_weights))
+        first = Background.fitted(spec, source, response.label, observed.y, observed.first_weights)
+        fitted = fit_growing(fitter.fit, first, observed, request.learner())
         _check_success(fitted, fitter.limits)
         predictor, deviance = _predictor(fitted, tuple(call.text for call in calls)), fitted.estimate.deviance
         df = table.n - predictor.used_df
@@ -278,7 +280,7 @@ def fit_peaks(
             recipe=recipe,
             source=source,
             response=response,
-            family=distribution,
+            family=observed.family,
             predictor=predictor,
             deviance=deviance,
             notes=tuple(notes),

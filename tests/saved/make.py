@@ -150,6 +150,7 @@ FITS = {
     "nls_whole_columns": lambda d: gl.nls(
         "y ~ a * sin(b * x) + softened(z, p)", d, start={"a": 1, "b": 5, "p": 1}, env=ENV, whole_columns=True
     ),
+    "nls_counts": lambda d: gl.nls("count ~ a * exp(b * t)", d, start={"a": 1, "b": 0}, family="poisson"),
     "tied_peaks": lambda d: gl.fit_peaks(
         "signal ~ peaks(t, [0.3, 0.7]) + s(t, k=6)", d, ties={"center[1]": "center[0] + 0.4"}
     ),
