@@ -118,7 +118,7 @@ def test_spectra_that_sum_to_zero_leave_the_level_out(d):
         ("y ~ s(x, df=4)", "give k or lam"),
         ("y ~ lo(x)", "only s"),
         ("y ~ s(g, bs='re', by=x)", "only s"),
-        ("y ~ s(x, kk=4)", "Its arguments are.*lam, k"),
+        ("y ~ s(x, kk=4)", "Its arguments are.* k, bs"),
         ("y ~ factor(x)", "list"),
     ],
 )

@@ -54,7 +54,10 @@ def partial(
     selection = wanted if isinstance(wanted, Selection) else select(predictor.spec, wanted)
     if has_places(model, selection.terms[-1]):
         if at is not None or derivative or simultaneous or scale == "response":
-            raise ValueError(f"{selection.terms[-1].label} has a coefficient for each place. Only level applies to it.")
+            raise ValueError(
+                f"{selection.terms[-1].label} is a list with a coefficient for each place, which partial() gives on "
+                "the link scale. Leave out at=, derivative=, simultaneous= and scale=. For means, use predict()."
+            )
         return coefficients_by_place(model, selection.moving_terms(predictor.spec), level)
     if isinstance(at, Mapping) or hasattr(at, "columns"):
         at = as_frame(at)

@@ -60,8 +60,8 @@ class Summed(Basis):
         nodes = self.inputs if self.weight is None else (*self.inputs, self.weight)
         if not set(names_in(*nodes)) <= table.columns.keys():
             raise DataError(
-                f"A smooth of {label_of(self.inputs[0])} that is summed over lists has no mean at one of its values. "
-                "Show its curve on the link scale, or use predict()."
+                f"The mean response depends on a whole list of {label_of(self.inputs[0])}, and not on one value, so "
+                "this smooth has no curve on the response scale. Use scale='link', or predict() for whole lists."
             )
         numbers, edges = unnested(nodes, table)
         rows = np.repeat(np.arange(table.n), np.diff(edges))
