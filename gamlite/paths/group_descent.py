@@ -2,7 +2,8 @@
 
 Block coordinate descent finds the groups that are in the model. On its principal axes a group's Hessian is diagonal,
 and its exact update is the root of one equation (Qin, Scheinberg and Goldfarb 2013). Descent crawls where groups are
-correlated, and then Newton's method takes over on those in the model, where the objective is smooth.
+correlated, so it takes turns with Newton's method on those in the model, where the objective is smooth. The steps come
+from conjugate gradients, or from a Cholesky factor if those are slow.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,10 +12,12 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cho_solve
 
-from gamlite.arrays import EPSILON, Array, dot, kernel
+from gamlite.arrays import EPSILON, Array
 from gamlite.engine.newton import halved
 from gamlite.linalg.dense import cholesky, row_squares
-from gamlite.paths.kernels import ALIASED, add_multiple
+from gamlite.paths.blocked import set_residual
+from gamlite.paths.group_steps import Problem, descend, penalty, sweep
+from gamlite.paths.kernels import ALIASED
 
 # A squared move below this share of the numbers that made it is rounding error: about (500 eps)².
 _NOISE = 1e-26
@@ -55,6 +58,8 @@ class GroupDescent:
         self._b = self._rotated(start[:, None]).ravel()
         # The length of each group's gradient, and its penalty, at the last solution.
         self._scores, self._last_l1 = np.zeros((2, len(edges) - 1))
+        self._solved_for, self._flatness = np.empty(0), 1.0
+        self._earlier: list[Array] = []
 
     def _rotated(self, rows: Array, back: bool = False) -> Array:
         rotated = np.empty(rows.shape)
@@ -72,22 +77,20 @@ class GroupDescent:
         # The strong rule (Tibshirani and others 2012) guesses which groups will enter. All the others are checked.
         is_likely = is_candidate & (self._scores >= l1[firsts] - np.abs(self._last_l1 - l1[firsts]))
         is_working = is_likely | np.logical_or.reduceat(b != 0, firsts)
-        noise = _NOISE * (y @ y + self._curvatures @ b**2)
-        self.residual = y.copy()
-        _subtract_fit(self.residual, self._x, b)
-        state = self._x, self._curvatures, edges, linear, l1, l2, b, self.residual, self._scores
+        problem = Problem(self._x, self._curvatures, edges, linear, l1, l2)
+        self._start(problem, y)
+        state, noise = (problem, b, self.residual, self._scores), _NOISE * (y @ y + self._curvatures @ b**2)
         for _ in range(_MOST_ROUNDS):
-            # As many sweeps as cost about the same as a few of Newton's steps.
-            size = int(np.diff(edges) @ is_working)
-            sweeps = 30 + size // 4 + size**2 // (20 * len(y))
-            working = np.flatnonzero(is_working)
-            if not _descend(state, working, sweeps, self._accuracy, noise):
-                is_solved = self._newton(linear, l1, l2, noise)
-                # Newton's steps take no group in, so a sweep must confirm them.
-                if not is_solved or _sweep(state, working) > self._accuracy * (self.residual @ self.residual) + noise:
-                    continue
+            working, tolerance = np.flatnonzero(is_working), self._accuracy * (self.residual @ self.residual) + noise
+            is_solved, self._flatness = descend(*state, working, tolerance, self._flatness)
+            # The residuals may have shrunk, and the tolerance with them.
+            if (least := self._accuracy * (self.residual @ self.residual) + noise) < tolerance / 2:
+                continue
+            # Newton's steps take no group in, so a sweep must confirm them.
+            if not is_solved and not (self._newton(problem, noise) & (sweep(*state, working) <= least)):
+                continue
             others = np.flatnonzero(is_candidate & ~is_working)
-            if not _sweep(state, others):
+            if not sweep(*state, others):
                 break
             is_working[others] = self._scores[others] > l1[firsts[others]]
         else:
@@ -95,22 +98,34 @@ class GroupDescent:
         self._last_l1, self.coefficients = l1[firsts], self._rotated(b[:, None], back=True).ravel()
         return self.coefficients
 
-    def _newton(self, linear: Array, l1: Array, l2: Array, noise: float) -> bool:
-        """Steps in the groups that are not zero, and whether they converged. One that reaches zero leaves."""
-        b, edges = self._b, self._edges
+    def _start(self, problem: Problem, y: Array) -> None:
+        """From the last solution; or along a path, from the parabola through the last three if that is better."""
+        b, is_same = self._b, y is self._solved_for
+        self._solved_for, self._earlier = y, [b.copy(), *self._earlier[:2]] if is_same else []
+        start = b
+        if len(self._earlier) == 3:
+            _, second, third = self._earlier
+            start = b + (b != 0) * np.where(third != 0, 2 * b - 3 * second + third, b - second)
+        residual = np.empty(len(y))
+        set_residual(residual, y, self._x, start, np.flatnonzero(start))
+        if start is b or (
+            penalty(problem, start) + residual @ residual / 2 < penalty(problem, b) + self.residual @ self.residual / 2
+        ):
+            b[:], self.residual = start, residual
+
+    def _newton(self, problem: Problem, noise: float) -> bool:
+        """Exact steps in the groups that are not zero, and whether they converged. One that reaches zero leaves."""
+        b, (_, _, edges, linear, l1, l2) = self._b, problem
         groups = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         used = np.flatnonzero((group_norms(b, edges) > 0) & (self._curvatures > 0))
         x = self._x[used]
         gram, is_within = x @ x.T, groups[used, None] == groups[used]
 
-        def penalty(b: Array) -> float:
-            return l1[edges[:-1]] @ group_norms(b, edges)[edges[:-1]] + l2 @ b**2 / 2 - linear @ b
-
         def moved(step: Array, leaving: Array, share: float) -> tuple[Array, Array] | None:
             trial = np.where(leaving & (share == 1), 0, b + share * step)
             change = (trial - b)[used] @ x
-            rise = change @ (change / 2 - self.residual) + penalty(trial) - penalty(b)
-            return (trial, change) if rise <= 8 * EPSILON * abs(penalty(b)) else None
+            rise = change @ (change / 2 - self.residual) + penalty(problem, trial) - penalty(problem, b)
+            return (trial, change) if rise <= 8 * EPSILON * abs(penalty(problem, b)) else None
 
         for _ in range(_MOST_NEWTON_STEPS):
             norms = group_norms(b, edges)
@@ -135,70 +150,3 @@ class GroupDescent:
             b[:] = found[0]
             self.residual -= found[1]
         return False
-
-
-@kernel
-def _subtract_fit(residual: Array, x: Array, b: Array) -> None:
-    for j in np.flatnonzero(b):
-        add_multiple(residual, -b[j], x[j])
-
-
-@kernel
-def _descend(state: tuple[Array, ...], groups: Array, sweeps: int, accuracy: float, noise: float) -> bool:
-    """Sweep until the moves still to come, which fall geometrically, are small. False if that takes too long."""
-    residual, before = state[7], 0.0
-    for _ in range(sweeps):
-        move = _sweep(state, groups)
-        if move <= noise:
-            return True
-        if move < before and move <= accuracy * dot(residual, residual) * (1 - np.sqrt(move / before)) ** 2:
-            return True
-        before = move
-    return False
-
-
-@kernel
-def _sweep(state: tuple[Array, ...], groups: Array) -> float:
-    """Minimise over each of these groups in turn. Gives the sum of the squared changes in the fit."""
-    x, curvatures, edges, linear, l1, l2, b, residual, scores = state
-    targets, move = np.empty(len(b)), 0.0
-    for group in groups:
-        first, last = edges[group], edges[group + 1]
-        for j in range(first, last):
-            targets[j] = dot(x[j], residual) + linear[j] + curvatures[j] * b[j] if curvatures[j] else 0.0
-        own = targets[first:last]
-        scores[group] = np.sqrt(dot(own, own))
-        # The margin keeps out a group whose gradient only ties with its penalty, as at the first lam.
-        is_in = scores[group] > l1[first] * (1 + 1e-10)
-        ridge = l2[first]
-        if is_in and l1[first]:
-            ridge += l1[first] / _length(own, curvatures[first:last], l1[first], l2[first])
-        for j in range(first, last):
-            new = targets[j] / (curvatures[j] + ridge) if is_in and curvatures[j] else 0.0
-            if new != b[j]:
-                add_multiple(residual, b[j] - new, x[j])
-                move += curvatures[j] * (new - b[j]) ** 2
-                b[j] = new
-    return move
-
-
-@kernel
-def _length(targets: Array, curvatures: Array, l1: float, l2: float) -> float:
-    """The updated group's length t, at which Σ (zᵢ / ((dᵢ + l2) t + l1))² = 1.
-
-    The inverse root of that sum is concave in t, and linear if the curvatures d are equal. So Newton's method rises
-    to the answer from zero, and for orthonormal columns in one step.
-    """
-    length = 0.0
-    for _ in range(_MOST_NEWTON_STEPS):
-        squares, slope = 0.0, 0.0
-        for i in range(len(targets)):
-            inverse = 1 / ((curvatures[i] + l2) * length + l1)
-            squares += (targets[i] * inverse) ** 2
-            slope += (targets[i] * inverse) ** 2 * inverse * (curvatures[i] + l2)
-        step = squares * (np.sqrt(squares) - 1) / slope
-        length += step
-        # Convergence is quadratic, so what is left is the square of this.
-        if step <= 1e-8 * length:
-            break
-    return length
