@@ -23,11 +23,22 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+_EXAMPLE = """
+
+    Examples
+    --------
+    >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+    >>> fit.{name}.index.tolist()
+    ['Runs', 'RBI']
+    """
+
+
 def _by_response(name: str) -> Any:
     def values(fit: "MultiResponseFit") -> pd.Series:
         return pd.Series({label: getattr(own, name) for label, own in fit.responses.items()}, name=name)
 
-    return property(values, doc=f"Each response's `{name}`, as a Series.")
+    values.__doc__ = f"Each response's `{name}`, as a Series." + _EXAMPLE.format(name=name)
+    return property(values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,28 +70,98 @@ class MultiResponseFit(StepFit):
 
     @property
     def responses(self) -> dict[str, ShrunkenFit]:
-        """The fit of each response by itself, by its label."""
+        """The fit of each response by itself.
+
+        Returns
+        -------
+        dict
+            A `ShrunkenFit` for each response's label.
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> list(fit.responses)
+        ['Runs', 'RBI']
+        """
         return {fit._model.response.label: fit for fit in self._fits}
 
     @property
     def params(self) -> pd.DataFrame:
-        """The coefficients, with a column for each response."""
+        """The coefficients, with a column for each response.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> fit.params.shape
+        (4, 2)
+        """
         return pd.DataFrame({label: fit.params for label, fit in self.responses.items()})
 
     @computation()
     def predict(self, new: Any = None, *, scale: str = "response") -> pd.DataFrame:
-        """As `Fit.predict`, with a column for each response. The link is the identity, so `scale` changes nothing."""
+        """Predict every response.
+
+        Parameters
+        ----------
+        new : DataFrame or dict of columns, optional
+            The rows to predict; by default the fitted ones.
+        scale : str, default "response"
+            Or "link", which is the same here.
+
+        Returns
+        -------
+        DataFrame
+            A column for each response.
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> fit.predict({"Hits": [100], "HmRun": [10], "Walks": [40]}).shape
+        (1, 2)
+        """
         check_choice("scale", scale, SCALES)
         predictors = [fit._model.predictor for fit in self._fits]
         return on_rows(self._model, new, lambda table: np.array([p.eta(table) for p in predictors]), [*self.responses])
 
     def residuals(self, kind: str = "deviance") -> pd.DataFrame:
-        """As `Fit.residuals`, with a column for each response."""
+        """The residuals of every response.
+
+        Parameters
+        ----------
+        kind : str, default "deviance"
+            As in `Fit.residuals`.
+
+        Returns
+        -------
+        DataFrame
+            A column for each response.
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> fit.residuals().columns.tolist()
+        ['Runs', 'RBI']
+        """
         return pd.concat({label: fit.residuals(kind) for label, fit in self.responses.items()}, axis=1)
 
     @computation()
     def summary(self) -> Summary:
-        """The coefficients and the R-squared of each response."""
+        """The coefficients and the R-squared of each response.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> print(fit.summary())
+        Partial least squares...Coefficients:...By response:...
+        """
         model, params = self._model, self.params
         notes = [*model.notes, *model.remarks]
         quality = pd.DataFrame({"Residual standard error": np.sqrt(self.dispersion), "R-squared": self.rsquared})
@@ -94,18 +175,55 @@ class MultiResponseFit(StepFit):
 
     @computation()
     def plot(self, *, ax: Any = None) -> "Figure":
-        """Each response's coefficients against their place. `ax` is the Matplotlib axes to draw on."""
+        """Draw each response's coefficients against their place.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> len(fit.plot().axes)
+        1
+        """
         from gamlite.plots.paths import plot_coefficients
 
         return plot_coefficients(self.params.iloc[int(self._model.additive("plot()").spec.intercept) :], ax)
 
     def check(self) -> NoReturn:
-        """Diagnostics are for one response: use `responses[label].check()`."""
+        """Refused, as diagnostics are for one response.
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> report = fit.responses["Runs"].check()
+        """
         raise ValueError(self._explanation)
 
     @computation()
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
-        """As `Fit.save`. The file holds all the responses."""
+        """Write all the responses to one file, which `load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+        rows : bool, default False
+            Whether to keep the fitted rows.
+
+        Examples
+        --------
+        >>> fit = gl.pls("cbind(Runs, RBI) ~ Hits + HmRun + Walks", gl.load_dataset("Hitters")).at(2)
+        >>> fit.save("batting.gamlite")
+        >>> list(gl.load("batting.gamlite").responses)
+        ['Runs', 'RBI']
+        """
         with muted():
             fit = self if rows else self.of(tuple(replace(own, _model=without_rows(own._model)) for own in self._fits))
             write_fit(fit, fit._model, path, rows)
