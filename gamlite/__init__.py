@@ -7,10 +7,13 @@ from gamlite.bases import bs, cut, ns, poly
 from gamlite.datasets import load_dataset
 from gamlite.errors import DataError, FormulaError, GamliteWarning
 from gamlite.families.counts import NegativeBinomial
+from gamlite.families.quantile import Quantile
 from gamlite.families.tweedie import Tweedie
 from gamlite.fits.base import Fit
 from gamlite.fits.inference import anova
+from gamlite.fits.quantile import QuantileFit
 from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.fits.survival import SurvivalFit
 from gamlite.fits.table import table
 from gamlite.inference.summary import Summary
 from gamlite.profiles import profile
@@ -44,9 +47,12 @@ __all__ = [
     "NonlinearFit",
     "Path",
     "PeakFit",
+    "Quantile",
+    "QuantileFit",
     "RegressionFit",
     "ShrunkenFit",
     "Summary",
+    "SurvivalFit",
     "Tweedie",
     "WaveletFit",
     "anova",

@@ -7,8 +7,12 @@ from gamlite.errors import FormulaError, IdleArgumentError, check_choice
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.families.continuous import Gaussian
+from gamlite.families.cox import Cox
 from gamlite.families.distributional import with_parts
+from gamlite.families.quantile import Quantile
+from gamlite.fits.quantile import QuantileFit
 from gamlite.fits.regression import AdditiveFit, RegressionFit
+from gamlite.fits.survival import SurvivalFit
 from gamlite.fitting.firth import check_firth
 from gamlite.fitting.growth import solve_growing
 from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
@@ -26,6 +30,12 @@ from gamlite.terms.local import is_local
 from gamlite.terms.random import check_replicated
 from gamlite.terms.series import AR1, columns_of
 from gamlite.terms.spec import Spec
+
+# The families whose fits have methods and a title of their own.
+_OWN_RESULTS: dict[type[Family], tuple[type[AdditiveFit], str]] = {
+    Cox: (SurvivalFit, "Proportional hazards model"),
+    Quantile: (QuantileFit, "Quantile regression"),
+}
 
 
 @explains_arguments
@@ -127,8 +137,9 @@ def glm(
         As in `lm`.
     family : str or family
         "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial", "quasipoisson",
-        "negative_binomial", "tweedie", "beta" (shares), "student_t" (numbers with outliers), "ordinal" or
-        "multinomial"; or one with a known parameter, such as `gl.Tweedie(power=1.5)`.
+        "negative_binomial", "tweedie", "beta" (shares), "student_t" (numbers with outliers), "ordinal",
+        "multinomial" or "cox" (for `Surv(time, event)`); or one with a known parameter, such as
+        `gl.Tweedie(power=1.5)` or `gl.Quantile(0.9)`.
     link : str, optional
         By default, R's for the family.
     dispersion : str, optional
@@ -160,10 +171,14 @@ def glm(
         request = read_request(formula, data, weights, scope, subset=subset, offset=offset, parts=parts)
         request.refuse_smooths(glm, takes_groups=True)
         recipe = request.recipe(glm, family=chosen, **parts, **({"firth": True} if firth else {}))
-        if request.is_grouped:
+        # A quantile has no likelihood to integrate, so its random effects are penalties, as in gam.
+        is_marginal = request.is_grouped and not isinstance(whole, Quantile)
+        if is_marginal:
             options = replace(options, criterion="ML", laplace=not whole.is_least_squares)
         title = "Generalised linear mixed model" if request.is_grouped else "Generalised linear model"
-        return RegressionFit(fit_terms(title, request, recipe, whole, notes, options, request.is_grouped))
+        result, title = _OWN_RESULTS.get(type(whole), (RegressionFit, title))
+        whole = whole.with_smooth_loss(request.is_grouped)
+        return result(fit_terms(title, request, recipe, whole, notes, options, is_marginal))
 
 
 @explains_arguments
@@ -274,7 +289,8 @@ def gam(
         )
         given = parts | ({} if correlation is None else {"correlation": correlation})
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **given)
-        return AdditiveFit(fit_terms("Generalised additive model", request, recipe, whole, notes, options))
+        result, title = _OWN_RESULTS.get(type(whole), (AdditiveFit, "Generalised additive model"))
+        return result(fit_terms(title, request, recipe, whole.with_smooth_loss(True), notes, options))
 
 
 def fit_terms(

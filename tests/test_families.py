@@ -11,8 +11,8 @@ from gamlite.families import FAMILIES
 from gamlite.families.base import Conditional
 from gamlite.families.quantiles import quantile
 
-# Those of several linear predictors are in test_several_predictors.py.
-KINDS = [kind for kind in FAMILIES.values() if not kind.has_levels]
+# Those of several linear predictors are in test_several_predictors.py, and Cox's is in test_cox.py.
+KINDS = [kind for kind in FAMILIES.values() if kind.has_density and not kind.has_levels]
 OWN_ARGUMENTS = {gl.NegativeBinomial: {"theta": 3.0}, FAMILIES["student_t"]: {"df": 4.0, "scale": 0.2}}
 EVERY = {f"{k.name}-{link}": k(link=link, **OWN_ARGUMENTS.get(k, {})) for k in KINDS for link in k.links}
 every = pytest.mark.parametrize("family", EVERY.values(), ids=EVERY)

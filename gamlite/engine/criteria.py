@@ -128,7 +128,7 @@ class ML(REML):
 
     def _free(self, step: PenalisedStep) -> tuple[Array, Array]:
         """The places of the unpenalised coefficients, and the Cholesky factor of their covariance."""
-        free = np.flatnonzero(step.penalty.diagonal == 0)
+        free = np.flatnonzero(step.penalty.diagonal == 0)[self.objective.stand_ins :]
         return free, cholesky(step.covariance.block(free))
 
     def determinants(self, step: PenalisedStep) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gamlite.arrays import Array
 from gamlite.data.source import Passes
 from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
-from gamlite.families.likelihood import Likelihood
+from gamlite.families.likelihood import Likelihood, Working
 from gamlite.linalg.gram import Gram
 from gamlite.linalg.part_rows import PartRows
 from gamlite.linalg.rows import DesignRows
@@ -88,6 +88,9 @@ class Objective:
     start: Array | None = None
     shift: float = 0.0
 
+    # So many of the first coefficients only stand in for what the likelihood has eliminated, so ML integrates them too.
+    stand_ins: ClassVar[int] = 0
+
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         return replace(self, likelihood=likelihood)
 
@@ -105,6 +108,11 @@ class Objective:
         if not len(extra):
             return total(self.passes(function))
         return total(self.passes(lambda batch: function(batch._replace(rows=batch.rows.extended(extra)))))
+
+    def by_row(self, coordinates: Coordinates, at: Array) -> Callable[[Batch], Working]:
+        """A function that gives each row's share of the working model there."""
+        likelihood, raw = self.likelihood, coordinates.raw(at)
+        return lambda batch: likelihood.working(batch.y, batch.eta(raw), batch.weights)
 
     def initial_pass(self, coordinates: Coordinates) -> InitialPass:
         likelihood, mean, extra_columns = self.likelihood, self.mean, len(coordinates.extra)

@@ -38,7 +38,7 @@ class Estimate:
     `raw_means` are the unweighted means of all, over the rows that do not diverge. `rho_hessian`, in the estimated
     log lam and then any shears, `reml_dispersion` and `determinants` are those of REML or ML.
     `edf_matrix` is F where that is not (X'WX + S)⁻¹X'WX: under
-    constraints, or beside local regressions.
+    constraints, or beside local regressions. `meat` is the covariance of the score, where that is not X'WX.
     """
 
     coordinates: Coordinates
@@ -57,3 +57,4 @@ class Estimate:
     determinants: float | None = None
     edf_matrix: Array | None = None
     divergence: Divergence | None = None
+    meat: Gram | None = None

@@ -10,8 +10,10 @@ from gamlite.families.beta import Beta
 from gamlite.families.binomial import Binomial, QuasiBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
+from gamlite.families.cox import Cox
 from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
 from gamlite.families.levels import Multinomial, Ordinal
+from gamlite.families.quantile import Quantile
 from gamlite.families.student import StudentT
 from gamlite.families.tweedie_power import EstimatedTweedie
 from gamlite.spellings import refuse_r_family
@@ -32,6 +34,7 @@ FAMILIES: dict[str, type[Family]] = {
         EstimatedTweedie,
         Ordinal,
         Multinomial,
+        Cox,
     )
 }
 
@@ -44,6 +47,8 @@ def as_family(family: Any, link: str | None = None) -> Family:
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
     name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
+    if name == "quantile" or family is Quantile:
+        raise ValueError("Say which quantile, as in family=gl.Quantile(0.5) for the median.")
     if not (isinstance(name, str) and name in FAMILIES):
         refuse_r_family(family)
     check_choice("family", name, FAMILIES)

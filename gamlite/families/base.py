@@ -103,6 +103,10 @@ class Family(Likelihood, Saved):
     is_ordered: ClassVar[bool] = False
     # Whether thresholds or a baseline take the intercept's place among the coefficients that users see.
     hides_intercept: ClassVar[bool] = False
+    # Whether the response is `Surv()`: a time at risk, and how that ended.
+    has_follow_up: ClassVar[bool] = False
+    # Whether the loss is each row's own log-likelihood, and so gives leverages and deleted rows their usual meaning.
+    has_density: ClassVar[bool] = True
 
     link: str = ""
 
@@ -148,6 +152,15 @@ class Family(Likelihood, Saved):
     def with_levels(self, levels: tuple[Hashable, ...]) -> Self:
         """For a response that has these."""
         return self
+
+    def with_smooth_loss(self, is_smooth: bool) -> Self:
+        """A loss that has a corner is rounded beside penalties, which need its curvature."""
+        return self
+
+    @property
+    def summarised_by(self) -> str:
+        """What a fit predicts of the response."""
+        return "mean"
 
     @property
     def shape(self) -> dict[str, float]:

@@ -57,7 +57,7 @@ class WithCriteria(Fit):
         >>> round(fit.bic)
         2077
         """
-        return self._model.information(np.log(self.nobs))
+        return self._model.bic
 
 
 @dataclass(frozen=True, eq=False, repr=False)

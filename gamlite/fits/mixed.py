@@ -1,7 +1,7 @@
 """The methods of a fit that may have random effects or correlated errors."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,6 @@ from gamlite.results.model import Model
 from gamlite.results.parts import on_scale
 from gamlite.results.solution import Solution
 from gamlite.runtime import computation
-from gamlite.terms.random import population
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,11 +88,9 @@ class WithGroups(WithErrors):
         model = self._model
         if random:
             return model
-        solution = model.solved("random=False")
-        if not any(term.is_random for term in solution.spec.terms):
+        if not any(term.is_random for term in model.solved("random=False").spec.terms):
             raise ValueError("random=False has no effect, as the fit has no random effect.")
-        solution = replace(solution, spec=population(solution.spec, keeps_slopes))
-        return replace(model, predictor=replace(model.predictor, solution=solution), own_dispersion=model.dispersion)  # type: ignore[type-var]
+        return model.population(keeps_slopes)
 
     @computation()
     def predict(self, new: Any = None, *, scale: str = "response", random: bool = True, part: Hashable = None) -> Any:

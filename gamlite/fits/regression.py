@@ -12,6 +12,7 @@ from gamlite.fits.mixed import WithGroups
 from gamlite.fits.terms import WithTerms
 from gamlite.inference import diagnostics, influence
 from gamlite.inference.dispersion import theta_error
+from gamlite.inference.new_responses import predict_quantiles
 from gamlite.inference.robust import Errors, made_robust, with_errors_of
 from gamlite.inference.summary import Summary, summarise
 from gamlite.runtime import computation
@@ -57,7 +58,7 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
         ----------
         kind : {"HC0", "HC1", "HC2", "HC3"}, optional
             "HC0" is White's sandwich, and the others correct it for small samples. The default is "HC3", which
-            with clusters is the jackknife; with `lags` it is "HC0".
+            with clusters is the jackknife; with `lags`, and for Cox and quantile fits, it is "HC0".
         cluster : str, Series, array, or a list of two, optional
             Groups within which rows may be correlated. A name is that of a column which the fit used, or for
             Parquet and Dask data of any column. Tests then use t on one fewer df than there are clusters.
@@ -77,7 +78,9 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
         >>> fit.robust("HC1", cluster=wage.year).bse.round(2).tolist()
         [3.1, 0.07]
         """
-        return replace(self, _model=made_robust(self._model, Errors.read(kind, cluster, lags)))
+        return replace(
+            self, _model=made_robust(self._model, Errors.read(kind, cluster, lags, self._model.family.has_density))
+        )
 
     @computation()
     def summary(self, *, exponentiate: bool = False) -> Summary:
@@ -187,8 +190,10 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
         """
         from gamlite.plots.centiles import plot_centiles
 
-        has_random = any(term.is_random for term in self._model.solved("plot_centiles()").spec.terms)
-        return plot_centiles(self._chosen(not has_random, keeps_slopes=True), variable, probabilities, at, ax)
+        model = self._model.population(keeps_slopes=True)
+        if model.family.has_follow_up:
+            raise ValueError("Centiles are drawn over a response that is never censored. Use plot_survival().")
+        return plot_centiles(model, variable, lambda new: predict_quantiles(model, new, probabilities, None), at, ax)
 
     def _like(self, other: Any) -> Any:
         if not isinstance(other, RegressionFit):

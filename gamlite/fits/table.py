@@ -12,6 +12,7 @@ from gamlite.fits.base import Fit
 from gamlite.inference.reference_grid import fixed_terms
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.summary import coefficient_table
+from gamlite.inference.survival_residuals import concordance
 from gamlite.inference.wording import errors_label, ratio_name
 from gamlite.results.model import Model
 from gamlite.results.render import Report, Section, number
@@ -186,7 +187,10 @@ def _estimates(model: Model, exponentiate: bool) -> dict[str, list[str]]:
 
 def _statistics(fit: Fit) -> dict[str, list[str]]:
     model, found = fit._model, {"Rows": f"{fit.nobs:,}"}
-    found["R²" if model.family.is_least_squares else "Deviance explained"] = f"{model.rsquared:z.3f}"
+    if (follow_up := model.response.follow_up) is not None:
+        found |= {"Events": f"{follow_up.events:,}", "Concordance": f"{concordance(model):.3f}"}
+    else:
+        found["R²" if model.family.is_least_squares else "Deviance explained"] = f"{model.rsquared:z.3f}"
     if np.isfinite(aic := getattr(fit, "aic", np.nan)):
         found["AIC"] = f"{aic:.1f}"
     if errors := errors_label(model):

@@ -59,10 +59,10 @@ def residual_spectra(design: Design, solution: Solution, terms: Sequence[Term]) 
 
 def _binned_scores(design: Design, solution: Solution, terms: Sequence[Term]) -> tuple[float, list[Array]]:
     """Pearson's estimate of the dispersion, and each term's sums by bin."""
-    family, raw = solution.family, solution.coordinates.raw(solution.coefficients)
+    family, by_row = solution.family, design.objective.by_row(solution.coordinates, solution.coefficients)
 
     def sums(batch: Batch) -> tuple[Any, ...]:
-        _, score, weight, _ = family.working(batch.y, batch.eta(raw), batch.weights)
+        _, score, weight, _ = by_row(batch)
         # A row for each linear predictor.
         score, weight = np.atleast_2d(score, np.einsum("kkn->kn", weight) if family.parts else weight)
         pearson = np.divide(score**2, weight, out=np.zeros(score.shape), where=weight > 0).sum() / len(score)

@@ -7,7 +7,7 @@ from gamlite.engine.gauss_seidel import NotConvergedError
 from gamlite.engine.objective import InitialPass
 from gamlite.engine.problem import Estimate
 from gamlite.engine.rank import identify
-from gamlite.engine.solve import PrecisionLostError, solve
+from gamlite.engine.solve import PrecisionLostError
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
 from gamlite.families.several import Several
@@ -41,7 +41,7 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
     if design.spec.is_grouped:
         check_distinct_variances(design, initial.model.gram)
     try:
-        estimate, family = (solve_firth if options.firth else solve)(problem, identified)
+        estimate, family = (solve_firth if options.firth else design.solve)(problem, identified)
     except NotConvergedError:
         raise DataError("Backfitting did not converge, as the terms nearly coincide. Use solver='direct'.") from None
     except PrecisionLostError:

@@ -7,6 +7,7 @@ from gamlite.errors import FormulaError
 from gamlite.families.base import Family
 from gamlite.fitting.options import FitOptions
 from gamlite.fitting.request import Request
+from gamlite.terms.follow_up import without_strata
 from gamlite.terms.learn import Learner
 from gamlite.terms.local import is_local
 from gamlite.terms.parts import PartedSpec
@@ -19,12 +20,16 @@ def given_parts(**formulas: str | None) -> dict[str, str]:
 
 def learn_terms(request: Request, family: Family, options: FitOptions) -> tuple[Spec, Sequence[Learner]]:
     """Also each predictor's learner. A predictor without a formula of its own has the main one, or is constant."""
+    request = replace(request, formula=without_strata(request.formula)[0])
     if family.hides_intercept:
         # As in R, where the thresholds or the baseline stand for it whatever the formula says.
         request = replace(request, formula=replace(request.formula, intercept=True))
     is_plain = options.criterion == "REML" and not (options.firth or options.correlation or family.parts)
-    learner = request.learner(options.select, options.knots, absorbs=is_plain and options.is_by_likelihood)
+    absorbs = is_plain and options.is_by_likelihood and family.has_density
+    learner = request.learner(options.select, options.knots, absorbs)
     spec = learner.spec(request.formula)
+    if not family.has_density:
+        _check_direct(spec, family, options)
     if not family.parts:
         return spec, [learner]
     specs, learners = [], []
@@ -36,9 +41,14 @@ def learn_terms(request: Request, family: Family, options: FitOptions) -> tuple[
         if not (specs[-1].intercept or specs[-1].terms):
             raise FormulaError(f"The {part.name} part has no term and no intercept.")
     parted = PartedSpec.of(family.parts, specs)
-    if local := next((term for term in parted.terms if is_local(term)), None):
+    _check_direct(parted, family, options)
+    return parted, learners
+
+
+def _check_direct(spec: Spec, family: Family, options: FitOptions) -> None:
+    if local := next((term for term in spec.terms if is_local(term)), None):
         raise FormulaError(f"{local.label} needs backfitting, which the {family} family does not have. Use s().")
     if not options.is_by_likelihood:
         given = "solver='backfit'" if options.solver == "backfit" else f"criterion={options.criterion!r}"
-        raise ValueError(f"{given} is for one linear predictor. The {family} family is fitted directly, by REML or ML.")
-    return parted, learners
+        kind = "one linear predictor" if family.parts else "other families"
+        raise ValueError(f"{given} is for {kind}. The {family} family is fitted directly, by REML or ML.")

@@ -15,6 +15,7 @@ from gamlite.formula.scope import Scope, resolve
 from gamlite.formula.syntax import Call, Name, Node
 from gamlite.formula.tokens import tokenize
 from gamlite.results.model import Recipe
+from gamlite.terms.follow_up import without_strata
 from gamlite.terms.learn import Learner, is_smooth
 from gamlite.terms.response import Response, learn_response
 
@@ -42,7 +43,7 @@ class Request:
         return Learner(self.source, self.env, select, knots, self.formula.terms, absorbs, self.formula.intercept)
 
     def response(self, family: Family) -> Response:
-        return learn_response(self.formula.response, self.learner().freezer, family)
+        return learn_response(self.formula.response, self.learner().freezer, family, without_strata(self.formula)[1])
 
     def recipe(self, function: Callable[..., Any], **arguments: Any) -> Recipe:
         return Recipe(function, self.formula, self.env, self.weights, arguments)

@@ -12,6 +12,7 @@ from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.fitting.refit import refitted
 from gamlite.inference.anova_mixed import in_order, is_mixed, likelihood_ratios
+from gamlite.inference.anova_quantile import compare_by_wald, with_one_loss
 from gamlite.inference.anova_random import by_term_beside_random, compared_beside_random, random_terms
 from gamlite.inference.anova_table import COLUMNS, anova_table
 from gamlite.inference.anova_wald import relatives, summing_to_zero, wald_rows
@@ -62,6 +63,11 @@ def compare(models: Sequence[Model]) -> pd.DataFrame:
         lines = [f"{line} ({model.family})" for line, model in zip(lines, models, strict=True)]
     elif len(set(map(_formula, models))) < len(models):
         lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
+    if models[0].is_sandwiched:
+        if not any(model.solved("anova()").penalty.any() for model in models):
+            return compare_by_wald(models, directions, lines)
+        models = with_one_loss(models)
+        lines.append("Each is fitted with the smoothed loss of the largest.")
     if any(map(is_mixed, models)):
         return likelihood_ratios(models, directions, lines)
     if any(model.family.parts for model in models):
@@ -132,7 +138,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
     if kind not in ("sequential", "drop"):
         return _by_type(model, kind)
     refuse_robust(model)
-    if is_mixed(model):
+    if is_mixed(model) or model.is_sandwiched:
         return _by_wald(model, kind)
     if random_terms(model):
         rows, tested = by_term_beside_random(model, kind)
@@ -200,7 +206,7 @@ def _by_type(model: Model, kind: str) -> pd.DataFrame:
         _check_rows(model)
         model = with_errors_of(model, refitted(model, map(summing_to_zero, terms)))
         terms = model.solved("anova()").spec.terms
-    if kind == "wald" or robust_kind(model) or random_terms(model) or is_mixed(model):
+    if kind == "wald" or robust_kind(model) or random_terms(model) or is_mixed(model) or model.is_sandwiched:
         tests, errors = wald_rows(model, is_three), errors_label(model)
         lines = [f"{heading}, by Wald's method: {formula}", *([f"Errors: {errors}"] if errors else [])]
         return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)

@@ -27,6 +27,8 @@ def anova_table(
         "aic": "AIC",
     }
     title = f"Analysis of Deviance Table ({family.name}, {family.link} link)"
+    if not family.has_density:
+        title = f"Analysis of Deviance Table ({family})"
     if family.is_least_squares:
         title = "Analysis of Variance Table"
         headers |= {"df_resid": "Res.Df", "deviance": "RSS", "delta_deviance": "Sum of Sq"}

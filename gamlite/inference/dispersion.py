@@ -59,12 +59,7 @@ def extra_errors(model: Model) -> Array:
         hessian[np.flatnonzero(is_held)] = hessian[:, np.flatnonzero(is_held)] = 0
         return np.sqrt(np.linalg.pinv(-hessian).diagonal())
 
-    if _EXTRA_ERRORS not in model.memo:
-        # Fits share a source that has rows, so only an outline is asked.
-        model.memo[_EXTRA_ERRORS] = (
-            find() if model.source.has_rows else model.source.recall("means", _EXTRA_ERRORS, find)
-        )
-    return model.memo[_EXTRA_ERRORS]
+    return model.remembered(_EXTRA_ERRORS, find)
 
 
 def errors_to_keep(model: Model) -> dict[str, Array]:

@@ -94,9 +94,8 @@ def contrasts(
     notes = [*grid.notes(axes), interval_note(model, level)]
     if method != "none" and len(labels) > 1:
         notes.append(f"Intervals and p-values allow for {len(labels):,} comparisons, by {_METHODS[method]} method.")
-    subject = (
-        f"{quantity.capitalize()}s for {mean_label(model)}" if quantity else f"Differences in {_quantity(grid, scale)}"
-    )
+    outcome = model.response.label if model.family.has_follow_up else mean_label(model)
+    subject = f"{quantity.capitalize()}s for {outcome}" if quantity else f"Differences in {_quantity(grid, scale)}"
     against = "" if reference is None else f" against {as_label(values[-1])}"
     return Effects(
         table=pd.DataFrame(columns, _index(axes | {variable: labels} | grid.outcome_axis, variable)),

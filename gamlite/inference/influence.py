@@ -12,6 +12,7 @@ from gamlite.inference.hypotheses import of_coefficients
 from gamlite.inference.predictions import leverages_of, residuals_of
 from gamlite.inference.robust import plain
 from gamlite.inference.serial import correlated
+from gamlite.inference.survival_curves import draw_times
 from gamlite.results.model import Model
 from gamlite.results.parts import first_part
 from gamlite.settings import check_memory
@@ -76,9 +77,12 @@ def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -
         own = eta.copy()
         for term in grouped:
             np.atleast_2d(own)[term.part] += _redrawn(model, term, random)
-        column[:] = (
-            own + column if model.autocorrelation else family.conditional(own, model.dispersion).draw(random, weights)
-        )
+        if family.has_follow_up:
+            column[:] = draw_times(model, random, own)
+        elif model.autocorrelation:
+            column += own
+        else:
+            column[:] = family.conditional(own, model.dispersion).draw(random, weights)
     if not family.has_levels:
         return pd.DataFrame(draws.T, model.source.index(), copy=False)
     dtype = pd.CategoricalDtype(model.response.levels, family.is_ordered)

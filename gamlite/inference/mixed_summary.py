@@ -36,7 +36,7 @@ def structure_lines(model: Model) -> list[str]:
 def likelihood_lines(model: Model) -> list[str]:
     """Where a deviance and R² would credit the fit with its random effects, or have no saturated fit to refer to."""
     name = "Restricted log-likelihood" if model.is_marginal and model.criterion == "REML" else "Log-likelihood"
-    criteria = f"AIC: {number(model.information(2), 6)},  BIC: {number(model.information(np.log(model.n)), 6)}"
+    criteria = f"AIC: {number(model.information(2), 6)},  BIC: {number(model.bic, 6)}"
     has_error = model.family.estimates_dispersion and not model.solved("A summary").spec.is_grouped
     return [
         *[f"Residual standard error: {number(np.sqrt(model.dispersion))}"] * has_error,

@@ -103,23 +103,24 @@ def _direction_by_parts(
 
 def _same_rows(first: Model, second: Model, names: str) -> tuple[Table, Table]:
     """Both fits' rows, which must have one response and the same weights."""
-    tables = _aligned(first, second, names)
+    tables = aligned_rows(first, second, names)
     (y, weights), (other_y, other_weights) = (
-        m.response.observe(t) for m, t in zip((first, second), tables, strict=True)
+        (m.response.values(t), m.response.observe(t).weights) for m, t in zip((first, second), tables, strict=True)
     )
     # The sums see the rows that a sample leaves out.
     is_sampled, response, other = tables[0].n < first.source.summary.n, first.response, second.response
     has_same_weight = not is_sampled or np.isclose(response.total_weight, other.total_weight, 1e-11, 0)
     has_same_mean = not is_sampled or abs(response.mean - other.mean) <= 1e-11 * (abs(other.mean) + np.abs(y).max())
-    if not np.allclose(y, other_y, rtol=1e-12, atol=0) or (has_same_weight and not has_same_mean):
-        raise DataError(f"anova needs one response on the same rows, but the fits {names} have different responses.")
+    if y.shape != other_y.shape or not np.allclose(y, other_y, 1e-12, 0) or (has_same_weight and not has_same_mean):
+        what = "responses" + " or strata" * first.family.has_follow_up
+        raise DataError(f"anova needs one response on the same rows, but the fits {names} have different {what}.")
     prior, other_prior = (1 if given is None else given for given in (weights, other_weights))
     if not (has_same_weight and np.allclose(prior, other_prior, 1e-12, 0)):
         raise DataError(f"anova needs the same weights, but the fits {names} have different ones.")
     return tables
 
 
-def _aligned(first: Model, second: Model, names: str) -> tuple[Table, Table]:
+def aligned_rows(first: Model, second: Model, names: str) -> tuple[Table, Table]:
     """Both fits' rows, in one order."""
     counts = first.source.summary.n, second.source.summary.n
     different = f"anova needs the same rows, but the fits {names} use different rows"

@@ -57,13 +57,18 @@ def predict_interval(
     return on_rows(model, new, prediction, BAND, None if isinstance(weights, Real) else weights)
 
 
-def predict_quantiles(model: Model, new: Any, probabilities: Any, weights: Any) -> pd.DataFrame:
-    _check_numeric(model, "A quantile")
+def read_probabilities(probabilities: Any) -> Array:
     chosen = np.atleast_1d(probabilities)
     if chosen.dtype.kind not in "fiu" or chosen.ndim != 1 or not len(chosen) or not ((chosen > 0) & (chosen < 1)).all():
         raise ValueError(
             f"probabilities={probabilities!r} must be numbers strictly between 0 and 1, such as [0.1, 0.9]."
         )
+    return chosen
+
+
+def predict_quantiles(model: Model, new: Any, probabilities: Any, weights: Any) -> pd.DataFrame:
+    _check_numeric(model, "A quantile")
+    chosen = read_probabilities(probabilities)
     if weights is not None and new is None:
         raise ValueError("weights are for new rows: the fitted ones have their own.")
     family, dispersion, weights_of = model.family, model.dispersion, _prior_weights(model, new, weights)
@@ -81,6 +86,10 @@ def predict_quantiles(model: Model, new: Any, probabilities: Any, weights: Any) 
 
 
 def _check_numeric(model: Model, what: str) -> None:
+    if model.family.has_follow_up:
+        raise ValueError(
+            f"{what} is for a response that is never censored. Use predict_quantiles() or predict_survival()."
+        )
     if model.family.has_levels:
         raise ValueError(f"{what} is for a response that is a number. predict() gives each level's probability.")
 

@@ -21,6 +21,7 @@ from gamlite.families.base import Family
 from gamlite.families.links import Link
 from gamlite.families.several import Outcome
 from gamlite.inference.smoothing_bias import bias_adjusted
+from gamlite.results.baseline import residuals_by_row
 from gamlite.results.model import Model
 from gamlite.results.parts import outcome_of, part_models
 from gamlite.results.predictor import Predictor, TermPredictor
@@ -39,10 +40,12 @@ def on_rows(
     function: Callable[[Table], Array],
     columns: Sequence[Any] | None = None,
     weights: Any = None,
+    others: Sequence[str] = (),
 ) -> Any:
     """A Series of the function's values; or a frame, if it gives a row of them for each of `columns`.
 
-    A new row with a missing input gets NaN. For a Dask frame the result is a lazy Dask one.
+    A new row with a missing input gets NaN. For a Dask frame the result is a lazy Dask one. `others` are columns that
+    the function needs beside the predictors.
     """
     if new is None:
         if isinstance(model.source, Streamed):
@@ -50,11 +53,12 @@ def on_rows(
         _check_size(model.source.summary.n, columns)
         return _labelled(model.by_row(function), model.source.index(), columns)
     predictor = model.predictor
-    rows = _NewRows(function, columns, predictor.variables, weights, model.source.summary.types, predictor.chunk_rows)
+    names = tuple(dict.fromkeys([*predictor.variables, *others]))
+    rows = _NewRows(function, columns, names, weights, model.source.summary.types, predictor.chunk_rows)
     if (store := open_store(new)) is not None:
         predictor.refuse_partial_rows("A prediction for Parquet or Dask data")
-        return in_use(store, predictor.variables, weights).apply(rows.on_piece, rows.empty())
-    frame = as_frame(new, [*predictor.variables, weights] if isinstance(weights, str) else predictor.variables)
+        return in_use(store, names, weights).apply(rows.on_piece, rows.empty())
+    frame = as_frame(new, [*names, weights] if isinstance(weights, str) else names)
     _check_size(len(frame), columns)
     return rows.on_frame(frame, ordered_map)
 
@@ -224,6 +228,8 @@ def model_matrix(model: Model, new: Any) -> pd.DataFrame:
 
 
 def residuals_of(model: Model, table: Table, kind: str) -> Array:
+    if model.family.has_follow_up:
+        return residuals_by_row(model, table, kind)
     family, observed = model.family, model.response.observe(table)
     eta = family.clipped(model.predictor.eta(table))
     mu = family.mean(eta)
@@ -270,6 +276,7 @@ def residuals(model: Model, kind: str) -> Any:
 
 def leverages_of(model: Model, table: Table) -> Array:
     model.refuse_correlated("A leverage")
+    model.refuse_without_density("A leverage", "Use residuals('dfbeta')." * model.family.has_follow_up)
     y, weights = model.response.observe(table)
     working = model.family.working(y, model.predictor.eta(table), weights, model.family.has_observed_errors)
     return model.predictor.leverages(table, working.weight)

@@ -84,7 +84,10 @@ class Profile:
 
     @cached_property
     def least(self) -> float:
-        solution, shift = self._solution, self._objective.shift if self.model.family.parts else 0
+        solution, shift = (
+            self._solution,
+            self._objective.shift if self.model.family.hides_intercept or self.model.family.parts else 0,
+        )
         return (
             solution.deviance
             + shift
@@ -139,6 +142,8 @@ def profile_intervals(model: Model, level: float) -> Array:
     if len(solution.lam) or model.has_smooths:
         raise ValueError("method='profile' is for fits without smooths or random effects. Use method='wald'.")
     model.refuse_correlated("method='profile'")
+    if model.is_sandwiched:
+        raise ValueError(f"method='profile' follows a likelihood, which a {model.family.name} fit lacks. Use 'wald'.")
     if model.family.is_least_squares:
         # The profile is a parabola.
         reach = -special.stdtrit(model.df_resid, (1 - level) / 2) * np.sqrt(

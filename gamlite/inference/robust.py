@@ -21,9 +21,10 @@ from gamlite.data.table import Table
 from gamlite.errors import DataError, check_choice
 from gamlite.inference.clusters import Clusters, as_groupings, read_clusters
 from gamlite.inference.correlated import Sums, cluster_sums, deleted_cluster_meat, meat_of, window_sums
+from gamlite.inference.survival_residuals import score_products
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
-from gamlite.linalg.sandwich import Meat, sandwich
+from gamlite.linalg.sandwich import Meat
 from gamlite.results.model import Model, without_own_pull
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.results.solution import Solution
@@ -42,12 +43,12 @@ class Errors(NamedTuple):
     lags: int | None = None
 
     @classmethod
-    def read(cls, kind: str | None, cluster: Any = None, lags: int | None = None) -> Self:
+    def read(cls, kind: str | None, cluster: Any = None, lags: int | None = None, has_leverages: bool = True) -> Self:
         if cluster is not None and lags is not None:
             raise ValueError("Give cluster or lags, and not both. Clusters allow for any correlation within them.")
         if lags is not None and (isinstance(lags, bool) or not isinstance(lags, Integral) or lags < 0):
             raise ValueError(f"lags={lags!r} must be a whole number, zero or more.")
-        kind = ("HC3" if lags is None else "HC0") if kind is None else kind
+        kind = ("HC3" if lags is None and has_leverages else "HC0") if kind is None else kind
         check_choice("kind", kind, _POWERS)
         return cls(kind, () if cluster is None else as_groupings(cluster), None if lags is None else int(lags))
 
@@ -79,9 +80,7 @@ class RobustPredictor(SolvedPredictor):
 
     @cached_property
     def working_covariance(self) -> Covariance:
-        solution = self.solution
-        # By way of X'WX, VSV is right also where a band has relaxed the penalty in V.
-        return sandwich(solution.covariance, self.meat, solution.gram if solution.penalty.any() else None)
+        return self.sandwich_of(self.meat)
 
     def variances(self) -> Array:
         """Two groupings can give a negative variance, which is no variance."""
@@ -148,12 +147,18 @@ def made_robust(model: Model, errors: Errors) -> Model:
             "A non-linear fit has cov_params(kind=)."
         )
     model.refuse_correlated("robust()")
+    if _POWERS[errors.kind]:
+        model.refuse_without_density(errors.kind, "Use 'HC0' or 'HC1'.")
     _check_residuals(model)
     model, coordinates, unit = plain(model), solution.coordinates, model.dispersion or 1
     counts: tuple[int, ...] = ()
     scores = partial(_scores, model, errors.kind)
     if errors.groupings:
         meat, counts = _clustered(model, errors, unit)
+    elif model.family.has_follow_up:
+        if errors.lags is not None:
+            raise ValueError("lags= is for rows in time order, which a Cox fit's are not. Use cluster=.")
+        meat = Meat(DenseGram(score_products(model) * (model.n / model.df_resid if errors.kind == "HC1" else 1)))
     elif errors.lags is not None:
         if errors.lags >= model.n:
             raise DataError(f"lags={errors.lags} must be fewer than the {model.n:,} rows.")
@@ -182,9 +187,10 @@ def _clustered(model: Model, errors: Errors, unit: float) -> tuple[Meat, tuple[i
         matrix = np.sum([sign * deleted_cluster_meat(model, source, way, power) for sign, way in signed], axis=0)
         return Meat(DenseGram(matrix / unit)), tuple(map(len, ways))
     factor, scores = (model.n - 1) / model.df_resid if errors.kind == "HC1" else 1, partial(_scores, model, "HC0")
-    parts: Iterable[Sums] = (
-        (sign * factor * len(way) / (len(way) - 1), cluster_sums(solution, source, scores, way)) for sign, way in signed
-    )
+    scaled = [(sign * factor * len(way) / (len(way) - 1), way) for sign, way in signed]
+    if model.family.has_follow_up:
+        return Meat(DenseGram(total(own * score_products(model, way) for own, way in scaled))), tuple(map(len, ways))
+    parts: Iterable[Sums] = ((own, cluster_sums(solution, source, scores, way)) for own, way in scaled)
     return meat_of(solution, parts, unit), tuple(map(len, ways))
 
 

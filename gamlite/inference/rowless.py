@@ -16,6 +16,8 @@ from gamlite.inference.dispersion import errors_to_keep
 from gamlite.inference.reference_grid import values_to_keep
 from gamlite.inference.selection import is_discrete
 from gamlite.inference.summary import remarks_on_rows
+from gamlite.inference.survival_residuals import CONCORDANCE, concordance
+from gamlite.results.baseline import BASELINE, baseline_steps
 from gamlite.results.model import Model
 from gamlite.results.parts import part_models
 from gamlite.results.predictor import TermPredictor
@@ -41,23 +43,27 @@ def _outline(model: Model) -> Outline:
     ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
     levels = {name: x.levels().counts for name, x in variables.items() if x.is_factor() or name in factored}
     means = {key: value for part in part_models(model).values() for key, value in means_to_keep(part).items()}
+    if (follow_up := model.response.follow_up) is not None:
+        means |= {BASELINE: baseline_steps(model), CONCORDANCE: np.array([concordance(model)])}
+        levels |= {name: Variable(Name(name, name), source).levels().counts for name in follow_up.plain_variables}
     return Outline(source.summary, ranges, levels, means | values_to_keep(model) | errors_to_keep(model))
 
 
 def fingerprint_of(model: Model) -> Fingerprint:
     if isinstance(model, RowlessModel):
         return model.fingerprint
-    names, observe = model.predictor.variables, model.response.observe
+    names, response = model.predictor.variables, model.response
 
     def checksums(table: Table) -> Array:
-        observed = observe(table)
-        columns = [observed.y, observed.full_weights(), *(table.columns[name] for name in names)]
+        columns = [response.observe(table).full_weights(), *(table.columns[name] for name in names)]
         # Each row has its own odd multiplier, so that its place counts and the size of the chunks does not.
         places = pd.util.hash_array(np.arange(table.start, table.start + table.n)) | np.uint64(1)
-        return np.array([_hashes(column) @ places for column in columns])
+        # Likewise each of the response's own columns.
+        own = sum(_hashes(values) * np.uint64(2 * k + 1) for k, values in enumerate(response.values(table)))
+        return np.array([hashes @ places for hashes in (own, *map(_hashes, columns))])
 
-    response, weights, *columns = total(model.source.map(checksums)).tolist()
-    return Fingerprint(response, weights, dict(zip(names, columns, strict=True)))
+    own, weights, *columns = total(model.source.map(checksums)).tolist()
+    return Fingerprint(own, weights, dict(zip(names, columns, strict=True)))
 
 
 def _hashes(column: Column | Lists) -> Array:

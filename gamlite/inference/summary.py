@@ -17,6 +17,7 @@ from gamlite.inference.mixed_summary import likelihood_lines, structure_lines, v
 from gamlite.inference.predictions import two_sided
 from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
+from gamlite.inference.survival_residuals import concordance
 from gamlite.inference.wording import ratio_name
 from gamlite.results.model import Model
 from gamlite.results.own_parameters import own_parameter_table
@@ -75,6 +76,9 @@ def summarise(model: Model, exponentiate: bool = False) -> Summary:
         if model.has_satterthwaite_df:
             shown, headers = coefficients.copy(), [*headers[:2], "df", *headers[2:]]
             shown.insert(2, "df", model.coefficient_df[: len(shown)].round(1))
+        if model.family.has_follow_up and not ratio:
+            ratios = np.exp(coefficients[["estimate", "lower", "upper"]]).rename(columns={"estimate": "ratio"})
+            shown, headers = coefficients.iloc[:, :4].join(ratios), [*headers[:4], "Hazard ratio", *headers[4:]]
         sections.append(Section("Coefficients:", table=shown, headers=headers))
     if len(smooths):
         headers = ["edf", "Ref.df", "F" if is_estimated else "Chi.sq", "p-value", "p (nonlinear)"]
@@ -109,9 +113,10 @@ def heading_lines(model: Model) -> list[str]:
     return [
         f"Formula: {' '.join(model.recipe.formula.text.split())}",
         *_part_lines(model),
-        f"Family:  {model.family}, {model.family.link} link",
+        f"Family:  {model.family}" + f", {model.family.link} link" * model.family.has_density,
         f"Models:  {model.response.outcome(model.family, model.source.summary.types)}",
         f"Rows:    {rows_used(model.source.summary, model.n)}",
+        *_follow_up_lines(model),
         *([f"Subset:  {subset}"] if (subset := model.source.summary.subset) else []),
         *([f"Weights: {weights if isinstance(weights, str) else 'as given'}"] if weights else []),
         *([f"Errors:  robust ({kind})"] if kind else []),
@@ -134,6 +139,25 @@ def _part_lines(model: Model) -> list[str]:
     ]
 
 
+def _follow_up_lines(model: Model) -> list[str]:
+    if (follow_up := model.response.follow_up) is None:
+        return []
+    return [f"Events:  {follow_up.events}" + (f", in {follow_up.strata.size} strata" if follow_up.strata else "")]
+
+
+def _hazard_lines(model: Model) -> list[str]:
+    lines, df = [f"Concordance: {concordance(model):.3f}"], model.predictor.used_df - 1
+    if df and not model.has_smooths:
+        if robust_kind(model):
+            test = zero_test(model, model.solved("A summary").spec.terms)
+            name, statistic, p = "Wald test", test.statistic * (df if np.isfinite(test.df_resid) else 1), test.pvalue
+        else:
+            name, statistic = "Likelihood ratio test", max(model.null_deviance - model.deviance, 0)
+            p = special.chdtrc(df, statistic)
+        lines.append(f"{name}: {number(statistic)} on {df:.0f} DF,  p-value: {pvalue(p)}")
+    return lines
+
+
 def _own_sections(model: Model) -> list[Section]:
     family, solved = model.family, model.predictor.solved
     if not (isinstance(family, Several) and solved and family.constants):
@@ -154,6 +178,10 @@ def _fit_lines(model: Model) -> list[str]:
     df = number(model.df_resid, 6)
     information = f"AIC: {number(model.information(2), 6)}"
     own = _family_lines(model)
+    if model.family.has_follow_up:
+        return [*_hazard_lines(model), *likelihood_lines(model)]
+    if model.is_sandwiched:
+        return [f"Loss explained: {model.rsquared:.1%},  {information}"]
     if model.is_marginal or model.family.parts:
         return [*own, *likelihood_lines(model)]
     if not model.family.is_least_squares:

@@ -21,6 +21,7 @@ from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_on
 from gamlite.paths.help import with_shared_help
 from gamlite.progress import progress
 from gamlite.regression import gam
+from gamlite.results.baseline import added_deviance
 from gamlite.results.model import Model
 from gamlite.runtime import computation, muted, warn
 from gamlite.settings import check_memory
@@ -171,6 +172,7 @@ def cross_validate(
         check_memory(2 * source.summary.n * len(source.summary.types), "Cross-validation of these rows", "Use a sample")
         # Deviances compare only at one theta. The largest is that of the model that leaves least unexplained.
         family = max((model.family for model in models), key=lambda family: tuple(family.shape.values()))
+        family = family.with_smooth_loss(False)
         table, deviances, totals = source.sample(source.summary.n), np.zeros((folds.count, len(models))), []
         for fold in progress(range(folds.count), "cross_validate", unit="fold"):
             training, test = (table[rows] for rows in folds.split(fold, folds.cells(0, table.n)))
@@ -213,16 +215,19 @@ def _held_out(model: Model, training: Table, test: Table, family: Family) -> flo
     observed, text = model.response.observe(training), model.recipe.formula.text
     weights = observed.full_weights()
     mean = float(weights @ observed.y / weights.sum())
-    if not family.is_least_squares and np.ptp(observed.y[weights > 0]) == 0:
+    is_constant = not mean if family.has_follow_up else np.ptp(observed.y[weights > 0]) == 0
+    if is_constant and not family.is_least_squares:
         raise DataError(f"{ONE_OUTCOME}.")
     response = replace(model.response, n=int(np.count_nonzero(weights)), mean=mean, total_weight=float(weights.sum()))
     within = replace(model, source=snapshot_of(training, model.source.summary.types), response=response)
     fitted = refitted(within, model.additive("cross_validate()").spec.terms)
     # A level that the training rows lack is predicted as its aliased coefficient of zero says.
     with muted():
-        eta = fitted.predictor.eta(test)
-    y, prior = response.observe(test)
-    deviance = float(family.working(y, eta, prior).deviance.sum())
+        if family.has_follow_up:
+            deviance = added_deviance(fitted, training, test)
+        else:
+            y, prior = response.observe(test)
+            deviance = float(family.working(y, fitted.predictor.eta(test), prior).deviance.sum())
     if fitted.solution is not None and not fitted.solution.converged:
         warn(f"{text!r} did not converge in some folds, so its error may be too large.")
     if np.isnan(deviance):

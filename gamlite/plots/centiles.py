@@ -1,17 +1,17 @@
 """The centiles of a fitted distribution along one variable, over the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamlite.data.table import as_categorical
 from gamlite.errors import FormulaError
 from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
-from gamlite.inference.new_responses import predict_quantiles
 from gamlite.inference.reference_grid import ReferenceGrid, has_levels, mean_value
 from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter
 from gamlite.results.model import Model
@@ -19,14 +19,21 @@ from gamlite.results.render import as_label
 from gamlite.runtime import muted
 
 
-def plot_centiles(model: Model, variable: str, probabilities: Any, at: Mapping[str, Any] | None, given: Any) -> Figure:
+def plot_centiles(
+    model: Model,
+    variable: str,
+    centiles: Callable[[pd.DataFrame], pd.DataFrame],
+    at: Mapping[str, Any] | None,
+    given: Any,
+) -> Figure:
+    """`centiles` gives new rows a column for each probability."""
     grid = ReferenceGrid.of(model, [variable], at, "rows", "response")
     if has_levels(model, variable):
         raise FormulaError(f"Centiles run along a number, and {variable!r} has levels. Use predict_quantiles().")
     x = grid.axes([variable])[variable]
-    held = {name: _held(grid, name) for name in model.predictor.variables if name != variable}
+    held = {name: held_value(grid, name) for name in model.predictor.variables if name != variable}
     with muted():
-        curves = predict_quantiles(model, pd.DataFrame({variable: x}).assign(**held), probabilities, None)
+        curves = centiles(pd.DataFrame({variable: x}).assign(**held))
     figure, (ax,) = panels(1, given, size=(5.2, 3.6))
     if model.source.has_rows:
         table = model.source.sample(MOST_POINTS)
@@ -39,17 +46,18 @@ def plot_centiles(model: Model, variable: str, probabilities: Any, at: Mapping[s
         place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small", "color": colour(0)}
         ax.annotate(f"{100 * probability:g}%", (along[-1], curve.iloc[-1]), (3, 0), **place)
     ax.margins(x=0.09)
-    if held:
-        ax.set_title(
-            literal("at " + ", ".join(f"{k} = {as_label(v)}" for k, v in held.items()), 60),
-            loc="right",
-            fontsize="small",
-        )
+    note_held(ax, held)
     label_axes(ax, variable, model.response.label)
     return figure
 
 
-def _held(grid: ReferenceGrid, name: str) -> Any:
+def note_held(ax: Axes, held: Mapping[str, Any]) -> None:
+    if held:
+        values = ", ".join(f"{name} = {as_label(value)}" for name, value in held.items())
+        ax.set_title(literal(f"at {values}", 60), loc="right", fontsize="small")
+
+
+def held_value(grid: ReferenceGrid, name: str) -> Any:
     if name in grid.at:
         if len(grid.at[name]) > 1:
             raise ValueError(f"at must give one value of {name!r}. Draw each on its own axes.")

@@ -60,17 +60,7 @@ def plot_checks(model: Model) -> Figure:
     (_calibration if model.family.has_levels else _against_mean)(response, model, table)
 
     if len(bases):
-        places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
-        last.barh(places, bases["k"], height=0.5, color="0.88")
-        last.barh(places, bases["edf"], height=0.5, color=[colour(int(limited)) for limited in is_limited])
-        for place, (label, _, _, pvalue, grows) in enumerate(bases.itertuples()):
-            verdict = "pattern left, like noise" if grows else "pattern left: raise k"
-            verdict = verdict if pvalue < SIGNIFICANT else "no pattern left"
-            last.annotate(
-                f"{literal(label, 32)}: {verdict}", (0, place - 0.3), (3, 0), textcoords="offset points", size="small"
-            )
-        last.set(yticks=[], ylim=(max(len(bases), 3) - 0.5, -0.7))
-        label_axes(last, "edf used, of the basis size k", "")
+        draw_basis_sizes(last, bases)
     else:
         last.hist(residuals, bins="auto" if table.n < 500 else 40, color=colour(0), alpha=0.8)
         label_axes(last, name, "rows")
@@ -79,6 +69,20 @@ def plot_checks(model: Model) -> Figure:
     if has_series:
         _autocorrelations(more[-1], model)
     return figure
+
+
+def draw_basis_sizes(ax: Axes, bases: pd.DataFrame) -> None:
+    places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
+    ax.barh(places, bases["k"], height=0.5, color="0.88")
+    ax.barh(places, bases["edf"], height=0.5, color=[colour(int(limited)) for limited in is_limited])
+    for place, (label, _, _, pvalue, grows) in enumerate(bases.itertuples()):
+        verdict = "pattern left, like noise" if grows else "pattern left: raise k"
+        verdict = verdict if pvalue < SIGNIFICANT else "no pattern left"
+        ax.annotate(
+            f"{literal(label, 32)}: {verdict}", (0, place - 0.3), (3, 0), textcoords="offset points", size="small"
+        )
+    ax.set(yticks=[], ylim=(max(len(bases), 3) - 0.5, -0.7))
+    label_axes(ax, "edf used, of the basis size k", "")
 
 
 def _against_mean(ax: Axes, model: Model, table: Table) -> None:

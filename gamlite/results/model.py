@@ -1,7 +1,7 @@
 """The frozen record behind a Fit, and the statistics that take a pass over its rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from gamlite.results.solution import Autocorrelation, Solution
 from gamlite.runtime import Result, total
 from gamlite.state import Record, State, require
 from gamlite.terms.design import Design
+from gamlite.terms.random import population
 from gamlite.terms.response import Observed, Response
 from gamlite.terms.spec import Spec
 
@@ -80,6 +81,13 @@ class Model:
         """Diagnostics that took a pass over the rows, by name."""
         return {}
 
+    def remembered(self, name: str, find: Callable[[], Array]) -> Array:
+        """What takes a pass over the rows; or what a file without them has kept under this name."""
+        if name not in self.memo:
+            # Fits share a source that has rows, so only an outline is asked.
+            self.memo[name] = find() if self.source.has_rows else self.source.recall("means", name, find)
+        return self.memo[name]
+
     @property
     def n(self) -> int:
         return self.response.n
@@ -91,7 +99,13 @@ class Model:
     @property
     def test_df(self) -> float:
         """Of t and F tests: infinite where the dispersion is known, unless the covariance has its own."""
-        return self.predictor.covariance_df or (self.df_resid if self.family.estimates_dispersion else np.inf)
+        is_estimated = self.family.estimates_dispersion or self.is_sandwiched
+        return self.predictor.covariance_df or (self.df_resid if is_estimated else np.inf)
+
+    @property
+    def is_sandwiched(self) -> bool:
+        """Whether its loss is no likelihood, so that its own covariance is a sandwich, and its tests are Wald's."""
+        return self.solution is not None and self.solution.meat is not None
 
     @cached_property
     def coefficient_df(self) -> Array:
@@ -140,6 +154,16 @@ class Model:
             raise self.meaningless(what)
         return self.solution
 
+    def population(self, keeps_slopes: bool = False) -> Self:
+        """With any random effects at zero."""
+        solution = self.solved("random=False")
+        if not any(term.is_random for term in solution.spec.terms):
+            return self
+        predictor = self.additive("random=False").with_solution(
+            replace(solution, spec=population(solution.spec, keeps_slopes))
+        )
+        return replace(self, predictor=predictor, own_dispersion=self.dispersion)
+
     def additive(self, what: str) -> TermPredictor:
         if not isinstance(self.predictor, TermPredictor):
             raise self.meaningless(what)
@@ -151,6 +175,11 @@ class Model:
     def refuse_correlated(self, what: str) -> None:
         if self.autocorrelation is not None:
             raise ValueError(f"{what} takes the rows one at a time, and this fit's errors are correlated.")
+
+    def refuse_without_density(self, what: str, remedy: str = "") -> None:
+        if not self.family.has_density:
+            reason = "rests on each row's own likelihood"
+            raise ValueError(f"{what} {reason}, which a {self.family.name} fit does not have. {remedy}".strip())
 
     def by_row(self, function: Callable[[Table], Array]) -> Array:
         """The function's values for the fitted rows, which run along the last axis."""
@@ -207,7 +236,7 @@ class Model:
 
     @property
     def has_leverages(self) -> bool:
-        return self.predictor.has_variances and self.autocorrelation is None
+        return self.predictor.has_variances and self.autocorrelation is None and self.family.has_density
 
     @property
     def has_smooths(self) -> bool:
@@ -258,7 +287,8 @@ class Model:
         dispersion = solution.reml_dispersion
         integrated = np.count_nonzero(solution.penalty == 0) if self.criterion == "REML" else 0
         penalty = solution.roughness / dispersion + solution.determinants - integrated * np.log(2 * np.pi * dispersion)
-        return float(self._log_likelihood_at(dispersion) - penalty / 2)
+        given = self._log_likelihood_at(dispersion) if self.family.has_density else -self.deviance / 2
+        return float(given - penalty / 2)
 
     def _log_likelihood_at(self, dispersion: float) -> float:
         """Given the coefficients."""
@@ -285,6 +315,12 @@ class Model:
         """AIC where each degree of freedom costs 2, and BIC where it costs log n."""
         return -2 * self.log_likelihood + cost * self.count_parameters(self.is_marginal)
 
+    @property
+    def bic(self) -> float:
+        """As in R, the size of a Cox fit is its number of events."""
+        follow_up = self.response.follow_up
+        return self.information(np.log(self.n if follow_up is None else follow_up.events))
+
     def count_parameters(self, is_marginal: bool) -> float:
         """Those of the marginal likelihood are the unpenalised coefficients, and each variance and correlation."""
         errors, solution = self.autocorrelation, self.solution
@@ -300,14 +336,14 @@ class Model:
 
     @property
     def rsquared(self) -> float:
-        if self.family.parts and not self.family.has_levels:
+        if self.family.has_follow_up or (self.family.parts and not self.family.has_levels):
             # Cox and Snell's, as there is no saturated fit. It is the usual one for Gaussian rows of one variance.
             return float(-np.expm1((self.deviance - self.null_deviance) / self.response.total_weight))
         return 1 - self.deviance / self.null_deviance if self.null_deviance > 100 * self.n * self.rounding else np.nan
 
     @cached_property
     def rsquared_adj(self) -> float:
-        if self.df_resid < 1e-8 or self.family.has_levels:
+        if self.df_resid < 1e-8 or self.family.has_levels or not self.family.has_density:
             return np.nan
         if self.family.is_least_squares and (self.autocorrelation or not self.has_smooths):
             return 1 - (1 - self.rsquared) * (self.n - self.null_has_intercept) / self.df_resid
@@ -325,6 +361,7 @@ class Model:
     def loocv(self) -> float:
         """The weighted mean deviance of each row as predicted without it: by one Newton step, exact for squares."""
         self.refuse_correlated("loocv")
+        self.refuse_without_density("loocv", "Use cross_validate().")
         family, leverages = self.family, self.predictor.leverages
 
         def loss(table: Table, observed: Observed, eta: Array) -> float:

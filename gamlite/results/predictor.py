@@ -14,6 +14,7 @@ from gamlite.engine.objective import Rows
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
 from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.sandwich import Meat, sandwich
 from gamlite.results.solution import Solution
 from gamlite.runtime import warn
 from gamlite.settings import check_memory
@@ -226,9 +227,15 @@ class SolvedPredictor(TermPredictor):
     def solved(self) -> Self:
         return self
 
-    @property
+    @cached_property
     def working_covariance(self) -> Covariance:
-        return self.solution.covariance
+        meat = self.solution.meat
+        return self.solution.covariance if meat is None else self.sandwich_of(Meat(meat))
+
+    def sandwich_of(self, meat: Meat) -> Covariance:
+        solution = self.solution
+        # By way of X'WX, VSV is right also where a band has relaxed the penalty in V.
+        return sandwich(solution.covariance, meat, solution.gram if solution.penalty.any() else None)
 
     @cached_property
     def is_aliased(self) -> Array:

@@ -180,6 +180,7 @@ class Solution(Estimate, Saved):
             "determinants": self.determinants,
             "autocorrelation": self.autocorrelation and self.autocorrelation._asdict(),
             "edf_matrix": self.edf_matrix,
+            "meat": self.meat,
             "divergence": self.divergence and {"step": self.divergence.step, "root": self.divergence.root},
             "local": self.local and self.local.state(),
         }
@@ -194,6 +195,8 @@ class Solution(Estimate, Saved):
         coordinates = _restored_coordinates(saved, spec)
         size, places = coordinates.size, spec.file_order.argsort()
         require(covariance.sizes == gram.sizes == (size, spec.layout.eliminated))
+        meat = saved.take("meat", Gram, None)
+        require(meat is None or meat.sizes == gram.sizes)
         penalties, leading = penalties_of(spec).restricted(coordinates), places[: coordinates.extra.shape[1]]
         divergence = None
         if "divergence" in saved:
@@ -226,6 +229,7 @@ class Solution(Estimate, Saved):
             reml_dispersion=saved.take("reml_dispersion", float, None),
             edf_matrix=saved.array("edf_matrix", size, size, optional=True),
             divergence=divergence,
+            meat=meat,
             local=LocalLeverage.restore(saved.section("local"), size) if "local" in saved else None,
         )
 

@@ -1,25 +1,33 @@
 """A Spec and its rows, in the engine's terms: an objective, coordinates and penalties."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gamlite.arrays import Array
-from gamlite.data.source import CHUNK_ROWS, Source, snapshot_of
+from gamlite.data.source import CHUNK_ROWS, Snapshot, Source, snapshot_of
 from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Criterion
+from gamlite.engine.exact_quantile import solve_exactly
+from gamlite.engine.hazard_ratios import solve_hazard_ratios
 from gamlite.engine.objective import Batch, Objective, PartedObjective
+from gamlite.engine.partial_likelihood import PartialLikelihood, least_deviance
 from gamlite.engine.penalties import HEAVIEST, Correlated, FixedDf, Penalties
 from gamlite.engine.problem import Estimate, Problem
-from gamlite.engine.rank import identify
+from gamlite.engine.rank import Identified, identify
+from gamlite.engine.smooth_quantile import solve_smoothly
 from gamlite.engine.solve import solve
+from gamlite.errors import DataError
 from gamlite.families.base import Family
 from gamlite.families.likelihood import Likelihood
+from gamlite.families.quantile import Quantile
 from gamlite.families.several import Several
 from gamlite.linalg.maps import LinearMap, Placed
+from gamlite.linalg.risk_sets import RiskSets
 from gamlite.runtime import muted, total
 from gamlite.settings import check_memory, settings
 from gamlite.terms.base import SQUARE_MATRICES
@@ -58,6 +66,8 @@ class Design:
             sampled = snapshot_of(source.sample(rows), source.summary.types)
             return cls.prepare(spec, replace(response, n=rows), family, sampled).objective
 
+        if response.follow_up is not None:
+            return cls(spec, response, source, _partial_likelihood(spec, response, family, source, sample))
         passes = source.passes(partial(batch_of, spec, response), spec.chunk_rows, keep)
         objective = Objective(family.started(), passes, response.n, response.mean, spec.intercept, sample)
         return cls(spec, response, source, objective)
@@ -109,6 +119,23 @@ class Design:
             is_marginal=criterion is not REML or self.series is not None,
         )
 
+    def solve(self, problem: Problem, identified: Identified) -> tuple[Estimate, Likelihood]:
+        """By PIRLS, but for the losses that need more around it or a solver of their own."""
+        family, spec = problem.objective.likelihood, self.spec
+        if isinstance(problem.objective, PartialLikelihood):
+            is_random = np.zeros(spec.layout.raw_size, bool)
+            for term, raw in spec.layout.raw.items():
+                is_random[raw] = term.is_random
+            return solve_hazard_ratios(problem, identified, is_random)
+        if not isinstance(family, Quantile):
+            return solve(problem, identified)
+        if family.bandwidth:
+            return solve_smoothly(problem, identified, family)
+        if not isinstance(self.source, Snapshot):
+            raise DataError("An exact quantile needs its rows in memory. gam() fits a smoothed one to any data.")
+        table = self.source.table
+        return solve_exactly(problem, identified, family, lambda at: batch_of(spec, self.response, table[at])), family
+
     def deviance(self) -> float:
         return self.quietly_solved()[0].deviance
 
@@ -116,11 +143,29 @@ class Design:
         """For terms that need no checks and no warnings."""
         problem = self.problem()
         with muted():
-            return solve(problem, identify(problem, problem.objective.initial_pass(problem.coordinates)))
+            return self.solve(problem, identify(problem, problem.objective.initial_pass(problem.coordinates)))
 
 
 def batch_of(spec: Spec, response: Response, table: Table) -> Batch:
     return Batch(table, spec.rows(table), *response.observe(table), spec.offset(table))
+
+
+def _partial_likelihood(
+    spec: Spec, response: Response, family: Family, source: Source, sample: Callable[[int], Objective]
+) -> PartialLikelihood:
+    """Of all the rows at once, in the order in which the risk sets meet them."""
+    assert response.follow_up is not None
+    check_memory((20.0 + 2 * spec.floats_per_row) * source.summary.n, f"A Cox fit to {source.summary.n:,} rows")
+    table = source.sample(source.summary.n)
+    order, sets = RiskSets.of(response.follow_up.times(table), table.weights).in_order()
+    batch, shift = batch_of(spec, response, table[order]), -min(least_deviance(sets, table.weights), 0)
+
+    def passes(function: Callable[[Batch], Any]) -> Iterator[Any]:
+        yield function(batch)
+
+    return PartialLikelihood(
+        family, passes, response.n, response.mean, True, sample, None, shift, batch=batch, sets=sets
+    )
 
 
 def _first_coordinates(spec: Spec) -> Coordinates:

@@ -1,6 +1,6 @@
 """The left side of a formula, as the numbers and weights that a family expects."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +18,7 @@ from gamlite.formula.syntax import Call, Name, Node, label_of
 from gamlite.formula.variable import Variable
 from gamlite.runtime import total, warn
 from gamlite.state import Record, State, require
+from gamlite.terms.follow_up import FollowUp, is_surv, learn_follow_up
 
 _UNITS = {"date": ", in days since 1970-01-01", "duration": ", in days"}
 # Each row has a matrix of weights with a row and a column for each level.
@@ -38,7 +39,8 @@ class Observed(NamedTuple):
 class Response:
     """One expression, or successes and failures. A factor's values are the places of its `levels`.
 
-    `n` counts the rows of positive weight, and `mean` is the weighted mean over them.
+    `n` counts the rows of positive weight, and `mean` is the weighted mean over them. With a `follow_up`, the
+    expression is its event.
     """
 
     label: str
@@ -47,6 +49,7 @@ class Response:
     n: int = 0
     mean: float = np.nan
     total_weight: float = np.nan
+    follow_up: FollowUp | None = None
 
     def observe(self, table: Table) -> Observed:
         if self.levels is not None:
@@ -64,14 +67,21 @@ class Response:
         shares = np.divide(successes, trials, out=np.zeros(table.n), where=trials > 0)
         return Observed(shares, trials if table.weights is None else trials * table.weights)
 
+    def values(self, table: Table) -> Array:
+        """All that two fits must share to have one response: a row of it, and rows of any times and strata."""
+        times = () if self.follow_up is None else self.follow_up.times(table)
+        return np.array([self.observe(table).y, *(each for each in times if each is not None)])
+
     def outcome(self, family: Family, types: Mapping[str, ColumnType]) -> str:
         """What the model's mean is the mean of, in words. `types` are those of the data's columns."""
         if family.has_levels and self.levels:
             order = " < ".join(map(str, self.levels)) if family.is_ordered else f"against {self.levels[0]!r}"
             return f"the probability of each level of {self.label} ({order})"
+        if self.follow_up is not None:
+            return f"the hazard of {self.follow_up.event.text}, relative to the average row's"
         if not family.is_share:
             type_ = types[node.name] if isinstance(node := self.inputs[0], Name) else NUMBER
-            return f"the mean of {self.label}{_UNITS.get(type_.kind, '')}"
+            return f"the {family.summarised_by} of {self.label}{_UNITS.get(type_.kind, '')}"
         if len(self.inputs) == 2:
             return f"the probability of {self.inputs[0].text} (against {self.inputs[1].text})"
         failure, success = self.levels or (0, 1)
@@ -85,6 +95,7 @@ class Response:
             "n": self.n,
             "mean": self.mean,
             "total_weight": self.total_weight,
+            "follow_up": self.follow_up,
         }
 
     @classmethod
@@ -92,11 +103,16 @@ class Response:
         inputs, levels = saved.many("inputs", Node), saved.take("levels", tuple, None)
         require(len(inputs) in (1, 2) and (levels is None or len(levels) >= 2))
         sums = saved.take("n", int), saved.take("mean", float), saved.take("total_weight", float)
-        return cls(saved.take("label", str), inputs, levels, *sums)
+        return cls(saved.take("label", str), inputs, levels, *sums, saved.take("follow_up", FollowUp, None))
 
 
-def learn_response(node: Node, freezer: Freezer, family: Family) -> Response:
+def learn_response(node: Node, freezer: Freezer, family: Family, strata: Sequence[Node] = ()) -> Response:
     label, is_binomial = label_of(node), family.is_share
+    if family.has_follow_up:
+        follow_up = learn_follow_up(node, strata, freezer)
+        return _checked(Response(label, (follow_up.event,), follow_up=follow_up), freezer.source, family)
+    if is_surv(node):
+        raise FormulaError(f"{label} is the response of a Cox model. Use glm() or gam(), with family='cox'.")
     if isinstance(node, Call) and node.name == "cbind":
         if not is_binomial or len(node.args) != 2 or node.keywords:
             raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")

@@ -1,0 +1,186 @@
+"""Cox's (1972) partial likelihood, which is no sum over rows: each event is compared with the rows then at risk.
+
+With the risks r = w exp(η), the sums S = Ar of `linalg/risk_sets.py`, and each event's mean row x̄ = A(rX) / S,
+
+    log L = Σ w η over the events - Σ w log S,        information = X'WX - Σ w x̄ x̄',
+
+where W holds each row's expected number of events (Therneau and Grambsch 2000, chapter 3). The constant has no
+information, so the x̄ are centred. That gives it what an intercept has in a Poisson model, and changes no other
+estimate or error.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gamlite.arrays import Array
+from gamlite.engine.coordinates import Coordinates
+from gamlite.engine.objective import Batch, InitialPass, Objective, WorkingModel
+from gamlite.families.likelihood import Working
+from gamlite.linalg.covariance import DenseCovariance
+from gamlite.linalg.gram import Gram
+from gamlite.linalg.risk_sets import RiskSets
+from gamlite.linalg.rows import DesignRows
+from gamlite.runtime import total
+
+# Risk sets join every random effect to every other. Beyond this many, the x̄ x̄' among them is left out of the
+# information, much as Therneau, Grambsch and Pankratz (2003) do, as each pass would cost the square of their number.
+MOST_JOINED = 300
+# A column that keeps less than this share of X'WX is constant within each risk set, but for rounding.
+_LEAST_SHARE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Hazards:
+    """The risk sets at one linear predictor. The `risks` are scaled to at most the weights, by exp(-`top`)."""
+
+    sets: RiskSets
+    events: Array
+    top: float
+    risks: Array
+    sums: Array
+    deviance: float
+
+    @classmethod
+    def at(cls, sets: RiskSets, event: Array, eta: Array, weights: Array | None) -> Self:
+        top = float(eta.max())
+        risks, events = np.exp(eta := eta - top), event
+        if weights is not None:
+            risks, events = risks * weights, event * weights
+        sums = sets.sums(risks)
+        deviance = 2 * float(sets.weights @ np.log(sums) - events @ eta)
+        # A risk set that underflows would pass for a perfect fit.
+        return cls(sets, events, top, risks, sums, deviance if sums.min(initial=1) > 1e-290 else np.inf)
+
+    @cached_property
+    def increments(self) -> Array:
+        """Of the cumulative hazard at each event, for a row of unit risk."""
+        return self.sets.weights / self.sums
+
+    def expected(self, by_event: Array | float = 1.0) -> Array:
+        """Each row's expected number of events, or of a value that they have."""
+        return self.risks * self.sets.accumulated(self.increments * by_event)
+
+    def means(self, by_row: Array) -> Array:
+        """At each event, over the rows at risk."""
+        return self.sets.sums(self.risks * by_row) / self.sums
+
+    def mean_products(self, rows: DesignRows, by_event: Array | float = 1.0) -> Array:
+        """Σ w x̄ x̄', with each event's term times a value that is not negative."""
+        scales = np.sqrt(self.sets.weights * by_event) / self.sums
+        return total(block.T @ block for block in self.sets.column_sums(rows, self.risks, scales))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartialLikelihood(Objective):
+    """All the rows are in one `batch`, whose response is 1 for an event."""
+
+    stand_ins = 1
+
+    batch: Batch
+    sets: RiskSets
+
+    def rows(self, coordinates: Coordinates) -> DesignRows:
+        assert isinstance(self.batch.rows, DesignRows)
+        return coordinates.extend(self.batch.rows)
+
+    def _hazards(self, rows: DesignRows, raw: Array) -> Hazards:
+        batch = self.batch._replace(rows=rows)
+        return Hazards.at(self.sets, batch.y, batch.eta(raw), batch.weights)
+
+    def initial_pass(self, coordinates: Coordinates) -> InitialPass:
+        rows, extra = self.rows(coordinates), len(coordinates.extra)
+        model = self._expanded(coordinates, np.zeros(coordinates.size), is_first=True)
+        return InitialPass(model, model.deviance, rows.transpose_times(np.ones(rows.n))[extra:], np.inf)
+
+    def expand(
+        self,
+        at: Array,
+        before: WorkingModel,
+        *,
+        observed: bool = False,
+        trace_matrix: Gram | None = None,
+        dispersion: float | None = None,
+    ) -> WorkingModel:
+        return self._expanded(before.coordinates, at, trace_matrix)
+
+    def _expanded(
+        self, coordinates: Coordinates, at: Array, trace_matrix: Gram | None = None, is_first: bool = False
+    ) -> WorkingModel:
+        rows = self.rows(coordinates)
+        hazards = self._hazards(rows, coordinates.raw(at))
+        expected, gradient = hazards.expected(), None
+        gram = _information(hazards, rows, expected, len(coordinates.extra), is_first)
+        if trace_matrix is not None:
+            slopes = _trace_slopes(hazards, rows, expected, coordinates.raw_matrix(trace_matrix))
+            gradient = coordinates.gather(rows.transpose_times(slopes))
+        return WorkingModel(
+            coordinates=coordinates,
+            at=at,
+            deviance=hazards.deviance + self.shift,
+            score=coordinates.gather(rows.transpose_times(hazards.events - expected)),
+            gram=gram.transformed(coordinates.to_raw),
+            raw_gram=gram,
+            effective_rows=self.n,
+            trace_gradient=gradient,
+        )
+
+    def by_row(self, coordinates: Coordinates, at: Array) -> Callable[[Batch], Working]:
+        """As for Poisson counts: the scores are the martingale residuals."""
+        hazards = self._hazards(self.rows(coordinates), coordinates.raw(at))
+        expected = hazards.expected()
+        return lambda batch: Working(np.full(self.n, hazards.deviance / self.n), hazards.events - expected, expected)
+
+
+def least_deviance(sets: RiskSets, weights: Array | None) -> float:
+    """A bound that no coefficients can pass. Small weights take it below zero."""
+    return 0.0 if weights is None else 2 * float(sets.weights @ np.log(weights.min() * (1 - sets.fraction)))
+
+
+def _joined_columns(rows: DesignRows) -> int:
+    """How many of the first columns have their x̄ x̄' with all the others."""
+    return len(rows.dense) + rows.compact - (rows.eliminated if rows.eliminated > MOST_JOINED else 0)
+
+
+def _information(hazards: Hazards, rows: DesignRows, expected: Array, constant: int, is_first: bool) -> Gram:
+    """`constant` is the place of that column. The first pass tells which columns are aliased, so it clears rounding."""
+    columns, tail = rows.products(expected)
+    (size, leading), joined = columns.shape, _joined_columns(rows)
+    if joined == size:
+        products = hazards.mean_products(rows)
+    else:
+        spread = (hazards.expected(hazards.means(rows.times(unit))) for unit in np.eye(joined, size))
+        products = np.transpose([rows.transpose_times(each) for each in spread])
+    centre = columns[:, constant] / np.sqrt(columns[constant, constant])
+    information = columns - products[:, :leading]
+    if is_first:
+        flat = np.flatnonzero(information.diagonal() < _LEAST_SHARE * columns.diagonal())
+        information[flat] = information[:, flat] = 0
+    gram = rows.gram_from(information + np.outer(centre, centre[:leading]), tail, expected)
+    if joined == leading:
+        return gram
+    among_effects = np.outer(centre, centre) - products
+    among_effects[:leading] = among_effects[:, :leading] = 0
+    return gram + gram.selected(DenseCovariance(among_effects))
+
+
+def _trace_slopes(hazards: Hazards, rows: DesignRows, expected: Array, matrix: Gram) -> Array:
+    """The derivatives in η of tr(K information), for the `matrix` K.
+
+    Each event's x̄'Kx̄ is a sum, over the columns, of the mean of one times the mean of its product with K.
+    """
+    forms, joined, weights = rows.quadratic_forms(matrix), _joined_columns(rows), hazards.sets.weights
+    slopes, by_event = expected * forms, -hazards.means(forms)
+    columns = matrix.columns(slice(0, joined)).T.copy()
+    # These entries stand for their transposes too.
+    columns[:, joined:] *= 2
+    for pair in zip(np.eye(*columns.shape), columns, strict=True):
+        values = rows.times(np.array(pair))
+        means = np.array([hazards.means(each) for each in values])
+        centred = means - (means @ weights / weights.sum())[:, None]
+        slopes -= values[0] * hazards.expected(centred[1]) + values[1] * hazards.expected(centred[0])
+        by_event += means[0] * centred[1] + means[1] * centred[0]
+    return slopes + hazards.expected(by_event)
