@@ -1,7 +1,6 @@
 """Cox models: R's numbers, the derivatives of the partial likelihood, and each other feature beside them."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 

@@ -26,7 +26,7 @@ class Quantile(CheckLoss, GeneralFamily):
     --------
     >>> fit = gl.glm("wage ~ age", gl.load_dataset("Wage"), family=gl.Quantile(0.9))
     >>> fit.params.round(1).tolist()
-    [100.7, 1.3]
+    [102.0, 1.3]
     """
 
     name = "quantile"

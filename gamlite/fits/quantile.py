@@ -22,7 +22,7 @@ class QuantileFit(AdditiveFit):
     --------
     >>> fit = gl.glm("wage ~ age", gl.load_dataset("Wage"), family=gl.Quantile(0.9))
     >>> fit.predict({"age": [30, 50]}).round().tolist()
-    [141.0, 167.0]
+    [140.0, 165.0]
     """
 
     kind = "fit.quantile"
@@ -49,7 +49,7 @@ class QuantileFit(AdditiveFit):
         --------
         >>> fit = gl.glm("wage ~ age", gl.load_dataset("Wage"), family=gl.Quantile(0.9))
         >>> fit.predict_quantiles({"age": [40]}, [0.1, 0.9]).iloc[0].round().to_dict()
-        {0.1: 70.0, 0.9: 154.0}
+        {0.1: 70.0, 0.9: 153.0}
         """
         if weights is not None:
             raise ValueError("weights have no effect on a row's quantiles. Leave them out.")

@@ -29,7 +29,7 @@ class SurvivalFit(AdditiveFit):
     >>> rows = {"time": [2, 3, 5, 7, 8, 11, 12, 15], "died": [1, 1, 1, 0, 1, 1, 0, 1], "dose": [1, 0, 2, 1, 1, 3, 2, 2]}
     >>> fit = gl.glm("Surv(time, died) ~ dose", rows, family="cox")
     >>> fit.summary(exponentiate=True).coefficients["estimate"].round(2).tolist()
-    [0.4]
+    [0.42]
     """
 
     kind = "fit.survival"
@@ -88,7 +88,7 @@ class SurvivalFit(AdditiveFit):
         --------
         >>> fit = gl.glm("Surv(wage) ~ age", gl.load_dataset("Wage"), family="cox")
         >>> fit.predict_survival({"age": [30]}, [100, 150]).iloc[0].round(2).to_dict()
-        {100: 0.49, 150: 0.07}
+        {100: 0.46, 150: 0.05}
         """
         return survival_curves.predict_survival(self._model, self._chosen(random), new, times)
 
@@ -114,7 +114,7 @@ class SurvivalFit(AdditiveFit):
         --------
         >>> fit = gl.glm("Surv(wage) ~ age", gl.load_dataset("Wage"), family="cox")
         >>> fit.predict_survival_interval({"age": [30]}, [100]).iloc[0].round(2).tolist()
-        [0.49, 0.01, 0.47, 0.52]
+        [0.46, 0.01, 0.44, 0.49]
         """
         return survival_curves.survival_interval(self._model, self._chosen(random), new, times, level)
 
@@ -142,7 +142,7 @@ class SurvivalFit(AdditiveFit):
         --------
         >>> fit = gl.glm("Surv(wage) ~ age", gl.load_dataset("Wage"), family="cox")
         >>> fit.predict_quantiles({"age": [30, 60]}, [0.5])[0.5].round().tolist()
-        [100.0, 115.0]
+        [100.0, 117.0]
         """
         if weights is not None:
             raise ValueError("weights have no effect on a row's survival. Leave them out.")

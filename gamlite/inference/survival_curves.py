@@ -67,7 +67,7 @@ def survival_interval(model: Model, chosen: Model, new: Any, times: Any, level: 
             for place, time in enumerate(rounded(values)):
                 is_past = (event_strata == stratum) & (event_times <= time)
                 # How fast Λ falls with each coefficient.
-                slopes = unit * coordinates.gather(rows.transpose_times(hazards.expected(is_past)))
+                slopes = unit * coordinates.gather(rows.transpose_times(hazards.expected(is_past / hazards.sums)))
                 moves, alone = covariance @ slopes, unit**2 * (hazards.increments / hazards.sums) @ is_past
                 shared = cumulative[place] * own.times(coordinates.raw(moves))
                 variances[place] += (strata == stratum) * (alone + slopes @ moves - 2 * shared)
