@@ -7,7 +7,7 @@ It prints the tables of docs/calibration.md. Every fit has the default settings.
 
 import argparse
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -80,9 +80,15 @@ def covers(band: pd.DataFrame, truth: np.ndarray) -> np.ndarray:
     return (band["lower"].to_numpy() <= truth) & (truth <= band["upper"].to_numpy())
 
 
-def report(title: str, experiment: Callable[[np.random.Generator, str, int], Rates], runs: int, n: int) -> None:
+def report(
+    title: str,
+    experiment: Callable[[np.random.Generator, str, int], Rates],
+    runs: int,
+    n: int,
+    kinds: Iterable[str] = FAMILIES,
+) -> None:
     columns = {}
-    for number, family in enumerate(FAMILIES):
+    for number, family in enumerate(kinds):
         outcomes = [experiment(np.random.default_rng([number, run]), family, n) for run in range(runs)]
         columns[family] = pd.DataFrame(outcomes).mean()
     print(f"| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")

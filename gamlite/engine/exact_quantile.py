@@ -16,7 +16,7 @@ from numpy.linalg import LinAlgError
 from scipy import special
 
 from gamlite.arrays import EPSILON, Array
-from gamlite.engine.interior_point import EXACT, Programme
+from gamlite.engine.interior_point import EXACT, Programme, typical_size
 from gamlite.engine.objective import Batch, Objective
 from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified
@@ -138,8 +138,8 @@ def solve_exactly(
     raw_gram = _density_gram(rows, probability, coefficients, residuals)
     if raw_gram is None:
         warn(
-            f"The quantiles about {probability:g} coincide for some rows, as when the response has few distinct values "
-            "or a level has few rows. The estimates hold, but they have no standard errors."
+            f"The quantiles about {probability:g} coincide for many rows, as when the response has few distinct values "
+            "or too few rows lie beyond them. The estimates hold, but they have no standard errors."
         )
     gram = (raw_gram or initial.model.raw_gram).transformed(coordinates.to_raw)
     covariance = gram.factor(np.zeros(coordinates.size)).covariance
@@ -176,7 +176,7 @@ def hall_sheather(probability: float, n: int) -> float:
 def _density_gram(rows: _Rows, probability: float, coefficients: Array, residuals: Array) -> Gram | None:
     """H in the raw columns. Where the two fits meet in too many rows, they move apart as far as they can."""
     n, coordinates, h = len(residuals), rows.identified.coordinates, hall_sheather(probability, len(residuals))
-    rounding = np.sqrt(EPSILON) * np.abs(residuals[:: n // _LEAST_ROWS + 1]).mean()
+    rounding = np.sqrt(EPSILON) * (typical_size(residuals) or np.inf)
     while h < min(probability, 1 - probability):
         # Some rows' densities are lower than most, and the fits have their own noise.
         size = 4 * h * n + 2 * _REACH * np.sqrt(coordinates.size * h * n)
@@ -186,9 +186,13 @@ def _density_gram(rows: _Rows, probability: float, coefficients: Array, residual
 
         lower, upper = (ordered_map if n > 10 * _LEAST_ROWS else map)(beside, (-h, h))
         gaps = lower - upper
-        raw_gram = rows.raw_gram(rows.weights * np.where(gaps > rounding, 2 * h / gaps, 0))
-        if _is_regular(raw_gram.transformed(coordinates.to_raw), rows.identified.initial.model.gram):
-            return raw_gram
+        is_apart = gaps > rounding
+        # Where both fits pass through all of a rare level's rows, those take the density of the others.
+        for has_fallback in (False, True) if is_apart.mean() > 0.5 else (False,):
+            fallback = 2 * h / np.median(gaps) if has_fallback else 0
+            raw_gram = rows.raw_gram(rows.weights * np.where(is_apart, 2 * h / gaps, fallback))
+            if _is_regular(raw_gram.transformed(coordinates.to_raw), rows.identified.initial.model.gram):
+                return raw_gram
         h *= 2
     return None
 

@@ -50,9 +50,9 @@ def _centred(linear: LinearMap, constant: int, average: Array) -> LinearMap:
 
 def _diverged(estimate: Estimate, step: Array, objective: PartialLikelihood, first: Gram) -> Estimate:
     """The likelihood is monotone (Bryson and Johnson 1981). The rows that move as most do stay finite."""
-    rows, step = objective.rows(estimate.coordinates), step.copy()
+    rows = objective.rows(estimate.coordinates)
     moves = rows.times(estimate.coordinates.raw(step))
-    step[0] -= (middle := np.partition(moves, rows.n // 2)[rows.n // 2])
+    middle = np.partition(moves, rows.n // 2)[rows.n // 2]
     sums = rows.transpose_times(1.0 - objective.likelihood.diverges(moves - middle))[len(estimate.coordinates.extra) :]
 
     free = np.flatnonzero(estimate.lam @ estimate.penalties.eigenvalues == 0)
@@ -61,6 +61,8 @@ def _diverged(estimate: Estimate, step: Array, objective: PartialLikelihood, fir
         for block in (estimate.gram.block(free), first.block(free))
     )
     shares, directions = eigh(present, whole)
-    root = np.zeros((len(step), np.count_nonzero(is_lost := shares < _LEAST_SHARE)))
+    # The hazards may leave the range of floating point before any direction has lost so much.
+    is_lost = shares <= max(_LEAST_SHARE, shares.min(initial=np.inf))
+    root = np.zeros((len(step), np.count_nonzero(is_lost)))
     root[free[1:]] = directions[:, is_lost] / np.sqrt(np.abs(shares[is_lost]) + 1e-300)
     return replace(estimate, divergence=Divergence(step, root), raw_means=sums / sums[0], converged=True)

@@ -5,7 +5,7 @@ the fit and 0 for those below. With each residual split as above - below, Mehrot
 follow the path a · below = (1 - a) · above = μ down to μ = 0. Each step is one weighted least squares fit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -27,6 +27,8 @@ _MOST_STEPS = 300
 _UNBOUNDED = 1e6
 # A residual below this share of a typical one belongs to a row that the fit passes through.
 _ON_FIT = 1e-8
+# A fit whose residuals are this share of the guess's is made once more, from where it ended.
+_MUCH_NEARER = 1e-2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,9 +43,19 @@ class Programme:
 
     def solve(self, tolerance: float = EXACT) -> Array | None:
         """What to add to the guess. None if there is no minimum, as there need not be for a part of the rows."""
-        sizes, change = np.abs(self.residuals), np.zeros(self.coordinates.size)
-        typical = float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] or sizes.mean() or 1)
-        point, moves = _on_path(self.residuals / typical), np.zeros((3, len(sizes)))
+        typical = typical_size(self.residuals) or 1.0
+        if (change := self._followed(tolerance, typical)) is None:
+            return None
+        # The tolerance is a share of the guess's residuals, which an outlier may have made far larger than the fit's.
+        nearer = replace(self, residuals=self.residuals - self.rows.times(self.coordinates.raw(change)))
+        if 0 < (left := typical_size(nearer.residuals)) < _MUCH_NEARER * typical:
+            further = nearer._followed(tolerance, max(left, tolerance * typical))
+            return change if further is None else change + further
+        return change
+
+    def _followed(self, tolerance: float, typical: float) -> Array | None:
+        change = np.zeros(self.coordinates.size)
+        point, moves = _on_path(self.residuals / typical), np.zeros((3, len(self.residuals)))
         mu, infeasible, total_weight = 1.0, 1.0, 2 * self.weights.sum()
         for _ in range(_MOST_STEPS):
             ease, moves[:] = _ease(point), 0
@@ -81,6 +93,12 @@ class Programme:
         return (
             change + move if np.abs(self.rows.times(self.coordinates.raw(move))).max() < _ON_FIT * typical else change
         )
+
+
+def typical_size(residuals: Array) -> float:
+    """The median, of those that are not zero."""
+    sizes = np.abs(residuals[:: len(residuals) // 1000 + 1])
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else float(np.abs(residuals).max())
 
 
 def _root(gram: Gram) -> Array:

@@ -23,6 +23,8 @@ from gamlite.runtime import muted, warn
 
 # The quantiles of so many residuals give L to a few percent.
 _SAMPLE_ROWS = 20_000
+# L is taken from at least so many rows to each side, as the fit draws the nearest ones to itself.
+_LEAST_ROWS = 10
 # h / L where each edf has a unit of information. The bias is then a third of a standard error or less.
 _BANDWIDTH = 0.5
 # A change in the bandwidth or scale by less than this factor moves the fit by a small share of its error.
@@ -96,7 +98,7 @@ def _residual_quantiles(sample: Objective, coordinates: Coordinates, raw: Array,
 
 def _length(sample: Objective, coordinates: Coordinates, raw: Array, probability: float) -> float:
     """L, from the residuals' quantiles half way to the nearer end; or where those are tied, from wider ones."""
-    reaches = min(probability, 1 - probability) / 2 * 2.0 ** np.arange(12)
+    reaches = max(min(probability, 1 - probability) / 2, _LEAST_ROWS / sample.n) * 2.0 ** np.arange(12)
     ends = (probability + np.outer([-1, 1], reaches)).clip(0, 1)
     lower, upper = _residual_quantiles(sample, coordinates, raw, ends)
     sparsities = (upper - lower) / (ends[1] - ends[0])

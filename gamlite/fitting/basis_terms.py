@@ -10,6 +10,7 @@ from gamlite.engine.rank import identify
 from gamlite.engine.solve import PrecisionLostError
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
+from gamlite.families.quantile import Quantile
 from gamlite.families.several import Several
 from gamlite.fitting.columns import check_magnitudes, warn_of_aliases
 from gamlite.fitting.firth import solve_firth
@@ -18,11 +19,14 @@ from gamlite.fitting.options import CRITERIA, DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.separation import warn_of_separation
 from gamlite.results.own_parameters import with_own_parameters
 from gamlite.results.solution import Solution
+from gamlite.runtime import warn
 from gamlite.terms.design import Design
 from gamlite.terms.grouped import along_axes
 
 # A standard deviation a millionth of the usual one is that of rows which are fitted exactly.
 _MOST_GROWTH = 1e12
+# The rows beyond a quantile for each df, with fewer of which its intervals cover far too seldom.
+_LEAST_BEYOND = 2
 
 
 def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solution:
@@ -54,6 +58,8 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
     if isinstance(family, Several):
         _check_spread(design, estimate, identified.initial)
         solution = with_own_parameters(solution, family)
+    if isinstance(family, Quantile):
+        _check_tail(design, family, solution.total_edf)
     check_free_to_vary(solution)
     if solution.divergence is not None:
         warn_of_separation(
@@ -70,6 +76,16 @@ def _check_spread(design: Design, estimate: Estimate, initial: InitialPass) -> N
         raise DataError(
             f"Some rows of {design.response.label} are fitted exactly, as a level's only row is, so their dispersion "
             "runs to zero. Merge such levels, or use fewer terms in dispersion=."
+        )
+
+
+def _check_tail(design: Design, family: Quantile, edf: float) -> None:
+    """A fit can pass through a row for each df, and then little is left to place it (Chernozhukov 2005)."""
+    if (beyond := design.response.n * min(family.probability, 1 - family.probability)) < _LEAST_BEYOND * edf:
+        warn(
+            f"Only about {beyond:.0f} rows lie beyond the {family.summarised_by}, for {edf:.3g} degrees of freedom. "
+            "The fit is then drawn towards the middle, and its errors are too small. Use fewer terms or a less "
+            "extreme quantile; or a family with a distribution, and its predict_quantiles()."
         )
 
 

@@ -44,7 +44,7 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
         terms = _diverging_terms(design.spec, first_gram, coordinates.user(divergence.step))
         causes = [f"by {listing(terms)}", *causes[: int(diverging < n)]]
     remedy = "glm(..., firth=True)" if suits_firth(family) and not len(solution.lam) else "ridge"
-    remedy = "a random effect" if family.parts else remedy
+    remedy = "a random effect" if family.parts or family.has_follow_up else remedy
     warn(
         f"Separation: {design.response.label} is predicted perfectly in {counted(diverging, 'row')}, "
         f"{', and '.join(causes)}. The coefficients involved are infinite, and have no standard errors or Wald "

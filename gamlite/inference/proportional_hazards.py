@@ -78,6 +78,8 @@ class TimeTrends:
 
     def table(self, transform: str) -> pd.DataFrame:
         g = self.scaled_times(transform)
+        if not self.places:
+            raise ValueError("Proportional hazards are tested for a fit's fixed terms, and this has none.")
         g = g - g.min()
         shared, squared = self._information(g), self._information(g**2)
         regression = shared @ symmetric_inverse(self._constant_information)

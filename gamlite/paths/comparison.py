@@ -168,6 +168,8 @@ def cross_validate(
         )
         models = [fit._model for fit in fits.values()]
         source, response = models[0].source, models[0].response
+        if len({up and up.strata and up.strata.inputs for up in (model.response.follow_up for model in models)}) > 1:
+            raise FormulaError("These formulas have different strata, so their partial likelihoods do not compare.")
         folds = read_folds(cv, seed, data, source, response)
         check_memory(2 * source.summary.n * len(source.summary.types), "Cross-validation of these rows", "Use a sample")
         # Deviances compare only at one theta. The largest is that of the model that leaves least unexplained.
@@ -179,7 +181,11 @@ def cross_validate(
             deviances[fold] = [_held_out(model, training, test, family) for model in models]
             totals.append(response.observe(test).full_weights().sum())
         error, se = pooled_error(deviances, np.array(totals))
-    columns = {"df": [model.predictor.used_df for model in models], "cv_error": error, "cv_se": se}
+    columns = {
+        "df": [model.predictor.used_df - family.has_follow_up for model in models],
+        "cv_error": error,
+        "cv_se": se,
+    }
     comparison = Comparison(columns, pd.Index(list(fits), name="formula"))
     comparison.fits = fits
     return comparison

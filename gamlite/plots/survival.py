@@ -106,7 +106,7 @@ def _axes(model: Model, variable: str | None, at: Mapping[str, Any] | None) -> d
 def plot_hazard_checks(model: Model) -> Figure:
     """Of many terms, those whose effects change most clearly."""
     trends, bases = TimeTrends.of(model), basis_checks(model)
-    residuals, tests = trends.scaled_residuals(), trends.table("km")["pvalue"]
+    residuals, tests = (trends.scaled_residuals(), trends.table("km")["pvalue"]) if trends.places else ({}, pd.Series())
     labels = [label for label in residuals if label in tests[list(residuals)].sort_values().index[:_MOST_TRENDS]]
     figure, axes = panels(len(labels) + 1 + bool(len(bases)))
     sets = trends.fitted.hazards.sets

@@ -64,7 +64,10 @@ class Design:
 
         def sample(rows: int) -> Objective:
             sampled = snapshot_of(source.sample(rows), source.summary.types)
-            return cls.prepare(spec, replace(response, n=rows), family, sampled).objective
+            if response.follow_up is not None and not response.observe(sampled.table).y.any():
+                # Without an event there is no risk set.
+                return sample(4 * rows)
+            return cls.prepare(spec, replace(response, n=sampled.table.n), family, sampled).objective
 
         if response.follow_up is not None:
             return cls(spec, response, source, _partial_likelihood(spec, response, family, source, sample))
@@ -129,6 +132,8 @@ class Design:
             return solve_hazard_ratios(problem, identified, is_random)
         if not isinstance(family, Quantile):
             return solve(problem, identified)
+        if not identified.coordinates.size:
+            raise DataError("A quantile fit needs an intercept or a term.")
         if family.bandwidth:
             return solve_smoothly(problem, identified, family)
         if not isinstance(self.source, Snapshot):

@@ -134,16 +134,17 @@ def _event(x: Variable, table: Table) -> Node:
     if x.type.kind == "text":
         levels = list(x.levels().counts)
         raise DataError(
-            f"The event {x.label} holds the text {listing(map(repr, levels))}. Say which is the event, as in "
+            f"The event {x.label} has the levels {listing(map(repr, levels))}. Say which is the event, as in "
             f"{x.node.text} == {levels[-1]!r}."
         )
     values = numbers(x.node, table)
     codes = (1, 2) if values.max() == 2 else (0, 1)
     if not ((values == codes[0]) | (values == codes[1])).all():
         found = np.unique(values)
+        remedy = f"Say which is the event, as in {x.node.text} == {found[-1]:g}."
         raise DataError(
             f"The event {x.label} holds {listing(f'{value:g}' for value in found)}, and must be 1 for an event and 0 "
-            f"for a censored row. Say which is the event, as in {x.node.text} == {found[-1]:g}."
+            f"for a censored row. {remedy if (found == found.round()).all() else 'In Surv(), the times come first.'}"
         )
     if not values.any():
         raise DataError(f"There are no events: by {x.label}, every fitted row is censored. Check how it is coded.")
