@@ -8,18 +8,21 @@ from scipy.linalg import eigh
 
 from gamlite.arrays import Array
 from gamlite.engine.divergence import Divergence
-from gamlite.engine.partial_likelihood import PartialLikelihood
+from gamlite.engine.partial_likelihood import PartialLikelihood, joins_all
 from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified
 from gamlite.engine.solve import solve
 from gamlite.families.likelihood import Likelihood
-from gamlite.linalg.gram import Gram
+from gamlite.linalg.gram import BorderedGram, Gram
 from gamlite.linalg.maps import LinearMap
+from gamlite.linalg.sparse_gram import SparseGram
 
 # What is left of the intercept's column: nothing in any sum, but enough to keep the coordinates of full rank.
 _REMNANT = 1e-30
 # A direction that has lost all but this share of its first information runs to infinity.
 _LEAST_SHARE = 1e-5
+# Conjugate gradients take about ten steps to reach this.
+_TOLERANCE, _MOST_STEPS = 1e-9, 100
 
 
 def solve_hazard_ratios(problem: Problem, identified: Identified, is_random: Array) -> tuple[Estimate, Likelihood]:
@@ -31,12 +34,38 @@ def solve_hazard_ratios(problem: Problem, identified: Identified, is_random: Arr
         estimate = replace(estimate, determinants=estimate.determinants - np.log(problem.objective.sets.weights.sum()))
     if estimate.divergence is not None:
         estimate = _diverged(estimate, estimate.divergence.step, problem.objective, identified.initial.model.gram)
+    elif not joins_all(problem.objective.batch.rows):
+        estimate = _with_exact_leading_covariance(estimate, problem.objective)
     coordinates = estimate.coordinates
     extra, raw_size = coordinates.extra.shape
     means = np.where(is_random, 0, estimate.raw_means)[:raw_size]
     average = coordinates.to_raw.matrix.T @ np.append(coordinates.extra @ means, means)
     to_raw, to_user = _centred(coordinates.to_raw, extra, average), _centred(coordinates.to_user, 0, average)
     return replace(estimate, coordinates=replace(coordinates, to_raw=to_raw, to_user=to_user)), likelihood
+
+
+def _with_exact_leading_covariance(estimate: Estimate, objective: PartialLikelihood) -> Estimate:
+    """Beside very many random effects the information was approximate, and errors from it would be too small.
+
+    Conjugate gradients give the exact columns of V for the other coefficients. X'WX is changed to agree with them.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    gram, penalty = estimate.gram, estimate.lam @ estimate.penalties.eigenvalues
+    assert isinstance(gram, BorderedGram | SparseGram)
+    size, leading, scales = len(penalty), len(gram.head), np.sqrt(estimate.covariance.diagonal())
+    times = objective.information_times(estimate.coordinates, estimate.coefficients)
+    exact = LinearOperator((size, size), lambda v: scales * (times(scales * v) + penalty * scales * v), dtype=float)
+    near = LinearOperator((size, size), lambda v: estimate.covariance @ (v / scales) / scales, dtype=float)
+    scaled = [cg(exact, unit, rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=near)[0] for unit in np.eye(leading, size)]
+    precision = np.linalg.inv((columns := np.transpose(scaled))[:leading])
+    # How the effects follow each of the other coefficients.
+    following = scales[:, None] * (columns @ precision) / scales[:leading]
+    following[:leading] = 0
+    border = -(gram @ following + penalty[:, None] * following)[leading:]
+    head = precision / np.outer(scales[:leading], scales[:leading]) - border.T @ following[leading:]
+    gram = replace(gram, head=(head + head.T) / 2 - np.diag(penalty[:leading]), border=border)
+    return replace(estimate, gram=gram, covariance=gram.factor(penalty).covariance)
 
 
 def _centred(linear: LinearMap, constant: int, average: Array) -> LinearMap:

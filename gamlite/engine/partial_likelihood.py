@@ -26,11 +26,10 @@ from gamlite.linalg.risk_sets import RiskSets
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import total
 
-# Risk sets join every random effect to every other. Beyond this many, the x̄ x̄' among them is left out of the
-# information, much as Therneau, Grambsch and Pankratz (2003) do, as each pass would cost the square of their number.
-MOST_JOINED = 300
 # A column that keeps less than this share of X'WX is constant within each risk set, but for rounding.
 _LEAST_SHARE = 1e-10
+# Crossed effects overlap, so a regression on them needs this share of their information as a ridge.
+_RIDGE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +127,19 @@ class PartialLikelihood(Objective):
             trace_gradient=gradient,
         )
 
+    def information_times(self, coordinates: Coordinates, at: Array) -> Callable[[Array], Array]:
+        """Products with the exact information there, each in a few passes over the rows."""
+        rows = self.rows(coordinates)
+        hazards = self._hazards(rows, coordinates.raw(at))
+        expected = hazards.expected()
+
+        def times(vector: Array) -> Array:
+            moves = rows.times(coordinates.raw(vector))
+            pulls = expected * (moves + expected @ moves / expected.sum()) - hazards.expected(hazards.means(moves))
+            return coordinates.gather(rows.transpose_times(pulls))
+
+        return times
+
     def by_row(self, coordinates: Coordinates, at: Array) -> Callable[[Batch], Working]:
         """As for Poisson counts: the scores are the martingale residuals."""
         hazards = self._hazards(self.rows(coordinates), coordinates.raw(at))
@@ -140,44 +152,61 @@ def least_deviance(sets: RiskSets, weights: Array | None) -> float:
     return 0.0 if weights is None else 2 * float(sets.weights @ np.log(weights.min() * (1 - sets.fraction)))
 
 
-def _joined_columns(rows: DesignRows) -> int:
-    """How many of the first columns have their x̄ x̄' with all the others."""
-    return len(rows.dense) + rows.compact - (rows.eliminated if rows.eliminated > MOST_JOINED else 0)
+def joins_all(rows: DesignRows) -> bool:
+    """Whether X'WX has room for every product of two columns, as it has not beside very many random effects."""
+    return not rows.eliminated or (rows.grouped is not None and (0, 0) in rows.grouped.sparsity.meetings)
 
 
 def _information(hazards: Hazards, rows: DesignRows, expected: Array, constant: int, is_first: bool) -> Gram:
     """`constant` is the place of that column. The first pass tells which columns are aliased, so it clears rounding."""
     columns, tail = rows.products(expected)
-    (size, leading), joined = columns.shape, _joined_columns(rows)
-    if joined == size:
-        products = hazards.mean_products(rows)
+    leading, centre = columns.shape[1], columns[:, constant] / np.sqrt(columns[constant, constant])
+    uncentred = np.outer(centre, centre[:leading])
+    if joins_all(rows):
+        products = hazards.mean_products(rows) - np.outer(centre, centre)
     else:
-        spread = (hazards.expected(hazards.means(rows.times(unit))) for unit in np.eye(joined, size))
-        products = np.transpose([rows.transpose_times(each) for each in spread])
-    centre = columns[:, constant] / np.sqrt(columns[constant, constant])
-    information = columns - products[:, :leading]
+        products = _products_within_levels(hazards, rows, rows.gram_from(columns, tail, expected), centre)
+    information = columns - products[:, :leading] - uncentred
     if is_first:
-        flat = np.flatnonzero(information.diagonal() < _LEAST_SHARE * columns.diagonal())
+        flat = np.flatnonzero(np.abs(information.diagonal()) < _LEAST_SHARE * columns.diagonal())
         information[flat] = information[:, flat] = 0
-    gram = rows.gram_from(information + np.outer(centre, centre[:leading]), tail, expected)
-    if joined == leading:
+    gram = rows.gram_from(information + uncentred, tail, expected)
+    if products.shape[1] == leading:
         return gram
-    among_effects = np.outer(centre, centre) - products
-    among_effects[:leading] = among_effects[:, :leading] = 0
-    return gram + gram.selected(DenseCovariance(among_effects))
+    products[:leading] = products[:, :leading] = 0
+    return gram + gram.selected(DenseCovariance(-products))
+
+
+def _products_within_levels(hazards: Hazards, rows: DesignRows, gram: Gram, centre: Array) -> Array:
+    """The leading columns of the centred Σ w x̄ x̄', if the random effects are taken to have none with each other.
+
+    Therneau, Grambsch and Pankratz (2003) leave those out too. Here each other column is first split into its
+    regression on the effects, which is treated as they are, and the rest. Else a column that is constant within levels
+    would seem to have information of its own, and its error would be too small.
+    """
+    columns, diagonal = gram.leading_columns().copy(), gram.diagonal()
+    size, leading = columns.shape
+    columns[:leading] = 0
+    # A vast penalty holds the leading coefficients at zero.
+    penalty = np.where(np.arange(size) < leading, 1e30, _RIDGE) * diagonal + 1e-290
+    regression = gram.factor(penalty).solve(columns)[leading:]
+    within = np.concatenate([np.eye(leading), -regression]).T
+    products = np.transpose(
+        [rows.transpose_times(hazards.expected(hazards.means(rows.times(each)))) for each in within]
+    ) - np.outer(centre, within @ centre)
+    head = products[:leading] + products[leading:].T @ regression
+    return np.concatenate([(head + head.T) / 2, products[leading:]])
 
 
 def _trace_slopes(hazards: Hazards, rows: DesignRows, expected: Array, matrix: Gram) -> Array:
-    """The derivatives in η of tr(K information), for the `matrix` K.
+    """The derivatives in η of tr(K information), for the `matrix` K; or beside very many effects, of tr(K X'WX).
 
     Each event's x̄'Kx̄ is a sum, over the columns, of the mean of one times the mean of its product with K.
     """
-    forms, joined, weights = rows.quadratic_forms(matrix), _joined_columns(rows), hazards.sets.weights
+    forms, weights = rows.quadratic_forms(matrix), hazards.sets.weights
     slopes, by_event = expected * forms, -hazards.means(forms)
-    columns = matrix.columns(slice(0, joined)).T.copy()
-    # These entries stand for their transposes too.
-    columns[:, joined:] *= 2
-    for pair in zip(np.eye(*columns.shape), columns, strict=True):
+    columns = matrix.columns(slice(0, matrix.sizes[0])) if joins_all(rows) else np.empty((0, 0))
+    for pair in zip(np.eye(len(columns)), columns, strict=True):
         values = rows.times(np.array(pair))
         means = np.array([hazards.means(each) for each in values])
         centred = means - (means @ weights / weights.sum())[:, None]

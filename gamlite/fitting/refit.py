@@ -28,7 +28,7 @@ def design_for(spec: Spec, response: Response, family: Family, source: Source, o
     local = [term for term in spec.terms if is_local(term)]
     # Cross-validation and backfitting need the whole of X'WX, and neither allows for correlated errors.
     if options.is_by_likelihood and not local:
-        spec = with_elimination(spec, source, series)
+        spec = with_elimination(spec, source, series, family.has_follow_up)
     elif series or any(map(must_eliminate, spec.terms)):
         what = next((term.label for term in spec.terms if must_eliminate(term)), "correlation=")
         remedy = f"Use s() in place of {local[0].label}" if local else "Use criterion='REML' and the direct solver"

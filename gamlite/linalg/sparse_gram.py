@@ -100,10 +100,12 @@ class SparseGram(Gram):
         units = {term: _symmetric_units(self.sparsity.widths[term]) for term in terms}
         owners = [term for term in terms for _ in units[term]]
         products, is_of = np.zeros((len(owners), len(owners))), np.array(owners)
-        for ((t, u), _, _), blocks in zip(self.sparsity.block_levels, self.blocks, strict=True):
+        for array, (((t, u), _, _), blocks) in enumerate(zip(self.sparsity.block_levels, self.blocks, strict=True)):
             if t in units and u in units:
                 own = np.einsum("eab,bcad,fcd->ef", units[t], np.tensordot(blocks, blocks, (0, 0)), units[u])
-                products[np.ix_(is_of == t, is_of == u)], products[np.ix_(is_of == u, is_of == t)] = own, own.T
+                products[np.ix_(is_of == t, is_of == u)] += own
+                # A block off the diagonal stands for its transpose too.
+                products[np.ix_(is_of == u, is_of == t)] += own.T * (array >= len(self.sparsity.levels))
         traces = [np.vdot(unit, self.blocks[term].sum(axis=0)) for term in terms for unit in units[term]]
         return products, np.array(traces), owners
 

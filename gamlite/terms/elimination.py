@@ -21,20 +21,25 @@ from gamlite.terms.spec import Spec
 _LEAST_ELIMINATED = 40
 # About so many copies of the crossed effects' dense block are alive at once.
 _DENSE_COPIES = 6
+# Each pass over the risk sets costs the square of the effects that they join, so more than these are left apart.
+MOST_JOINED = 200
 
 
 def must_eliminate(term: Term) -> bool:
     return term.is_absorbed or term.is_grouped or term.is_factor_smooth
 
 
-def with_elimination(spec: Spec, source: Source, series: Series | None = None) -> Spec:
-    """Errors that are correlated along a `series` join each row to the one before."""
+def with_elimination(spec: Spec, source: Source, series: Series | None = None, has_risk_sets: bool = False) -> Spec:
+    """Errors that are correlated along a `series` join each row to the one before, and risk sets join all rows."""
     large = [t for t in spec.terms if must_eliminate(t) or (t.is_random and t.size >= _LEAST_ELIMINATED)]
     spec = replace(spec, eliminated=tuple(sorted(large, key=lambda term: term.is_grouped)))
-    if not large or (len(large) == 1 and large[0].nonzeros == 1 and series is None):
+    joins_all = has_risk_sets and sum(term.size for term in large) <= MOST_JOINED
+    if not large or (len(large) == 1 and large[0].nonzeros == 1 and series is None and not joins_all):
         return spec
     terms = spec.eliminated
     sparsity = Sparsity(tuple(term.size // term.nonzeros for term in terms), tuple(term.nonzeros for term in terms), {})
+    if joins_all:
+        return replace(spec, sparsity=replace(sparsity, meetings=_all_meetings(sparsity.levels)))
 
     def meetings(*tables: Table) -> list[tuple[Pair, Array]]:
         runs = tuple(run for table in tables for run in runs_of([term.block(table) for term in terms]))
@@ -54,3 +59,11 @@ def with_elimination(spec: Spec, source: Source, series: Series | None = None) -
         _DENSE_COPIES * sparsity.dense_size**2, f"Crossing {labels}", "Use fewer levels of the smaller groupings"
     )
     return replace(spec, sparsity=sparsity)
+
+
+def _all_meetings(levels: tuple[int, ...]) -> dict[Pair, Array]:
+    return {
+        (t, u): np.flatnonzero(np.tri(levels[t], k=-1)) if t == u else np.arange(levels[t] * levels[u])
+        for t in range(len(levels))
+        for u in range(t + 1)
+    }
