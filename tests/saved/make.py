@@ -164,6 +164,9 @@ FITS = {
     "multinomial": lambda d: gl.glm("g ~ x + flag", d, family="multinomial"),
     "dispersion": lambda d: gl.gam("y ~ s(x, k=5) + z + (1 | id)", d, dispersion="~ z + offset(log(w))"),
     "zero_inflated": lambda d: gl.glm("I(count * flag) ~ x", d, family="negative_binomial", zero="~ z"),
+    "cox": lambda d: gl.gam("Surv(t, t + size, flag) ~ s(x, k=5) + z + strata(g)", d, family="cox"),
+    "quantile": lambda d: gl.glm("y ~ x + g", d, family=gl.Quantile(0.7)),
+    "smooth_quantile": lambda d: gl.gam("y ~ s(x, k=5) + z", d, family=gl.Quantile(0.7)),
     "absorbed": _absorbed,
     "classifier": _classifier,
 }
@@ -177,6 +180,7 @@ def answers(fit, new, has_rows=False):
         "predict": lambda: fit.predict(new),
         "predict_interval": lambda: fit.predict_interval(new),
         "predict_terms": lambda: fit.predict_terms(new),
+        "predict_survival": lambda: fit.predict_survival(new, [1, 2]),
         "smooths": lambda: fit.summary().smooths,
         "partial": lambda: fit.partial(fit.edf.index[-1]).iloc[::50],
     }
