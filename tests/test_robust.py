@@ -76,6 +76,15 @@ def test_bands_and_tests_of_smooths_follow_the_noise(d):
     assert_allclose(line, gl.lm("w ~ x", d).robust("HC0").tvalues["x"] ** 2, rtol=1e-4)
 
 
+def test_the_test_of_a_cyclic_smooth_allows_for_clusters(rng):
+    """Each row comes five times, so plain errors find a curve in noise."""
+    rejected, rows = np.zeros(2), np.repeat(np.arange(60), 5)
+    for _ in range(40):
+        fit = gl.gam("y ~ s(x, bs='cc', k=6)", {"x": rng.uniform(size=60)[rows], "y": rng.normal(size=60)[rows]})
+        rejected += [own.summary().smooths["pvalue"].iloc[0] < 0.05 for own in (fit, fit.robust(cluster=rows))]
+    assert rejected[0] > 15 and rejected[1] <= 5
+
+
 def test_intervals_cover_where_plain_ones_do_not(rng):
     covered = np.zeros(2)
     for _ in range(300):

@@ -44,7 +44,7 @@ def smooth_table(model: Model) -> pd.DataFrame:
             continue
         own = solution.coordinates.within(columns)
         is_all_penalised = solution.penalty[own].all() and own.stop - own.start == smooth.width
-        test = _variance_test(solution, own) if is_all_penalised else _wald_test(model, term, smooth, columns)
+        test = _variance_test(model, term, own) if is_all_penalised else _wald_test(model, term, smooth, columns)
         statistics = np.array(test.statistics) / model.dispersion
         if model.predictor.limits[columns].any():
             statistics *= np.nan
@@ -88,11 +88,14 @@ def _wald_test(model: Model, term: Term, smooth: Smooth, columns: slice) -> Test
     return Test(rank, (middle - cross, middle + cross), weights)
 
 
-def _variance_test(solution: Solution, own: slice) -> Test:
+def _variance_test(model: Model, term: Term, own: slice) -> Test:
     """A quadratic form in the term's coefficients, against its distribution if the term's variance is zero.
 
-    Other random effects vary under the null. Other smooths are fixed curves.
+    Other random effects vary under the null. Other smooths are fixed curves. A curve's distribution follows robust
+    errors. A random effect's does not: they would take the effects under test for noise.
     """
+    assert isinstance(model.predictor, SolvedPredictor)
+    solution = model.predictor.solution
     coefficients, penalty, covariance = solution.coefficients[own], solution.penalty, solution.covariance
     eliminated = solution.spec.layout.eliminated
     if eliminated > _MOST_EXACT_LEVELS and own.start >= len(penalty) - eliminated:
@@ -100,11 +103,12 @@ def _variance_test(solution: Solution, own: slice) -> Test:
         return Test(rank, (covariance.wald(own, coefficients),), edf)
 
     is_other_random = np.zeros(len(penalty), bool)
-    for term, _, columns in solution.spec.smooths():
-        if term.is_random and (other := solution.coordinates.within(columns)) != own:
+    for each, _, columns in solution.spec.smooths():
+        if each.is_random and (other := solution.coordinates.within(columns)) != own:
             is_other_random[other] = True
     across = covariance.columns(own)
-    sampling = across[own] - across.T @ ((penalty * ~is_other_random)[:, None] * across)
+    posterior = across[own] if term.is_random else model.predictor.working_covariance.block(own)
+    sampling = posterior - across.T @ ((penalty * ~is_other_random)[:, None] * across)
     precision = (
         _beside_random(solution, own, is_other_random) if is_other_random.any() else symmetric_inverse(across[own])
     )
