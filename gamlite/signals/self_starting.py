@@ -5,7 +5,7 @@ Each is linear in some parameters. The others are tried on a grid, with the line
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,20 @@ def _sizes(x: Array) -> Array:
     return np.abs(x).max() * np.geomspace(1e-4, 10, 26)
 
 
+def _log_rates(x: Array) -> Array:
+    return -np.log(_sizes(x))
+
+
+def _delayed(x: Array) -> Iterator[tuple[float, float]]:
+    """Curves that cross zero before the data or among them."""
+    reaches = np.ptp(x) * np.geomspace(0.01, 1, 6)
+    return product(_log_rates(x), x.min() + np.concatenate([-reaches, [0], reaches]))
+
+
+def _weibull(x: Array) -> Iterator[tuple[float, float]]:
+    return ((power * log_rate, power) for log_rate, power in product(_log_rates(x), np.geomspace(0.25, 8, 11)))
+
+
 SELF_STARTERS = {
     "SSlogis": SelfStarter(
         ("input", "Asym", "xmid", "scal"), "Asym * plogis((input - xmid) / scal)", ("Asym",), _sigmoids
@@ -59,7 +73,23 @@ SELF_STARTERS = {
         ("input", "Asym", "R0", "lrc"),
         "Asym + (R0 - Asym) * exp(-exp(lrc) * input)",
         ("Asym", "R0"),
-        lambda x: product(-np.log(_sizes(x))),
+        lambda x: product(_log_rates(x)),
+    ),
+    "SSasympOff": SelfStarter(
+        ("input", "Asym", "lrc", "c0"), "Asym * (1 - exp(-exp(lrc) * (input - c0)))", ("Asym",), _delayed
+    ),
+    "SSasympOrig": SelfStarter(
+        ("input", "Asym", "lrc"), "Asym * (1 - exp(-exp(lrc) * input))", ("Asym",), lambda x: product(_log_rates(x))
+    ),
+    # As in R, the faster decay comes first.
+    "SSbiexp": SelfStarter(
+        ("input", "A1", "lrc1", "A2", "lrc2"),
+        "A1 * exp(-exp(lrc1) * input) + A2 * exp(-exp(lrc2) * input)",
+        ("A1", "A2"),
+        lambda x: combinations(_log_rates(x), 2),
+    ),
+    "SSweibull": SelfStarter(
+        ("x", "Asym", "Drop", "lrc", "pwr"), "Asym - Drop * exp(-exp(lrc) * x^pwr)", ("Asym", "Drop"), _weibull
     ),
     "SSgompertz": SelfStarter(("x", "Asym", "b2", "b3"), "Asym * exp(-b2 * b3^x)", ("Asym",), _gompertz),
 }
