@@ -114,10 +114,10 @@ def test_every_page_is_listed():
 
 def test_each_difference_from_r_names_a_test():
     differences = read(DOCS / "coming-from-r.md").partition("## Differences")[2].partition("\n## ")[0]
-    rows = [row for row in differences.splitlines() if row.startswith("| ") and not row.endswith("| Test |")]
+    rows = [row for row in differences.splitlines() if row.startswith("| ") and not row.startswith("| Case |")]
     assert rows
     for row in rows:
-        tests = re.findall(r"`(test_\w+\.py)::(test_\w+)`", row)
+        tests = re.findall(r"(test_\w+\.py)::(test_\w+)", row)
         assert tests, row
         for file, name in tests:
             assert f"def {name}(" in read(ROOT / "tests" / file)

@@ -37,34 +37,43 @@ plugins:
 
 nav:
   - Home: index.md
-  - Coming from R: coming-from-r.md
-  - Models:
+  - Start:
+      - Getting started: getting-started.md
+      - Which model?: choosing.md
+      - Coming from R: coming-from-r.md
+  - Every model:
       - Formulas: formulas.md
-      - Fits and their results: results.md
+      - Reading a fit: results.md
       - Effects, tests and tables: effects.md
+  - Kinds of model:
+      - Kinds of response: responses.md
+      - Survival and quantiles: survival-and-quantiles.md
       - Additive models: additive-models.md
       - Grouped and correlated rows: mixed-models.md
       - Smoothers: smoothers.md
       - Selection: selection.md
-      - Signals: signals.md
+      - Non-linear fits: signals.md
   - Data:
-      - Inputs: inputs.md
-      - Large data: large-data.md
+      - Your data: inputs.md
+      - Lists in cells: lists.md
+      - More rows than memory: large-data.md
       - Other libraries: other-libraries.md
       - Saving: saving.md
   - Vignettes:
       - Wages: vignettes/wage.md
       - Odds ratios: vignettes/odds.md
+      - Centiles: vignettes/centiles.md
       - Three smoothers: vignettes/smoothers.md
       - Bikeshare: vignettes/bikeshare.md
       - Growth: vignettes/growth.md
       - Hitters: vignettes/hitters.md
       - Spectra: vignettes/spectra.md
       - Physical models: vignettes/physical_models.md
-      - More rows than memory: vignettes/big_data.md
+      - Flights: vignettes/big_data.md
   - Reference:
+      - Glossary: glossary.md
+      - API: api.md
+      - Limits: limits.md
       - Calibration: calibration.md
       - Speed: speed.md
-      - Limits: limits.md
       - Architecture: architecture.md
-      - API: api.md
