@@ -66,6 +66,25 @@ class Iterate:
     residuals: Array
     move: float = np.inf
     solution: Array | None = None
+    # Under the Hessian in use: the latest proposal followed by its step, and how they changed from the one before.
+    latest: Array | None = None
+    change: Array | None = None
+
+    def followed_by(self, l1: Array, l2: Array) -> "Iterate":
+        return Iterate(l1, l2, self.coefficients, self.loss, self.score, self.residuals, change=self.change)
+
+    def accelerated(self, proposal: Array, step: Array) -> Array:
+        """The mixture of two proposals whose steps cancel best (Anderson 1965), with the latest one's signs.
+
+        An old Hessian errs mostly along one direction, which the change shows. `step` is as the model's root maps it.
+        """
+        before, self.latest = self.latest, np.append(proposal, step)
+        if before is not None:
+            self.change = self.latest - before
+        if self.change is None or not (in_step := self.change[len(proposal) :]).any():
+            return proposal
+        mixed = proposal - (in_step @ step) / (in_step @ in_step) * self.change[: len(proposal)]
+        return np.where(mixed * proposal > 0, mixed, proposal)
 
     def objective(self, norm: Norm, loss: float, coefficients: Array) -> float:
         return loss + norm.value(self.l1, coefficients) + self.l2 @ coefficients**2 / 2
@@ -100,10 +119,7 @@ class ProximalNewton:
         while finished < len(lams):
             self.tick(finished / len(lams))
             for lam in lams[finished + len(window) : finished + width]:
-                before = window[-1] if window else self.last
-                window.append(
-                    Iterate(lam * l1, lam * l2, before.coefficients, before.loss, before.score, before.residuals)
-                )
+                window.append((window[-1] if window else self.last).followed_by(lam * l1, lam * l2))
             if is_stale:
                 self._renew(window)
             is_stale = self._step(window)
@@ -147,7 +163,7 @@ class ProximalNewton:
                     one.accept(trial, self._columns)
         self._model = self.norm.of_columns(self._columns).solver(root, start, _STEP_ACCURACY)
         for one in window:
-            one.move, one.solution = np.inf, None
+            one.move, one.solution, one.latest, one.change = np.inf, None, None, None
 
     @property
     def _is_single(self) -> bool:
@@ -191,8 +207,9 @@ class ProximalNewton:
                 fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything
             )
             move = float(model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2)
-            # What a step leaves is smaller than the step by about the rate at which they shrink.
-            if move * (min(10 * move / one.move, 1) if one.move < np.inf else 1) <= tolerance:
+            proposal = one.accelerated(proposal, model.residual)
+            # What a step leaves is smaller than the step by about the rate at which they shrink, which is uneven.
+            if move * (min(100 * move / one.move, 1) if one.move < np.inf else 1) <= tolerance:
                 one.solution = proposal
                 continue
             is_stale |= one is first and move > _SLOW * one.move
