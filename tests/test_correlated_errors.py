@@ -119,3 +119,18 @@ def test_clusters_for_each_row_of_the_data_lose_the_rows_that_the_fit_dropped():
     data.loc[[3, 20], "x"] = np.nan
     fit = gl.lm("y ~ x", data, subset="site != 2")
     assert_allclose(fit.robust(cluster=data.site.to_numpy()).bse, fit.robust(cluster=data.site).bse)
+
+
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+@pytest.mark.parametrize("most_rows", [3, 40])
+def test_small_and_large_clusters_follow_the_definition(kind, most_rows):
+    rng = np.random.default_rng(1)
+    site = rng.permutation(np.arange(30).repeat(rng.integers(1, most_rows + 1, 30)))
+    data = pd.DataFrame(rng.normal(size=(len(site), 6)), columns=list("abcdey"))
+    fit = gl.lm("y ~ .", data)
+    x, residuals = fit.model_matrix().to_numpy(), fit.residuals().to_numpy()
+    pulls, bread = [], np.linalg.inv(x.T @ x)
+    for own in site == np.arange(30)[:, None]:
+        slacks, axes = np.linalg.eigh(np.eye(own.sum()) - x[own] @ bread @ x[own].T)
+        pulls.append(bread @ x[own].T @ axes @ (residuals[own] @ axes / slacks ** (1 if kind == "HC3" else 0.5)))
+    assert_allclose(fit.robust(kind, cluster=site).bse, np.linalg.norm(pulls, axis=0))

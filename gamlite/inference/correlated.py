@@ -17,14 +17,11 @@ from gamlite.arrays import Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.inference.clusters import Clusters
-from gamlite.linalg.dense import square_root
 from gamlite.linalg.gram import BorderedGram, DenseGram
 from gamlite.linalg.maps import Rotation
 from gamlite.linalg.sandwich import Meat
-from gamlite.results.model import Model
 from gamlite.results.solution import Solution
 from gamlite.runtime import total
-from gamlite.settings import check_memory
 
 Scores = Callable[[Table], Array]
 # A factor c, and sums u with a row for each set: of the extra and leading raw columns, and of the eliminated ones.
@@ -64,11 +61,6 @@ def _in_sets(runs: list[tuple[Array, Array]], sets: Array, shape: tuple[int, int
 def _added(entries: Any) -> Any:
     is_small = prod(entries.shape) <= min(_MOST_SPARE_ROOM * entries.nnz, _FLOATS_AT_A_TIME)
     return entries.toarray() if is_small else entries.tocsr()
-
-
-def _membership(clusters: Clusters, table: Table) -> Any:
-    entries = np.ones(table.n), clusters.codes(table).astype(np.int32), np.arange(table.n + 1, dtype=np.int32)
-    return sparse.csc_array(entries, (len(clusters), table.n)).tocsr()
 
 
 def cluster_sums(solution: Solution, source: Source, scores: Scores, clusters: Clusters) -> tuple[Any, Any]:
@@ -118,7 +110,8 @@ def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
     for factor, (sums, of_eliminated) in parts:
         step = max(_FLOATS_AT_A_TIME // raw_size, 1)
         for first in range(0, sums.shape[0], step):
-            leading = sums[first : first + step] @ to_raw
+            some = sums[first : first + step]
+            leading = (some.toarray() if sparse.issparse(some) else some) @ to_raw
             head += factor / unit * (leading.T @ leading)
             if eliminated:
                 tail = sparse.csr_array(of_eliminated[first : first + step])
@@ -129,39 +122,3 @@ def meat_of(solution: Solution, parts: Iterable[Sums], unit: float) -> Meat:
         return Meat(DenseGram(head))
     gram = BorderedGram(head, border, np.zeros(eliminated))
     return Meat(gram, sparse.vstack(tails, format="csr"), np.concatenate(factors))
-
-
-def deleted_cluster_meat(model: Model, source: Source, clusters: Clusters, power: float) -> Array:
-    """Σ u u' with each cluster's residuals times (I - H)^-power, for its block H of the hat matrix.
-
-    A half gives Bell and McCaffrey's (2002) errors, and 1 the jackknife. With V = RR' and Z = W^½ X R, the same
-    power of I - Z'Z acts on the cluster's score, and is only as large as V.
-    """
-    solution = model.solved("robust()")
-    coordinates, size = solution.coordinates, solution.coordinates.size
-    what = f"HC2 or HC3 for {len(clusters):,} clusters and {size:,} coefficients"
-    check_memory(5.0 * len(clusters) * size**2, what, "Use robust('HC1', cluster=)")
-    root = square_root(solution.covariance.whole())
-    raw_root = coordinates.raw(root).T
-
-    def sums(table: Table) -> tuple[Array, Array]:
-        y, prior = model.response.observe(table)
-        _, score, weight, _ = model.family.working(
-            y, model.predictor.eta(table), prior, model.family.has_observed_errors
-        )
-        # With an axis for the linear predictors, and the rows' next.
-        score, members = np.atleast_2d(score), _membership(clusters, table)
-        z = coordinates.extend(solution.spec.rows(table)).times(raw_root).reshape(size, *score.shape)
-        z = np.ascontiguousarray(z.transpose(1, 2, 0))
-        weighted = np.einsum("jkn,knp->pjn", weight.reshape(len(score), *score.shape), z)
-        grams = np.stack([members @ np.einsum("knp,kn->np", z, column) for column in weighted], axis=1)
-        return members @ np.einsum("knp,kn->np", z, score), grams
-
-    scores, grams = total(source.map(sums, max(_FLOATS_AT_A_TIME // size, 1)))
-    leverages, axes = np.linalg.eigh(grams)
-    # A direction that one cluster alone determines has no residual.
-    gains = np.where(leverages < 1 - 1e-9, 1 - leverages, np.inf) ** -power
-    whitened = np.einsum("gij,gj->gi", axes, gains * np.einsum("gij,gi->gj", axes, scores))
-    # V⁻¹R undoes R'.
-    unwhitened = whitened @ (solution.gram @ root + solution.penalty[:, None] * root).T
-    return unwhitened.T @ unwhitened

@@ -20,7 +20,8 @@ from gamlite.data.outline import refuse_without_rows
 from gamlite.data.table import Table
 from gamlite.errors import DataError, check_choice
 from gamlite.inference.clusters import Clusters, as_groupings, read_clusters
-from gamlite.inference.correlated import Sums, cluster_sums, deleted_cluster_meat, meat_of, window_sums
+from gamlite.inference.correlated import Sums, cluster_sums, meat_of, window_sums
+from gamlite.inference.deleted_clusters import deleted_cluster_meat
 from gamlite.inference.survival_residuals import score_products
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
