@@ -3,26 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gamlite.bases import bs, cut, ns, poly
-from gamlite.datasets import load_dataset
-from gamlite.errors import DataError, FormulaError, GamliteWarning
-from gamlite.families.counts import NegativeBinomial
-from gamlite.families.quantile import Quantile
-from gamlite.families.tweedie import Tweedie
-from gamlite.fits.base import Fit
-from gamlite.fits.inference import anova
-from gamlite.fits.quantile import QuantileFit
-from gamlite.fits.regression import AdditiveFit, RegressionFit
-from gamlite.fits.survival import SurvivalFit
-from gamlite.fits.table import table
-from gamlite.inference.summary import Summary
-from gamlite.profiles import profile
-from gamlite.regression import gam, glm, lm
-from gamlite.settings import options
-from gamlite.smoothers.loess import LoessFit, loess
-from gamlite.smoothers.spline import smooth_spline
-from gamlite.terms.series import AR1
-from gamlite.version import __version__ as __version__
+from gamlite.collector import lasting_objects
+
+with lasting_objects():
+    from gamlite.bases import bs, cut, ns, poly
+    from gamlite.datasets import load_dataset
+    from gamlite.errors import DataError, FormulaError, GamliteWarning
+    from gamlite.families.counts import NegativeBinomial
+    from gamlite.families.quantile import Quantile
+    from gamlite.families.tweedie import Tweedie
+    from gamlite.fits.base import Fit
+    from gamlite.fits.inference import anova
+    from gamlite.fits.quantile import QuantileFit
+    from gamlite.fits.regression import AdditiveFit, RegressionFit
+    from gamlite.fits.survival import SurvivalFit
+    from gamlite.fits.table import table
+    from gamlite.inference.summary import Summary
+    from gamlite.profiles import profile
+    from gamlite.regression import gam, glm, lm
+    from gamlite.settings import options
+    from gamlite.smoothers.loess import LoessFit, loess
+    from gamlite.smoothers.spline import smooth_spline
+    from gamlite.terms.series import AR1
+    from gamlite.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gamlite.loading import load

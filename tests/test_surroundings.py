@@ -126,3 +126,10 @@ def test_a_figure_that_a_notebook_shows_as_a_result_is_not_shown_again(sim, monk
     monkeypatch.setattr(plt, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
     figure._repr_mimebundle_()
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("before", ["", "gc.disable(); gc.freeze()"])
+def test_importing_leaves_the_collector_as_it_was(before):
+    state = "(gc.isenabled(), gc.get_freeze_count() > 0)"
+    code = f"import gc\n{before}\nwas = {state}\nimport gamlite\nassert {state} == was"
+    subprocess.run([sys.executable, "-c", code], check=True)
