@@ -57,17 +57,26 @@ class WorkingModel(NamedTuple):
     trace_gradient: Array | None = None
 
 
+class Pilot(NamedTuple):
+    """What a fit to a sample of the rows found, beside its coefficients."""
+
+    likelihood: Likelihood
+    lam: Array
+
+
 class InitialPass(NamedTuple):
     """A working model about a constant fit, with the weights of each row's own first mean.
 
     `constant_deviance` is the true deviance of that constant, and `raw_sums` the unweighted sum of each column.
-    `least_information` is the least over the rows of the Likelihood's.
+    `least_information` is the least over the rows of the Likelihood's. After a `pilot`, the model is the true one at
+    that fit, and the constant is not tried.
     """
 
     model: WorkingModel
     constant_deviance: float
     raw_sums: Array
     least_information: float
+    pilot: Pilot | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +164,17 @@ class Objective:
             raw_sums=column_sums[extra_columns:],
             least_information=min(information),
         )
+
+    def pass_after(self, pilot: Pilot, at: Array, before: WorkingModel) -> InitialPass:
+        """In place of the initial pass. `before` is the pilot's last model."""
+
+        def sums(batch: Batch) -> tuple[Array, list[float]]:
+            information = pilot.likelihood.least_information(batch.y, batch.full_weights())
+            return batch.rows.transpose_times(np.ones(len(batch.y))), [information]
+
+        model = self.with_likelihood(pilot.likelihood).expand(at, before._replace(effective_rows=self.n))
+        column_sums, information = total(self.passes(sums))
+        return InitialPass(model, np.inf, column_sums, min(information), pilot)
 
     def expand(
         self,

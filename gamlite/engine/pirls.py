@@ -57,8 +57,10 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
         return self.objective.expand(step.coefficients, step.model)
 
     def start(self, guess: Array | None = None) -> WorkingModel:
-        """The working model at a guess, or else at the initial pass's first step, or else at a constant."""
+        """The working model at a guess, or else at a pilot's fit, the initial pass's first step or a constant."""
         first, constant_deviance = self.initial.model, self.initial.constant_deviance
+        if guess is None and self.initial.pilot:
+            return first
         if guess is None:
             step = self.optimizer.choose(first)
             first, guess = step.model, step.coefficients

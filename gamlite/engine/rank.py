@@ -98,6 +98,13 @@ def identify(problem: Problem, initial: InitialPass) -> Identified:
     return Identified(coordinates, initial, tuple(_alias(columns, mix, j) for j in np.flatnonzero(~is_kept).tolist()))
 
 
+def is_sound(problem: Problem, initial: InitialPass) -> bool:
+    """Whether no column is aliased or ill conditioned, in the coordinates of this pass."""
+    coordinates = initial.model.coordinates
+    is_free = problem.penalties.is_free()[coordinates.kept[: coordinates.size - problem.penalties.eliminated]]
+    return _all_sound(*_free_gram(coordinates, initial, np.flatnonzero(is_free)))
+
+
 def _free_gram(coordinates: Coordinates, initial: InitialPass, free: Array) -> tuple[Array, Array]:
     """X'WX of these columns, and the length that each would have without cancellation."""
     raw_lengths = np.sqrt(initial.model.raw_gram.diagonal())

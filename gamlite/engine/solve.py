@@ -9,14 +9,16 @@ from numpy.linalg import LinAlgError
 
 from gamlite.arrays import Array
 from gamlite.engine.constraints import Constraints
+from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Laplace
 from gamlite.engine.divergence import find_divergence, is_diverging
 from gamlite.engine.extra_parameters import estimate_extra
 from gamlite.engine.gauss_seidel import GaussSeidel
 from gamlite.engine.newton import Ending, Outcome
+from gamlite.engine.objective import InitialPass, Pilot
 from gamlite.engine.pirls import PIRLS
 from gamlite.engine.problem import Estimate, Problem
-from gamlite.engine.rank import Identified, identify
+from gamlite.engine.rank import Identified, identify, is_sound
 from gamlite.engine.smoothing import SmoothingOptimizer
 from gamlite.engine.step import PenalisedStep, Solver, direct
 from gamlite.errors import DataError
@@ -31,6 +33,8 @@ _PILOT_FROM, _PILOT_SHARE, _PILOT_MOST = 50_000, 16, 200_000
 _PILOT_LEAST = 20
 # A sample's estimates are far from the whole data's anyway.
 _PILOT_TOLERANCE = 1e6
+# A sample's fit that is this many times worse for the other rows has met values beyond its range.
+_PILOT_MOST_WORSE = 2.0
 # Each gains about four orders of magnitude in the ratio of the means, and floating point has room for three.
 _MOST_RECONDITIONINGS = 6
 
@@ -41,15 +45,15 @@ class PrecisionLostError(ArithmeticError):
 
 def solve(problem: Problem, identified: Identified) -> tuple[Estimate, Likelihood]:
     """The likelihood comes back with its extra parameters estimated."""
-    pirls = replace(_prepared(problem, identified), may_recondition=not problem.penalties.is_sparse)
-    guess = None
-    if pilot := _pilot(problem, identified):
-        pilot_pirls, pilot_outcome = pilot
-        pirls = replace(pirls, objective=pirls.objective.with_likelihood(pilot_pirls.objective.likelihood))
-        pirls.optimizer.resume(pilot_outcome.step.lam)
-        guess = pilot_outcome.step.coefficients
+    initial = identified.initial
+    if initial.pilot is None:
+        initial = piloted(problem, identified.coordinates) or initial
+    if initial.pilot:
+        problem = replace(problem, objective=problem.objective.with_likelihood(initial.pilot.likelihood))
+    pirls = _prepared(problem, identified._replace(initial=initial))
+    pirls = replace(pirls, may_recondition=not problem.penalties.is_sparse)
     try:
-        pirls, outcome = _iterate(pirls, guess)
+        pirls, outcome = _iterate(pirls)
         if outcome.ending is Ending.INTERRUPTED:
             pirls, outcome = _reconditioned(problem, pirls, outcome)
         return _estimate(problem, pirls, outcome), pirls.objective.likelihood
@@ -65,6 +69,8 @@ def _prepared(problem: Problem, identified: Identified) -> PIRLS:
     penalties = problem.penalties.restricted(coordinates)
     solver: Solver = partial(GaussSeidel, penalties) if problem.backfits else direct
     optimizer = SmoothingOptimizer(problem.criterion(objective, coordinates), penalties, solver, initial.model)
+    if initial.pilot:
+        optimizer.resume(initial.pilot.lam)
     return PIRLS(objective, optimizer, initial)
 
 
@@ -93,22 +99,29 @@ def _lower_minimum(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Outcome[Pen
     return outcome
 
 
-def _pilot(problem: Problem, identified: Identified) -> Run | None:
-    """The fit to a sample, if there are many rows and the sample pins every coefficient down."""
-    objective, coordinates = problem.objective, identified.coordinates
+def piloted(problem: Problem, coordinates: Coordinates) -> InitialPass | None:
+    """A first pass at the fit to a sample, if there are many rows and the sample pins every coefficient down."""
+    objective = problem.objective
     if objective.likelihood.is_least_squares or objective.n < _PILOT_FROM or problem.penalties.is_sparse:
         return None
     rows = min(objective.n // _PILOT_SHARE, _PILOT_MOST)
     if rows < _PILOT_LEAST * problem.penalties.is_free()[coordinates.kept].sum():
         return None
     sample = objective.sample(rows)
-    pirls = _prepared(replace(problem, objective=sample), Identified(coordinates, sample.initial_pass(coordinates)))
     try:
         with muted():
+            if not is_sound(problem, first := sample.initial_pass(coordinates)):
+                return None
+            pirls = _prepared(replace(problem, objective=sample), Identified(coordinates, first))
             pirls, outcome = _iterate(replace(pirls, tolerance=_PILOT_TOLERANCE))
     except (LinAlgError, DataError):
         return None
-    return (pirls, outcome) if outcome.converged and not is_diverging(sample, pirls.initial, outcome.step) else None
+    step = outcome.step
+    if not outcome.converged or is_diverging(sample, pirls.initial, step):
+        return None
+    initial = objective.pass_after(Pilot(pirls.objective.likelihood, step.lam), step.coefficients, step.model)
+    is_near = objective.size(initial.model) / objective.n < _PILOT_MOST_WORSE * sample.size(step.model) / sample.n
+    return initial if is_near and is_sound(problem, initial) else None
 
 
 def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Run:

@@ -109,6 +109,9 @@ class Several(LinkOnly):
         """What it means when one predictor runs to infinity, unless that is separation."""
         return None
 
+    def least_information(self, y: Array, weights: Array) -> float:
+        return np.inf
+
     def clipped(self, eta: Array) -> Array:
         return eta
 

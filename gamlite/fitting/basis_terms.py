@@ -35,7 +35,7 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
     )
     if problem.backfits and problem.constraints:
         raise FormulaError("Backfitting cannot keep a shape constraint. Use solver='auto'.")
-    initial = problem.objective.initial_pass(problem.coordinates)
+    initial = design.initial_pass(problem)
     check_magnitudes(design, initial)
     identified = identify(problem, initial)
     if identified.aliases:

@@ -14,13 +14,13 @@ from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Criterion
 from gamlite.engine.exact_quantile import solve_exactly
 from gamlite.engine.hazard_ratios import solve_hazard_ratios
-from gamlite.engine.objective import Batch, Objective, PartedObjective
+from gamlite.engine.objective import Batch, InitialPass, Objective, PartedObjective
 from gamlite.engine.partial_likelihood import PartialLikelihood, least_deviance
 from gamlite.engine.penalties import HEAVIEST, Correlated, FixedDf, Penalties
 from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified, identify
 from gamlite.engine.smooth_quantile import solve_smoothly
-from gamlite.engine.solve import solve
+from gamlite.engine.solve import piloted, solve
 from gamlite.errors import DataError
 from gamlite.families.base import Family
 from gamlite.families.likelihood import Likelihood
@@ -122,6 +122,11 @@ class Design:
             is_marginal=criterion is not REML or self.series is not None,
         )
 
+    def initial_pass(self, problem: Problem) -> InitialPass:
+        """After a pilot fit it is also the first of Newton's steps. A quantile's loss is not known yet."""
+        initial = None if isinstance(problem.objective.likelihood, Quantile) else piloted(problem, problem.coordinates)
+        return initial or problem.objective.initial_pass(problem.coordinates)
+
     def solve(self, problem: Problem, identified: Identified) -> tuple[Estimate, Likelihood]:
         """By PIRLS, but for the losses that need more around it or a solver of their own."""
         family, spec = problem.objective.likelihood, self.spec
@@ -148,7 +153,7 @@ class Design:
         """For terms that need no checks and no warnings."""
         problem = self.problem()
         with muted():
-            return self.solve(problem, identify(problem, problem.objective.initial_pass(problem.coordinates)))
+            return self.solve(problem, identify(problem, self.initial_pass(problem)))
 
 
 def batch_of(spec: Spec, response: Response, table: Table) -> Batch:
