@@ -79,10 +79,13 @@ def test_faint_curves_and_rival_minima_end_as_in_the_engine(monkeypatch, seed):
     assert_allclose(banded.fittedvalues, dense.fittedvalues, atol=2e-4)
 
 
-def test_a_curve_finer_than_the_knots_gets_more():
+@pytest.mark.parametrize(("frequency", "is_left"), [(10, False), (120, True), (520, True)])
+def test_a_curve_too_fine_for_the_knots_is_left_to_the_engine(monkeypatch, frequency, is_left):
     x = np.linspace(0, 1, 1200)
-    rows = {"x": x, "y": np.sin(520 * x) + np.random.default_rng(0).normal(0, 0.3, len(x))}
-    assert gl.smooth_spline("y ~ x", rows, criterion="GCV").edf.sum() > 170
+    rows = {"x": x, "y": np.sin(frequency * x) + np.random.default_rng(0).normal(0, 0.3, len(x))}
+    stand_in = gl.smooth_spline("y ~ x", rows, df=3)._model
+    monkeypatch.setattr(spline, "fit_terms", lambda *_: stand_in)
+    assert (gl.smooth_spline("y ~ x", rows, criterion="GCV")._model is stand_in) == is_left
 
 
 def test_the_dense_solution_is_made_once_and_only_on_request(monkeypatch):

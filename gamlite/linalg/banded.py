@@ -10,7 +10,7 @@ Entry [i, k] of a band lies in column i + k. Bands and vectors end in three rows
 
 import numpy as np
 
-from gamlite.arrays import Array, kernel
+from gamlite.arrays import Array, kernel, summing_kernel
 
 PADDING = 3
 
@@ -49,7 +49,7 @@ def cholesky(band: Array) -> bool:
     return True
 
 
-@kernel
+@summing_kernel
 def _rotated(row: Row, new: Row, weight: float) -> tuple[Row, Row, float]:
     """A `row` of the factors takes in the first entry of a `new` one. The rest of that goes on, with less weight."""
     (before, a, b, c), (first, second, third, fourth) = row, new
@@ -59,7 +59,7 @@ def _rotated(row: Row, new: Row, weight: float) -> tuple[Row, Row, float]:
     return row, (second - first * a, third - first * b, fourth - first * c, 0.0), weight * kept
 
 
-@kernel
+@summing_kernel
 def factorise(root: Array, penalty: Array, lam: float, factors: Array) -> None:
     """`factors` gets D in place of U's diagonal of ones. The four rows that are not yet final stay in registers."""
     first = second = third = fourth = empty = (0.0, 0.0, 0.0, 0.0)
@@ -79,12 +79,15 @@ def factorise(root: Array, penalty: Array, lam: float, factors: Array) -> None:
 def solve(factors: Array, out: Array) -> None:
     """In place."""
     size = len(factors) - PADDING
+    # What the entries so far take from the next three; and then the last three that were found.
+    first = second = third = 0.0
     for i in range(size):
-        for k in range(1, 4):
-            out[i + k] -= factors[i, k] * out[i]
+        x = out[i] = out[i] - first
+        first, second, third = second + factors[i, 1] * x, third + factors[i, 2] * x, factors[i, 3] * x
+    first = second = third = 0.0
     for i in range(size - 1, -1, -1):
-        beyond = factors[i, 3] * out[i + 3] + factors[i, 2] * out[i + 2]
-        out[i] = out[i] / factors[i, 0] - beyond - factors[i, 1] * out[i + 1]
+        out[i] = out[i] / factors[i, 0] - factors[i, 3] * third - factors[i, 2] * second - factors[i, 1] * first
+        first, second, third = out[i], first, second
 
 
 @kernel

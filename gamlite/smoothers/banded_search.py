@@ -7,6 +7,7 @@ with a row far from all others, takes the judgement of `engine/smoothing.py`, an
 from collections.abc import Callable
 from functools import partial
 from math import exp, inf, log
+from operator import attrgetter
 from typing import NamedTuple
 
 from gamlite.arrays import Array, kernel
@@ -18,8 +19,8 @@ from gamlite.linalg.banded_spline import BandedSpline
 _SPACING, _MOST_TRIALS = 1.5, 60
 # The scan ends with a trace this near to its limit, or if the criterion still falls, with a line for any purpose.
 _NEAR_LIMIT, _STRAIGHT = 0.05, 1e-6
-# Newton's method takes differences over this step. After a move as short, ρ is within its square of the minimum.
-_STEP, _MOST_STEPS = 2e-3, 8
+# Parabolas converge faster than linearly, so after a move this short ρ is nearer still to the minimum.
+_TOLERANCE, _MOST_STEPS = 2e-4, 20
 
 
 class _Trial(NamedTuple):
@@ -38,7 +39,7 @@ def cross_validated_lam(spline: BandedSpline, y: Array, criterion: str) -> float
     trials = _scan(trial, spline, n)
     if trials is None or (best := _clear_minimum([each.value for each in trials])) is None:
         return None
-    rho = _refined(trial, *trials[best - 1 : best + 2]) if best else trials[0].rho
+    rho = _refined(trial, trials[best - 1 : best + 2]) if best else trials[0].rho
     return None if rho is None else exp(rho)
 
 
@@ -75,19 +76,19 @@ def _clear_minimum(values: list[float]) -> int | None:
     return best
 
 
-def _refined(trial: Callable[[float], _Trial], above: _Trial, middle: _Trial, below: _Trial) -> float | None:
-    """Each step goes to the vertex of a parabola through three trials."""
-    least, most, step = below.rho, above.rho, _SPACING
+def _refined(trial: Callable[[float], _Trial], bracket: list[_Trial]) -> float | None:
+    """Each step goes to the vertex of the parabola through the best three trials so far."""
+    trials, least, most = bracket, bracket[-1].rho, bracket[0].rho
     for _ in range(_MOST_STEPS):
-        curvature = above.value - 2 * middle.value + below.value
-        if not 0 < curvature < inf:
+        best, second, third = trials = sorted(trials, key=attrgetter("value"))[:3]
+        slope, other = ((each.value - best.value) / (each.rho - best.rho) for each in (second, third))
+        if second.rho == third.rho or not 0 < (curvature := (other - slope) / (third.rho - second.rho)) < inf:
             break
-        rho = middle.rho - step * (above.value - below.value) / (2 * curvature)
-        if not least < rho < most:
+        if not least < (rho := (best.rho + second.rho - slope / curvature) / 2) < most:
             break
-        if abs(rho - middle.rho) < step == _STEP:
+        if abs(rho - best.rho) < _TOLERANCE and abs(second.rho - best.rho) < _SPACING / 10:
             return rho
-        above, middle, below, step = trial(rho + _STEP), trial(rho), trial(rho - _STEP), _STEP
+        trials.append(trial(rho if abs(rho - best.rho) > _TOLERANCE else best.rho + _TOLERANCE))
     return None
 
 
