@@ -6,6 +6,7 @@ smooth curve falls as ω⁻⁴. The accounts are compared by Whittle's (1953) li
 frequency. Frequencies count half waves over the data, so k knots reach about frequency k.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +46,10 @@ class Spectrum(NamedTuple):
 
         bins = scores.shape[1]
         # The smooth sees weights at its own resolution. Finer ones that are not inverse variances add to the noise.
-        starts = np.unique(np.arange(knots) * bins // knots)
-        lengths = np.diff(starts, append=bins)
+        starts, lengths, edges = _stretches_and_bands(knots, bins)
         local = np.repeat(np.add.reduceat(weights, starts, axis=1) / lengths, lengths, axis=1)
         cosines = dct(np.divide(scores, np.sqrt(local), out=np.zeros(scores.shape), where=local > 0), norm="ortho")
-        edges = np.unique(np.geomspace(min(knots, bins), bins, _BANDS + 1).round().astype(int))
-        counts = np.diff(edges) * np.count_nonzero(local) / bins
+        counts = (edges[1:] - edges[:-1]) * np.count_nonzero(local) / bins
         power = np.add.reduceat(np.square(cosines).sum(axis=0), edges[:-1]) / counts if len(counts) else counts
         return cls((edges[:-1] + edges[1:] - 1) / 2, power, counts, cosines)
 
@@ -96,3 +95,11 @@ class Spectrum(NamedTuple):
         squares, ordinates = np.square(idct(slow)), np.square(slow).sum(axis=0)
         is_local = np.mean(squares**2) > _LOCAL_KURTOSIS * np.mean(squares) ** 2
         return bool(is_local or np.convolve(ordinates, np.ones(_WAVE_WIDTH)).max() > _WAVE_SHARE * ordinates.sum())
+
+
+@lru_cache(64)
+def _stretches_and_bands(knots: int, bins: int) -> tuple[Array, Array, Array]:
+    """The first bin and the length of each knot's stretch, and the edges of the bands of frequency."""
+    starts = np.unique(np.arange(knots) * bins // knots)
+    edges = np.unique(np.geomspace(min(knots, bins), bins, _BANDS + 1).round().astype(int))
+    return starts, np.diff(starts, append=bins), edges

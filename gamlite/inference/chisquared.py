@@ -13,8 +13,9 @@ _STEP = 0.05
 _NODES = np.arange(0, 26, _STEP)
 _SINH, _COSH = np.sinh(_NODES), np.cosh(_NODES)
 _BEND = 0.3
-# Each search keeps the one of these sections that holds the saddle point, which is then known to 48 bits.
-_SEARCHES, _SECTIONS = 6, np.linspace(0, 1, 257)
+# Each search keeps the one of these sections that holds the saddle point. Any path gives the same integral, so
+# the point is needed only to a small share of its distance from the poles.
+_SEARCHES, _SECTIONS, _NEAR_ENOUGH = 6, np.linspace(0, 1, 257), 1e-3
 # More weights than this are rounded, so that they repeat.
 _MOST_DISTINCT = 2000
 
@@ -32,17 +33,22 @@ def upper_tail(statistic: float, weights: Array, df_resid: float | None = None) 
 
     is_below = statistic < counts @ weights
     leftmost = -(counts.sum() / 2 + 1) / statistic if df_resid is None else 0.5 / weights[-1]
-    low, high = (leftmost, 0.0) if is_below else (0.0, 0.5)
+    low, high = first, last = (leftmost, 0.0) if is_below else (0.0, 0.5)
     for _ in range(_SEARCHES):
         places = low + (high - low) * _SECTIONS
         inner = places[1:-1]
         short = np.count_nonzero(weights / (1 - 2 * inner[:, None] * weights) @ counts <= statistic + 1 / inner)
         low, high = places[short], places[short + 1]
+        if high - low < _NEAR_ENOUGH * min(low - first, last - high):
+            break
     saddle = (low + high) / 2
     slopes = weights / (1 - 2 * saddle * weights)
     width = (2 * counts @ slopes**2 + saddle**-2) ** -0.5
     path = saddle + width * (1j * _SINH + bend * (_COSH - 1))
     tangent = width * (1j * _COSH + bend * _SINH)
-    exponent = -0.5 * np.log(1 - 2 * np.outer(path, weights)) @ counts - path * statistic
+    # NumPy's complex logarithm is several times slower than its two parts.
+    real, imaginary = 1 - 2 * weights[:, None] * path.real, -2 * weights[:, None] * path.imag
+    logs = counts @ np.log(real**2 + imaginary**2) / 2 + 1j * (counts @ np.arctan2(imaginary, real))
+    exponent = -logs / 2 - path * statistic
     values = (np.exp(exponent) * tangent / path).imag
     return float(np.clip((values.sum() - values[0] / 2) * _STEP / np.pi + is_below, 0, 1))

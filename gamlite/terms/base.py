@@ -22,7 +22,7 @@ from gamlite.state import Record, Saved, State, checked_order, require
 
 # About this many p × p matrices are alive at once during a fit.
 SQUARE_MATRICES = 8
-_REMEMBERED_ROWS = 2**13
+_REMEMBERED_ROWS, _REMEMBERED_FLOATS = 2**13, 2**19
 
 Coding = tuple[Array | None, list[str]]
 
@@ -259,9 +259,16 @@ class Term(Saved):
         return cls(label, factors, bases, transform, names, tuple(smooths), dimension, saved.take("part", int, 0))
 
 
+def is_remembered(bases: tuple[Basis, ...], rows: int) -> bool:
+    if all(basis.storage != Storage.DENSE for basis in bases):
+        return rows <= _REMEMBERED_ROWS
+    is_slow = not all(basis.is_quick for basis in bases)
+    return is_slow and rows * prod(basis.nonzeros for basis in bases) <= _REMEMBERED_FLOATS
+
+
 def product_block(bases: tuple[Basis, ...], table: Table) -> Block:
-    """A small fit meets its rows again and again, so their compact blocks are kept with them."""
-    if table.n > _REMEMBERED_ROWS or table.start or any(basis.storage == Storage.DENSE for basis in bases):
+    """A small fit meets its rows again and again, so blocks that are compact or slow to make are kept with them."""
+    if not is_remembered(bases, table.n) or table.start:
         return product([basis.block(table) for basis in bases])
     if bases not in table.memo:
         table.memo[bases] = product([basis.block(table) for basis in bases])
