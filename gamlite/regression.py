@@ -19,6 +19,7 @@ from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.parts import given_parts, learn_terms
 from gamlite.fitting.refit import design_for
 from gamlite.fitting.request import Request, read_request
+from gamlite.fitting.sweeps import fit_by_sweeps
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference.summary import summarise
 from gamlite.results.model import Model, Recipe
@@ -290,7 +291,8 @@ def gam(
         given = parts | ({} if correlation is None else {"correlation": correlation})
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **given)
         result, title = _OWN_RESULTS.get(type(whole), (AdditiveFit, "Generalised additive model"))
-        return result(fit_terms(title, request, recipe, whole.with_smooth_loss(True), notes, options))
+        swept = fit_by_sweeps(title, request, recipe, whole, notes) if options == DEFAULT_OPTIONS else None
+        return result(swept or fit_terms(title, request, recipe, whole.with_smooth_loss(True), notes, options))
 
 
 def fit_terms(

@@ -5,6 +5,7 @@ Hastie and Tibshirani's (1989) modified algorithm. The sweeps run on X'WX, and G
 covariates take tens of sweeps and not thousands.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,17 @@ MOST_SWEEPS = 500
 
 class NotConvergedError(ArithmeticError):
     """The sweeps did not solve a working model."""
+
+
+def fixed_point(removed: Callable[[Array], Array], first: Array, tolerance: float, most: int) -> Array:
+    """Where sweeps come to rest, if one takes x to x - `removed`(x) + `first`. GMRES restarts after `most` of them."""
+    from scipy.sparse.linalg import LinearOperator, gmres
+
+    operator = LinearOperator((len(first), len(first)), removed, dtype=float)
+    found, failed = gmres(operator, first, rtol=tolerance, restart=most, maxiter=2)
+    if failed:
+        raise NotConvergedError
+    return found
 
 
 class GaussSeidel:
@@ -45,14 +57,9 @@ class GaussSeidel:
         return step
 
     def solve(self, right: Array) -> Array:
-        from scipy.sparse.linalg import LinearOperator, gmres
-
-        swept = LinearOperator(self._matrix.shape, lambda step: self._sweep(self._matrix @ step), dtype=float)
         # What this tolerance leaves, the next iteration of PIRLS removes.
-        step, failed = gmres(swept, self._sweep(right / self._scales), rtol=1e-9, restart=MOST_SWEEPS, maxiter=2)
-        if failed:
-            raise NotConvergedError
-        return step / self._scales
+        first = self._sweep(right / self._scales)
+        return fixed_point(lambda step: self._sweep(self._matrix @ step), first, 1e-9, MOST_SWEEPS) / self._scales
 
     @cached_property
     def _inverted(self) -> Inverted:

@@ -25,12 +25,12 @@ from gamlite.fitting.options import FitOptions
 from gamlite.linalg.covariance import DenseCovariance
 from gamlite.linalg.gram import DenseGram
 from gamlite.linalg.maps import LinearMap
-from gamlite.local.cloud import Cloud, Polynomials
+from gamlite.local.cloud import Polynomials
 from gamlite.results.solution import LocalLeverage, Solution
 from gamlite.runtime import muted, total, warn
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design, batch_of, penalties_of
-from gamlite.terms.local import Local, is_local, polynomial_part
+from gamlite.terms.local import cloud_of, is_local, local_fits, polynomial_part
 from gamlite.terms.spec import Spec
 
 MOST_ROUNDS = 60
@@ -109,7 +109,7 @@ class _Backfitter:
         self.centring = np.zeros((spec.layout.raw_size, len(self.nodes)))
         self.centring[self.nodes] = block_diag(*(_transform(term)[:, -term.size :] for term in self.terms))
         table = design.source.sample(design.source.summary.n)
-        self.clouds = [Cloud.of(_basis(term).window, table) for term in self.terms]
+        self.clouds = [cloud_of(term, table) for term in self.terms]
 
     def block_design(self, curves: Array) -> Design:
         raw, objective = self.centring @ curves, self.design.objective
@@ -134,13 +134,11 @@ class _Backfitter:
         # Where the weights underflow, a neighbourhood must still have a fit.
         weights = np.concatenate(list(self.design.objective.passes(lambda batch: working(batch)[1])))
         least = 1e-100 * weights.max()
-        polynomials, traces = [], []
-        for term, (cloud, codes) in zip(self.terms, self.clouds, strict=True):
-            grid, sums = _basis(term).grid, cloud.sums(codes, np.maximum(weights, least), weights)
-            found, estimates = cloud.fit(sums, grid.nodes())
-            polynomials.append(found)
-            self_weights = np.exp(grid.interpolate(np.log(estimates.self_weight), cloud.points))
-            traces.append(float(np.minimum(self_weights * sums[0], 1).sum()))
+        fits = (
+            local_fits(term, *cloud, np.maximum(weights, least))
+            for term, cloud in zip(self.terms, self.clouds, strict=True)
+        )
+        polynomials, traces = zip(*fits, strict=True)
 
         def products(batch: Batch) -> tuple[Array, Array, Array]:
             score, weight = working(batch)
@@ -156,7 +154,7 @@ class _Backfitter:
         spec, response = self.design.spec, self.design.response
         parts = self.design.source.map(lambda table: products(batch_of(spec, response, table)), rows)
         on_columns, covariance, on_residuals = total(parts)
-        return Smoothers(tuple(polynomials), on_columns, covariance, on_residuals, at, tuple(traces))
+        return Smoothers(polynomials, on_columns, covariance, on_residuals, at, traces)
 
     def linearise(self, block: Solution, smoothers: Smoothers, curves: Array) -> Linearised:
         to_raw, gram = self._to_raw(block), block.raw_gram
@@ -268,11 +266,6 @@ def _padded(divergence: Divergence, order: Array) -> Divergence:
     """With zeros for the curves, in the order of the whole model's coefficients."""
     curves = (0, len(order) - len(divergence.step))
     return Divergence(np.pad(divergence.step, curves)[order], np.pad(divergence.root, [curves, (0, 0)])[order])
-
-
-def _basis(term: Term) -> Local:
-    assert isinstance(term.bases[0], Local)
-    return term.bases[0]
 
 
 def _transform(term: Term) -> Array:

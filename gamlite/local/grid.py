@@ -135,10 +135,14 @@ def _among_rows(grid: Grid, cloud: Cloud, probes: Array) -> Array:
 class _Memo:
     def __init__(self, function: Callable[[Array], Array]) -> None:
         self._function = function
-        self._known: dict[tuple[float, ...], Array] = {}
+        self._places: dict[tuple[float, ...], int] = {}
+        self._values: list[Array] = []
 
     def __call__(self, points: Array) -> Array:
-        keys = list(zip(*points.tolist(), strict=True))
-        if new := list(dict.fromkeys(key for key in keys if key not in self._known)):
-            self._known.update(zip(new, self._function(np.array(new).T).T, strict=True))
-        return np.array([self._known[key] for key in keys]).T
+        known, before = self._places, len(self._places)
+        places = [known.setdefault(point, len(known)) for point in zip(*points.tolist(), strict=True)]
+        if len(known) > before:
+            new = np.empty((len(points), len(known)))
+            new[:, places] = points
+            self._values.append(self._function(new[:, before:]))
+        return np.concatenate(self._values, axis=1)[:, places]

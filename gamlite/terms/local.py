@@ -13,7 +13,7 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.formula.variable import variable
 from gamlite.linalg.blocks import Block, Storage
-from gamlite.local.cloud import Cloud, Window
+from gamlite.local.cloud import Cloud, Polynomials, Window
 from gamlite.local.grid import Grid, padded_axis, refine
 from gamlite.state import Record, State
 from gamlite.terms.base import Basis, Smooth, Term, check_width, numbered
@@ -77,6 +77,23 @@ def lo(builder: SmoothBuilder, *args: Any, span: Any = 0.5, degree: Any = 1) -> 
 
 def is_local(term: Term) -> bool:
     return isinstance(term.bases[0], Local)
+
+
+def _basis(term: Term) -> Local:
+    assert isinstance(term.bases[0], Local)
+    return term.bases[0]
+
+
+def cloud_of(term: Term, table: Table) -> tuple[Cloud, Array]:
+    return Cloud.of(_basis(term).window, table)
+
+
+def local_fits(term: Term, cloud: Cloud, codes: Array, weights: Array) -> tuple[Polynomials, float]:
+    """The polynomials at the term's nodes for rows of these weights, and the trace of its smoother."""
+    grid, sums = _basis(term).grid, cloud.sums(codes, weights, weights)
+    polynomials, estimates = cloud.fit(sums, grid.nodes())
+    self_weights = np.exp(grid.interpolate(np.log(estimates.self_weight), cloud.points))
+    return polynomials, float(np.minimum(self_weights * sums[0], 1).sum())
 
 
 def polynomial_part(term: Term) -> Term:
