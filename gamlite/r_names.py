@@ -33,13 +33,15 @@ class Family(NamedTuple):
 
 _SAME = "Leave it out: it changes nothing here."
 _SHRINKAGE = "lasso ridge elastic_net"
-_SMOOTHS = "s te ti"
 _PREDICTIONS = "predict predict_interval"
 _CRITERIA = {
     **{name: f"Write criterion={name!r}." for name in ("REML", "ML")},
     "fREML": "Write criterion='REML'.",
     "GCV.Cp": "Write criterion='GCV'.",
-    "NCV": "Without nei, write criterion='LOOCV'.",
+    **dict.fromkeys(["NCV", "QNCV"], "Without nei, write criterion='LOOCV'. gamlite has no counterpart of nei."),
+    **dict.fromkeys(
+        ["GACV.Cp", "P-REML", "P-ML"], "gamlite lacks this method. criterion= has REML, ML, GCV and LOOCV."
+    ),
     "glm.fit": _SAME,
     "qr": _SAME,
 }
@@ -65,9 +67,14 @@ ARGUMENTS = (
     Argument("rho AR_start", "correlation", "Write correlation=gl.AR1(rho=...), with by= for separate series."),
     Argument("sp", functions="gam", hint="Give it in each term, as in s(x, sp=0.1)."),
     Argument("knots", functions="gam", hint="Give them in the term: s(x, knots=...), or period=c(0, 24) for a cycle."),
-    Argument("gamma min_sp paraPen H scale nei", functions="gam", hint="gamlite has no counterpart of it."),
+    Argument("paraPen", functions="gam", hint="gamlite lacks it. An identity penalty on a factor is s(g, bs='re')."),
+    Argument("gamma min_sp H scale nei", functions="gam", hint="gamlite has no counterpart of it."),
     Argument("contrasts", "subset", "Give the coding in the formula, as in C(g, contr.sum)."),
-    Argument("na_action", hint="Rows with a missing value are always left out, and predicted as NaN."),
+    Argument(
+        "na_action",
+        values={"na.gam.replace": "gamlite lacks it, and would leave those rows out. Fill in the values beforehand."},
+        hint="Rows with a missing value are always left out, and predicted as NaN.",
+    ),
     Argument("weight wt w", "weights"),
     Argument("exposure", "offset", "With a log link, write offset='log(exposure)'."),
     Argument("start etastart mustart", functions="glm gam", hint="Leave it out: starting values are found for you."),
@@ -80,7 +87,7 @@ ARGUMENTS = (
     Argument("lambda", functions="smooth_spline", hint="Write lam=, as R's lambda times the cube of the range of x."),
     Argument("cv", functions="smooth_spline", values={True: "Write criterion='LOOCV'."}, hint="Write criterion='GCV'."),
     Argument(
-        "control optimizer maxit epsilon trace discrete nthreads model x y qr",
+        "control control_spar optimizer in_out maxit epsilon tol trace discrete nthreads chunk_size model x y qr",
         "subset",
         "Leave it out: gamlite has no such setting. Threads and limits are in gl.options().",
     ),
@@ -135,7 +142,6 @@ ARGUMENTS = (
     Argument("partial_resid", functions="plot", hint="Write residuals=True."),
     Argument("pages shade rug all_terms", functions="plot", hint="Leave it out: every term is drawn, in one figure."),
     # Terms of a formula.
-    Argument("xt", functions=_SMOOTHS, hint="gamlite has no counterpart of mgcv's xt."),
     Argument("spar", functions="s", hint="Give df=, or lam= in the units of x."),
 )
 
@@ -177,10 +183,7 @@ LACKING_FAMILIES = {
 }
 
 BASES = {
-    "ds": "the Duchon spline. With m=c(2, 0), its default, it is the thin plate bs='tp'.",
-    "gp": "the Gaussian process smooth.",
     "mrf": "the Markov random field.",
-    "sos": "the spline on the sphere.",
     "sz": "whose curves sum to zero over the levels. by= and bs='fs' give a curve for each level, in other models.",
     **dict.fromkeys(["so", "sf", "sw"], "the soap film."),
 }
@@ -194,6 +197,7 @@ TERMS = {
     "pol": "Write poly(x, degree, raw=TRUE).",
     "lsp": "Write piecewise(x, knots, degree=1).",
     "as.character": "Write factor(x).",
+    "SSfol": "Write the curve out, and give start=.",
     "rep": "Values that vary by row must be in the data.",
     **dict.fromkeys(["lag", "diff", "cumsum", "rank"], "It looks across rows, so make the column beforehand."),
 }

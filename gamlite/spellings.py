@@ -7,7 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from gamlite import r_names
 from gamlite.errors import FormulaError, suggestion
@@ -84,6 +84,13 @@ def refuse_r_basis(kind: Any) -> None:
     """Raise if this is one of mgcv's bases that gamlite lacks."""
     if isinstance(kind, str) and kind in r_names.BASES:
         raise FormulaError(f"gamlite lacks mgcv's bs={kind!r}, {r_names.BASES[kind]}")
+
+
+def refuse_xt(text: str, kind: Any) -> NoReturn:
+    """For the smooth of this text and bs, which has mgcv's argument xt."""
+    refuse_r_basis(kind)
+    cubic = " bs='fs' is already what xt=list(bs='cr') asks for." * (kind == "fs")
+    raise FormulaError(f"{text}: gamlite has no counterpart of mgcv's xt.{cubic}")
 
 
 def refuse_r_family(family: Any) -> None:

@@ -194,7 +194,7 @@ def test_many_random_levels_take_little_memory(rng):
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("s(x, bs='cr', m=2)", "no effect"),
+        ("s(x, bs='cr', m=1)", "takes no m"),
         ("s(x, z, bs='cr')", "one variable"),
         ("s(x, df=4, lam=1)", "cannot go with"),
         ("s(x, bs='re')", "needs a factor"),

@@ -70,6 +70,7 @@ def test_a_shrinkage_smooth_of_noise_vanishes(sim, bs):
         "s(x, bs='cs') + s(z, u, bs='ts', k=12) + s(hour, bs='cp', period=24)",
         "s(x, bs='ad', k=15, m=3, by=h) + h + s(z, bs='bs', pc=0.5)",
         "te(x, z, hour, d=c(2, 1), k=c(6, 4), sp=1) + rcs(u, 4) + ordered(g)",
+        "s(x, z, bs='ds', k=9) + s(u, bs='gp', k=5, by=h) + s(I(90 * z), I(15 * hour), bs='sos', k=8)",
         "interaction(g, hour > 12) + s(x, k=5, by=interaction(g, hour > 12), id=1) + bs(z, df=3, degree=0)",
     ],
 )
@@ -83,6 +84,18 @@ def test_new_terms_are_whole_terms(sim, tmp_path, right):
     assert_allclose(gl.load(tmp_path / "fit.gamlite").predict(sim.iloc[[7, 3]]), fit.fittedvalues.iloc[[7, 3]])
     assert fit.plot().axes and fit.summary().smooths["pvalue"].iloc[0] < 1e-6
     assert np.isfinite(fit.slopes("x")["se"]).all()
+
+
+@pytest.mark.parametrize("options", ["bs='gp'", "bs='ds', m=c(2, 0.5)"])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_kernels_of_distance_do_not_depend_on_the_unit(sim, options, unit):
+    want = gl.gam(f"y ~ s(x, z, k=15, {options})", sim).fittedvalues
+    moved = sim.assign(x=unit * (sim.x + 50), z=unit * sim.z)
+    assert_allclose(gl.gam(f"y ~ s(x, z, k=15, {options})", moved).fittedvalues, want, atol=1e-5)
+
+
+def test_a_matrix_of_one_column_is_a_number(sim):
+    assert_allclose(gl.lm("y ~ x", {"y": sim[["y"]].to_numpy(), "x": sim.x}).params, gl.lm("y ~ x", sim).params)
 
 
 def test_periods_may_come_from_the_caller(sim):
@@ -104,11 +117,17 @@ def test_a_function_of_the_callers_comes_first(sim, name):
         ("te(x, z, sp=c(1, -1))", "all fixed"),
         ("te(x, z, u, bs='cs')", "at most two"),
         ("te(x, z, bs='ad')", "s\\(\\) alone"),
-        ("te(x, z, m=2)", "m has no effect"),
+        ("te(x, z, m=1)", "takes no m"),
         ("s(x, z, bs='ad')", "one variable"),
         ("s(x, sp=1, lam=1)", "only one"),
         ("s(x, bs='ad', sp=c(1, 2))", "5 penalties"),
-        ("s(x, bs='sos')", "lacks mgcv's"),
+        ("s(g, bs='mrf', xt=neighbours)", "lacks mgcv's"),
+        ("s(x, g, bs='fs', xt=list(bs='cr'))", "already what"),
+        ("s(I(15 * hour), x, bs='sos')", "No latitude"),
+        ("s(x, z, bs='ds', m=1)", "m \\+ s above 1"),
+        ("s(x, bs='ds', sp=1)", "Give lam"),
+        ("s(x, bs='gp', m=6)", "from 1 to 5"),
+        ("s(x, z, knots=c(0, 1, 2))", "for each variable"),
         ("s(x, xt=1)", "no counterpart"),
         ("t2(x, z)", "other penalties"),
         ("bs(x, degree=0)", "need df or knots"),
@@ -116,5 +135,24 @@ def test_a_function_of_the_callers_comes_first(sim, name):
     ],
 )
 def test_terms_without_a_meaning_are_refused(sim, term, message):
-    with pytest.raises(gl.FormulaError, match=message):
+    with pytest.raises((gl.FormulaError, gl.DataError), match=message):
         gl.gam(f"y ~ {term}", sim)
+
+
+@pytest.mark.parametrize(
+    ("call", "truth", "curve"),
+    [
+        ("SSasympOff(x, a, b, c)", [9, -1, 0.3], lambda x, a, b, c: a * (1 - np.exp(-np.exp(b) * (x - c)))),
+        ("SSasympOrig(x, a, b)", [9, -1], lambda x, a, b: a * (1 - np.exp(-np.exp(b) * x))),
+        (
+            "SSbiexp(x, a, b, c, d)",
+            [9, 0.5, 3, -2],
+            lambda x, a, b, c, d: a * np.exp(-np.exp(b) * x) + c * np.exp(-np.exp(d) * x),
+        ),
+        ("SSweibull(x, a, b, c, d)", [9, 7, -4, 2.5], lambda x, a, b, c, d: a - b * np.exp(-np.exp(c) * x**d)),
+    ],
+)
+def test_further_self_starting_models_find_their_curve(rng, call, truth, curve):
+    x = np.linspace(0.2, 10, 50)
+    fit = gl.nls(f"y ~ {call}", {"x": x, "y": curve(x, *truth) + rng.normal(0, 1e-4, 50)})
+    assert_allclose(fit.params, truth, rtol=2e-3)

@@ -126,6 +126,9 @@ def as_numbers(node: Node, value: Any) -> Array:
         present = [level for level, count in zip(value.levels, value.counts(), strict=True) if count]
         raise DataError(why_not_numbers(label_of(node), present))
     if isinstance(value, Lists):
+        # As from a matrix of one column.
+        if value.depth == 1 and (value.lengths == 1).all():
+            return value.values
         raise DataError(f"{label_of(node)} has a list in each row, where one number is needed. total() sums a list.")
     try:
         if value is not None and not isinstance(value, str):

@@ -19,7 +19,7 @@ from gamlite.data.table import Categorical
 from gamlite.errors import FormulaError
 from gamlite.formula.contrasts import CONTRAST_NAMES, R_SHORT_NAMES, Contrast
 from gamlite.formula.functions import CONSTANTS
-from gamlite.formula.syntax import Name, Node, walk
+from gamlite.formula.syntax import Call, Name, Node, walk
 
 Scope = Mapping[str, Any]
 
@@ -51,6 +51,9 @@ def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tu
     kept: dict[str, Any] = {}
     for root in nodes:
         for node in walk(root):
+            if isinstance(node, Call) and node.name in ("s", "te", "ti") and "xt" in (options := dict(node.keywords)):
+                # What it holds could not be read, and that error would hide this one.
+                spellings.refuse_xt(node.text, getattr(options.get("bs"), "value", None))
             if isinstance(node, Name) and node.name in known:
                 used[node.name] = None
             elif isinstance(node, Name):

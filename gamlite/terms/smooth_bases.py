@@ -14,7 +14,7 @@ from gamlite.formula.variable import Variable, constant_error, number, whole
 from gamlite.linalg.dense import right_singular
 from gamlite.runtime import warn
 from gamlite.spellings import refuse_r_basis
-from gamlite.terms import adaptive, cubic, penalised, psplines, shrinkage, thinplate
+from gamlite.terms import adaptive, cubic, kernels, penalised, psplines, shrinkage, thinplate
 from gamlite.terms.base import BasisDimension, check_width
 from gamlite.terms.margins import Margin
 from gamlite.terms.penalised import Penalised
@@ -36,6 +36,15 @@ CURVES: dict[str, Builder] = {
 SURFACES: dict[str, Builder] = {
     "tp": (thinplate.thin_plate, ("m", "knots")),
     "ts": (shrinkage.shrunken_thin_plate, ("m", "knots")),
+    "ds": (kernels.duchon, ("m", "knots")),
+    "gp": (kernels.gaussian_process, ("m", "knots")),
+    "sos": (kernels.sphere, ("knots",)),
+}
+# mgcv's k for a number of variables and an m, where it is not that of the thin plate.
+_DEFAULT_SIZES: dict[str, Callable[[int, Any], int]] = {
+    "ds": kernels.duchon_size,
+    "gp": kernels.process_size,
+    "sos": lambda *_: 50,
 }
 # The coefficients of these are their values at the knots, and those of the others need no value under each knot.
 _BY_VALUES, _EVEN = ("cr", "cs", "cc"), ("ps", "cp", "bs", "ad")
@@ -60,10 +69,13 @@ def build_bases(margins: list[Margin], per_variable: int | None = None) -> tuple
     for margin in margins:
         xs, kind, options = margin.xs, margin.kind, margin.options
         if len(xs) > 1 and kind not in SURFACES:
-            raise FormulaError(f"a {kind!r} smooth has one variable. For more, there are te(), 'tp' and 'ts'.")
+            raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
         build, takes = (CURVES | SURFACES)[kind]
+        if kind in _BY_VALUES and np.array_equal(options.get("m", ()), 2):
+            # A cubic spline has that penalty, and R's scripts often say so.
+            options = {key: value for key, value in options.items() if key != "m"}
         if unused := [key for key in options if key not in takes]:
-            raise FormulaError(f"{unused[0]} has no effect on a {kind!r} smooth.")
+            raise FormulaError(f"a {kind!r} smooth takes no {unused[0]}.")
         distincts += map(_distinct, xs)
         size = _size(margin, len(distincts[-1]), per_variable)
         curves.append(build(xs, size, **options) if kind in SURFACES else build(xs[0], distincts[-1], size, **options))
@@ -84,6 +96,8 @@ def tensor_bases(
     for place, (margin, curve) in enumerate(zip(margins, curves, strict=True)):
         if margin.kind == "tp" and len(margin.xs) > 1:
             curve = thinplate.with_mgcv_columns(curve, source)
+        elif margin.kind == "ds":
+            curve = kernels.unscaled(curve)
         if centres[place]:
             curve = shrinkage.centred_margin(curve, source)
         if len(margin.xs) == 1 and margin.kind not in _BY_VALUES and not _spans_cycle(curve, margin.xs[0]):
@@ -120,7 +134,7 @@ def _size(margin: Margin, distinct: int, per_variable: int | None) -> int:
     elif per_variable:
         size = per_variable ** len(xs)
     elif kind in SURFACES:
-        size = thinplate.default_size(len(xs), margin.options.get("m"))
+        size = _DEFAULT_SIZES.get(kind, thinplate.default_size)(len(xs), margin.options.get("m"))
     else:
         size = adaptive.DEFAULT_SIZE if kind == "ad" else 10
     check_width("The smooth", size)

@@ -72,8 +72,8 @@ class SmoothBuilder:
         *args: Any,
         df: Any = None,
         lam: Any = None,
-        sp: Any = None,
         k: Any = None,
+        sp: Any = None,
         bs: Any = None,
         by: Any = None,
         fx: Any = False,
@@ -89,8 +89,9 @@ class SmoothBuilder:
         xs, k, options = _variables(args), _unless_default(k), given(knots=knots, period=period, m=m)
         smoothness = Smoothness.read(lam, _unless_default(sp), flag("fx", fx))
         # Only R's scripts have m or sp without bs, and mgcv's basis is then the thin plate.
-        is_plate = len(xs) > 1 or m is not None or sp is not None
-        kind = ("cc" if period is not None else "tp" if is_plate else "cr") if bs is None else bs
+        is_plate = (len(xs) > 1 and not np.array_equal(bs, "fs")) or m is not None or sp is not None
+        usual = "cc" if period is not None else "tp" if is_plate else "cr"
+        kind = usual if bs is None else bs
         check_kind(kind, "re", "fs")
         if df is not None and (smoothness or kind != "cr" or by is not None or pc is not None):
             raise FormulaError(
@@ -101,10 +102,10 @@ class SmoothBuilder:
                 raise FormulaError("a random effect takes only its variables, by, and lam or sp.")
             return _linked(self._random_effect(xs, by, smoothness), id)
         if kind == "fs":
-            if len(xs) != 2 or smoothness or given(by=by, constraint=constraint, id=id, m=m, pc=pc):
-                raise FormulaError("a factor smooth takes a number and a factor, and only k, knots or period.")
+            if len(xs) != 2 or smoothness or given(by=by, constraint=constraint, id=id, pc=pc):
+                raise FormulaError("a factor smooth takes a number and a factor, and only k, m, knots or period.")
             x, group = xs[::-1] if xs[0].is_factor() else xs
-            (curve,), _ = build_bases([Margin([x], "cr" if period is None else "cc", k, options)])
+            (curve,), _ = build_bases([Margin([x], usual, k, options)])
             return factor_smooth(self.call, curve, x, group)
 
         if is_radial := kind == "tp" and np.size(m) == 2 and m[1] == 0:

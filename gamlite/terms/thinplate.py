@@ -6,7 +6,6 @@ the centres x_i. δ is confined to E's leading k eigenvectors (Wood 2003, *Thin 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from math import comb, factorial, gamma, pi
 from typing import Any, ClassVar, Self
 
@@ -19,18 +18,23 @@ from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Node, names_in
-from gamlite.formula.variable import Variable, constant_error, constants, distinct_points, whole
+from gamlite.formula.variable import Variable, whole
 from gamlite.linalg.blocks import Block, dense_block
 from gamlite.linalg.bsplines import count_below
-from gamlite.linalg.dense import cholesky, complement
+from gamlite.linalg.dense import cholesky
 from gamlite.runtime import total
 from gamlite.state import Record, State
 from gamlite.terms.base import Basis
+from gamlite.terms.centres import (
+    DISTANCES_AT_A_TIME,
+    MAX_CENTRES,
+    choose_centres,
+    leading_eigen,
+    monomials,
+    null_space,
+    powers_below,
+)
 from gamlite.terms.penalised import Penalised
-
-# As in mgcv, more distinct points than this are thinned.
-MAX_CENTRES = 2000
-_DISTANCES_AT_A_TIME = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +68,14 @@ class ThinPlate(Basis):
         else:
             for rows, values in _radial(points, self.centres, self.order):
                 out[:radial, rows] = (values @ self.weights).T
-        out[radial:] = _monomials(points, self.powers)
+        out[radial:] = monomials(points, self.powers)
         return dense_block(out)
 
     def sums(self, table: Table) -> Array:
         """Of each column. Summing before weighting saves the larger part of the work."""
         points = self.points(table)
         radial = sum(np.ones(len(values)) @ values for _, values in _radial(points, self.centres, self.order))
-        return np.concatenate([radial @ self.weights, _monomials(points, self.powers).sum(axis=1)])
+        return np.concatenate([radial @ self.weights, monomials(points, self.powers).sum(axis=1)])
 
     def state(self) -> State:
         return {
@@ -94,10 +98,6 @@ class ThinPlate(Basis):
         return cls(inputs, origin, saved.take("spread", float), centres, weights, powers)
 
 
-def _monomials(points: Array, powers: Array) -> Array:
-    return np.array([np.prod([x ** int(p) for x, p in zip(points, row, strict=True)], axis=0) for row in powers])
-
-
 @kernel
 def _squared_distances(points: Array, centres: Array, out: Array) -> None:
     for i in range(points.shape[1]):
@@ -113,7 +113,7 @@ def _squared_distances(points: Array, centres: Array, out: Array) -> None:
 
 def _radial(points: Array, centres: Array, order: int, spread: float = 1) -> Iterator[tuple[slice, Array]]:
     """η without its constant: r^(2m - d), times log (spread r)² where d is even. A few rows at a time."""
-    step = max(_DISTANCES_AT_A_TIME // centres.shape[1], 1)
+    step = max(DISTANCES_AT_A_TIME // centres.shape[1], 1)
     buffers = np.empty((2, step, centres.shape[1]))
     for start in range(0, points.shape[1], step):
         some = np.ascontiguousarray(points[:, start : start + step])
@@ -174,25 +174,18 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None, knots: Any = None) -> 
     if dimension > 6:
         raise FormulaError("a thin plate spline takes at most six variables.")
     order = _order(dimension, m)
-    powers = np.array([row for row in product(range(order), repeat=dimension) if sum(row) < order])
+    powers = powers_below(order, dimension)
     if not len(powers) < k <= MAX_CENTRES:
         raise FormulaError(f"k must be from {len(powers) + 1} to {MAX_CENTRES} for this thin plate spline.")
-    if knots is not None and dimension > 1:
-        raise FormulaError("knots can be given for a thin plate spline of one variable only.")
-    points = _centres(xs) if knots is None else np.unique(constants("knots", knots))[None]
-    for x, values in zip(xs, points, strict=True):
-        if values.min() == values.max():
-            raise constant_error(x)
-    if points.shape[1] < k:
-        raise DataError(f"k={k} needs as many distinct points, and there are {points.shape[1]}. Lower k.")
+    points = choose_centres(xs, k, knots)
     origin, spread = np.array([x.mean() for x in xs]), float(np.ptp(points, axis=1).max())
     centres = np.ascontiguousarray((points - origin[:, None]) / spread)
 
     constant = _radial_constant(order, dimension)
-    values, vectors = _leading_eigen(_radial_product(centres, order, spread), centres.shape[1], k)
+    values, vectors = leading_eigen(_radial_product(centres, order, spread), centres.shape[1], k)
     order_of_values = np.argsort(-constant * values)
     values, vectors = values[order_of_values], vectors[:, order_of_values]
-    allowed = _allowed(_monomials(centres, powers[np.lexsort(powers.T)]) @ vectors)
+    allowed = null_space(monomials(centres, powers[np.lexsort(powers.T)]) @ vectors)
     try:
         root = cholesky(allowed.T @ (constant * values[:, None] * allowed))
     except np.linalg.LinAlgError:
@@ -205,23 +198,13 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None, knots: Any = None) -> 
 
     # Columns have about unit mean square. The polynomials' is exact, as mgcv's `select` depends on it.
     source = xs[0].source.narrowed(names_in(*basis.inputs))
-    squares = total(source.map(lambda table: np.square(_monomials(basis.points(table), powers)).sum(axis=1)))
+    squares = total(source.map(lambda table: np.square(monomials(basis.points(table), powers)).sum(axis=1)))
     radial = constant * (vectors * values) @ allowed
     sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), squares / source.summary.n]))
     root = np.pad(root, [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
     sums = total(source.map(basis.sums)) if dimension > 1 else None
     return Penalised(basis, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension), sums)
-
-
-def _allowed(conditions: Array) -> Array:
-    """The null space, by a reflection from the right for each condition. In this basis, "ts" and `sp` are mgcv's."""
-    if np.linalg.matrix_rank(conditions) < len(conditions):
-        raise DataError("the points lie on a line or a plane. Smooth fewer variables.")
-    allowed: Array = np.eye(conditions.shape[1])
-    for condition in conditions:
-        allowed = allowed @ complement((condition @ allowed)[::-1])[::-1, ::-1]
-    return allowed
 
 
 def with_mgcv_columns(plate: Penalised, source: Source) -> Penalised:
@@ -236,7 +219,7 @@ def with_mgcv_columns(plate: Penalised, source: Source) -> Penalised:
         points = basis.centres[:, :: max(basis.centres.shape[1] // (2 * basis.size), 1)]
         squares = np.square(points[:, :, None] - basis.centres[:, None]).sum(axis=0)
         added = 2 * np.log(basis.spread) * squares ** (basis.order - dimension // 2) @ basis.weights
-        transform[radial:, :radial] = np.linalg.lstsq(_monomials(points, basis.powers).T, added, rcond=None)[0]
+        transform[radial:, :radial] = np.linalg.lstsq(monomials(points, basis.powers).T, added, rcond=None)[0]
     rows = source.narrowed(names_in(*basis.inputs))
     sums = total(rows.map(lambda table: np.square(transform.T @ basis.block(table).values).sum(axis=1)))
     sizes = np.sqrt(sums / source.summary.n)
@@ -249,26 +232,3 @@ def without_polynomials(plate: Penalised, sums: Array) -> Penalised:
     transform = plate.transform[:, :radial].copy()
     transform[radial] -= sums @ transform / sums[radial]
     return replace(plate, transform=transform, root=plate.root[:, :radial], null=plate.null[:radial, :0])
-
-
-def _centres(xs: list[Variable]) -> Array:
-    """The distinct points, as columns, thinned evenly along their sorted order."""
-    points = xs[0].distinct()[None] if len(xs) == 1 else distinct_points(xs)
-    count = points.shape[1]
-    if count <= MAX_CENTRES:
-        return points
-    edges = np.linspace(0, count, MAX_CENTRES + 1).astype(int)
-    return points[:, np.random.default_rng(0).integers(edges[:-1], edges[1:])]
-
-
-def _leading_eigen(times: Callable[[Array], Array], size: int, k: int) -> tuple[Array, Array]:
-    """The k eigenpairs of largest magnitude, of the symmetric matrix that `times` multiplies by."""
-    if size < max(4 * k, 40):
-        values, vectors = np.linalg.eigh(np.array([times(column) for column in np.eye(size)]))
-    else:
-        from scipy.sparse.linalg import LinearOperator, eigsh
-
-        start = np.random.default_rng(0).normal(size=size)
-        values, vectors = eigsh(LinearOperator((size, size), times, dtype=float), k, v0=start, tol=1e-10)
-    leading = np.argsort(-np.abs(values))[:k]
-    return values[leading], vectors[:, leading]
