@@ -190,7 +190,6 @@ BASES = {
 
 # Functions of R's formulas.
 TERMS = {
-    "t2": "gamlite lacks mgcv's t2(). te() has the same basis, with other penalties.",
     "Error": "For aov's error strata, write random effects, as in (1 | block/plot).",
     "cluster": "For clustered errors, fit without it, and call fit.robust(cluster=...).",
     "is.na": "Rows with a missing value are left out before the formula sees them. Make the column beforehand.",

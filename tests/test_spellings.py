@@ -71,6 +71,7 @@ def test_a_shrinkage_smooth_of_noise_vanishes(sim, bs):
         "s(x, bs='ad', k=15, m=3, by=h) + h + s(z, bs='bs', pc=0.5)",
         "te(x, z, hour, d=c(2, 1), k=c(6, 4), sp=1) + rcs(u, 4) + ordered(g)",
         "s(x, z, bs='ds', k=9) + s(u, bs='gp', k=5, by=h) + s(I(90 * z), I(15 * hour), bs='sos', k=8)",
+        "h + t2(x, z, k=4, by=h) + t2(u, hour, bs=c('cr', 'cc'), k=4, full=TRUE)",
         "interaction(g, hour > 12) + s(x, k=5, by=interaction(g, hour > 12), id=1) + bs(z, df=3, degree=0)",
     ],
 )
@@ -129,7 +130,7 @@ def test_a_function_of_the_callers_comes_first(sim, name):
         ("s(x, bs='gp', m=6)", "from 1 to 5"),
         ("s(x, z, knots=c(0, 1, 2))", "for each variable"),
         ("s(x, xt=1)", "no counterpart"),
-        ("t2(x, z)", "other penalties"),
+        ("Error(g)", "error strata"),
         ("bs(x, degree=0)", "need df or knots"),
         ("rcs(x, 2)", "at least 3"),
     ],

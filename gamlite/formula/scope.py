@@ -51,7 +51,11 @@ def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tu
     kept: dict[str, Any] = {}
     for root in nodes:
         for node in walk(root):
-            if isinstance(node, Call) and node.name in ("s", "te", "ti") and "xt" in (options := dict(node.keywords)):
+            if (
+                isinstance(node, Call)
+                and node.name in ("s", "te", "ti", "t2")
+                and "xt" in (options := dict(node.keywords))
+            ):
                 # What it holds could not be read, and that error would hide this one.
                 spellings.refuse_xt(node.text, getattr(options.get("bs"), "value", None))
             if isinstance(node, Name) and node.name in known:

@@ -49,6 +49,7 @@ SMOOTHS: dict[str, Callable[..., Term]] = {
     "s": SmoothBuilder.s,
     "te": SmoothBuilder.te,
     "ti": SmoothBuilder.ti,
+    "t2": SmoothBuilder.t2,
     "lo": lo,
 }
 

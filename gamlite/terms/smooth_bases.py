@@ -71,8 +71,8 @@ def build_bases(margins: list[Margin], per_variable: int | None = None) -> tuple
         if len(xs) > 1 and kind not in SURFACES:
             raise FormulaError(f"a {kind!r} smooth has one variable. For more, use te() or bs='tp'.")
         build, takes = (CURVES | SURFACES)[kind]
-        if kind in _BY_VALUES and np.array_equal(options.get("m", ()), 2):
-            # A cubic spline has that penalty, and R's scripts often say so.
+        if kind in _BY_VALUES and np.isin(options.get("m", ()), (0, 2)).all():
+            # R's scripts write 2, which a cubic spline's order is, or fill a margin's place with 0 or nothing.
             options = {key: value for key, value in options.items() if key != "m"}
         if unused := [key for key in options if key not in takes]:
             raise FormulaError(f"a {kind!r} smooth takes no {unused[0]}.")
@@ -84,15 +84,19 @@ def build_bases(margins: list[Margin], per_variable: int | None = None) -> tuple
     return curves, _dimension(whole_size, [x for margin in margins for x in margin.xs], distincts)
 
 
-def tensor_bases(
-    margins: list[Margin], centres: list[bool], is_free: list[bool], source: Source
-) -> tuple[list[Penalised], BasisDimension]:
-    """Those of a tensor product. The lists say which margins sum to zero, and which are unpenalised."""
+def margin_bases(margins: list[Margin]) -> tuple[list[Penalised], BasisDimension]:
     for margin in margins:
         if margin.kind in ("ad", "re", "fs"):
             raise FormulaError(f"bs={margin.kind!r} is for s() alone, and cannot be a margin of a tensor product.")
         check_kind(margin.kind)
-    curves, dimension = build_bases(margins, per_variable=5)
+    return build_bases(margins, per_variable=5)
+
+
+def tensor_bases(
+    margins: list[Margin], centres: list[bool], is_free: list[bool], source: Source
+) -> tuple[list[Penalised], BasisDimension]:
+    """Those of `te` and `ti`. The lists say which margins sum to zero, and which are unpenalised."""
+    curves, dimension = margin_bases(margins)
     for place, (margin, curve) in enumerate(zip(margins, curves, strict=True)):
         if margin.kind == "tp" and len(margin.xs) > 1:
             curve = thinplate.with_mgcv_columns(curve, source)

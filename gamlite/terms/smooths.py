@@ -1,6 +1,8 @@
-"""`s`, `te` and `ti`: from a call's arguments to a penalised term."""
+"""`s`, `te`, `ti` and `t2`: from a call's arguments to a penalised term."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from math import prod
 from typing import Any, Self
@@ -17,6 +19,7 @@ from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import warn
 from gamlite.terms import adaptive, cubic, penalised, shrinkage, thinplate
 from gamlite.terms.base import Basis, BasisDimension, Smooth, Term, check_width, numbered, product_block
+from gamlite.terms.blockwise import blockwise_spectrum
 from gamlite.terms.grouped import factor_smooth
 from gamlite.terms.margins import Margin, flags, given, read_margins
 from gamlite.terms.mgcv_units import lam_per_sp, squared_norm
@@ -24,7 +27,7 @@ from gamlite.terms.penalised import Penalised, Spectrum
 from gamlite.terms.plain import Factor, Numeric, factor
 from gamlite.terms.random import random_effect
 from gamlite.terms.shapes import shape_constraints
-from gamlite.terms.smooth_bases import build_bases, check_kind, spline_knots, tensor_bases
+from gamlite.terms.smooth_bases import build_bases, check_kind, margin_bases, spline_knots, tensor_bases
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,25 @@ class SmoothBuilder:
         curves, dimension = tensor_bases(margins, flags("mc", mc, len(margins)), is_free, self.source)
         return _linked(self._term(curves, dimension, by, smoothness, centre=False), id)
 
+    def t2(
+        self,
+        *args: Any,
+        k: Any = None,
+        bs: Any = None,
+        d: Any = None,
+        m: Any = None,
+        by: Any = None,
+        full: Any = False,
+        knots: Any = None,
+        period: Any = None,
+    ) -> Term:
+        margins = read_margins(_variables(args), d=d, k=k, bs=bs, m=m, knots=knots, period=period)
+        curves, dimension = margin_bases(margins)
+        # A block's penalty has no units of the data.
+        curves = [replace(curve, units=1.0) for curve in curves]
+        split = partial(blockwise_spectrum, full=flag("full", full))
+        return self._term(curves, dimension, by, None, spectrum_of=split)
+
     def _random_effect(self, xs: list[Variable], by: Any, smoothness: Smoothness | None) -> Term:
         lam = None if smoothness is None else smoothness.each(1)
         if lam is not None and smoothness and smoothness.is_sp:
@@ -193,13 +215,14 @@ class SmoothBuilder:
         constraint: Any = None,
         centre: bool = True,
         pc: Any = None,
+        spectrum_of: Callable[[list[Penalised]], Spectrum] | None = None,
     ) -> Term:
         label = self.call.text
         # As in mgcv, the last margin's index runs fastest.
         bases: tuple[Basis, ...] = tuple(margin.basis for margin in margins[::-1])
         multiplier = None if by is None else _multiplier(variable("by", by))
         check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
-        spectrum = _spectrum(margins)
+        spectrum = (spectrum_of or _spectrum)(margins)
         if pc is not None:
             spectrum = shrinkage.centred(spectrum, _raw_row(margins, pc))
         elif centre and self.centres and not isinstance(multiplier, Numeric):

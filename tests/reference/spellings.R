@@ -64,6 +64,8 @@ smooths <- list(
   sos = case("y ~ s(I(160 * x - 80), I(15 * hour), bs='sos')"),
   surface_knots = case("y ~ s(x, z, k=6, knots=list(c(0, 0, 1, 1, 0.5, 0.2, 0.7), c(0, 1, 0, 1, 0.5, 0.6, 0.3)))", "y ~ s(x, z, k=6)", knots = list(x = c(0, 0, 1, 1, 0.5, 0.2, 0.7), z = c(0, 1, 0, 1, 0.5, 0.6, 0.3))),
   fs_first_order = case("y ~ s(x, m=2) + s(x, site, bs='fs', m=1, k=5)"),
+  t2 = case("y ~ t2(x, hour, bs=c('tp', 'cc')) + t2(z, u, bs='tp', k=4)"),
+  t2_full = case("count ~ t2(x, z, bs='tp', k=4, full=TRUE)", family = "poisson"),
   pc = case("y ~ s(x, bs='cr', pc=0.3) + te(z, u, pc=c(0.5, 0))"),
   by_interaction = case("y ~ g * h + s(x, bs='cr', k=6, by=interaction(g, h))"),
   by_ordered = case("y ~ g + s(x, bs='cr') + s(x, bs='cr', k=5, by=ordered(g), sp=2)")

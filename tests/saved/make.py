@@ -117,6 +117,8 @@ FITS = {
     "student_t": lambda d: gl.gam("I(y * abs(y) ** 0.5) ~ s(x, k=5)", d, family="student_t"),
     "gam": lambda d: gl.gam("y ~ s(x, k=5, by=g) + g + s(z, bs='ps', k=6) + s(t, bs='cc', k=5)", d, select=True),
     "gam_tensor": lambda d: gl.gam("y ~ te(x, z, k=3) + s(t, bs='tp', k=4)", d, criterion="GCV"),
+    "gam_kernels": lambda d: gl.gam("y ~ s(x, z, bs='gp', k=6) + s(t, bs='ds', k=5) + t2(w, size, k=3)", d.head(60)),
+    "spellings": lambda d: gl.gam("y ~ s(x, bs='cp', k=5) + rcs(z, 3) + interaction(g, flag) + ordered(k)", d),
     "gam_random": lambda d: gl.gam("y ~ s(x, k=5) + s(id, bs='re')", d),
     "gam_shaped": lambda d: gl.gam("y ~ s(z, k=5, constraint='increasing') + s(x, k=5)", d),
     "gam_lo": lambda d: gl.gam("y ~ lo(round(x, 1)) + s(z, k=5)", d),
