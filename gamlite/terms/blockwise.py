@@ -10,13 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from gamlite.arrays import Array
-from gamlite.data.source import Source
-from gamlite.data.table import Table
-from gamlite.formula.syntax import names_in
-from gamlite.linalg.dense import complement, right_singular
-from gamlite.linalg.rows import DesignRows
-from gamlite.runtime import total
+from gamlite.linalg.dense import right_singular
 from gamlite.terms.base import product_transform
 from gamlite.terms.penalised import Penalised, Spectrum
 
