@@ -10,7 +10,7 @@ import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from peers import curves
+from peers import outcomes
 
 import gamlite as gl
 
@@ -21,6 +21,11 @@ FITS = {
     "gam, logistic": lambda d: gl.gam("I(y > 0) ~ s(x0) + te(x1, x2) + s(g, bs='re')", d, family="binomial"),
     "gam with lo": lambda d: gl.gam("y ~ lo(x0) + s(x1, df=4) + g", d),
     "gam with lo, logistic": lambda d: gl.gam("I(y > 0) ~ lo(x0) + lo(x1) + g", d, family="binomial"),
+    "lm, mixed": lambda d: gl.lm("y ~ ns(x0, 5) + x1 + g + (x1 | site)", d),
+    "glm, ordinal": lambda d: gl.glm("grade ~ ns(x0, 5) + x1 + g", d, family="ordinal"),
+    "gam, dispersion": lambda d: gl.gam("fan ~ s(x0) + x1 + g", d, dispersion="~ s(x2)"),
+    "glm, Cox": lambda d: gl.glm("Surv(time, event) ~ ns(x0, 5) + x1 + g", d, family="cox"),
+    "glm, quantile": lambda d: gl.glm("fan ~ ns(x0, 5) + x1 + g", d, family=gl.Quantile(0.8)),
     "loess": lambda d: gl.loess("y ~ x0", d),
     "smooth_spline": lambda d: gl.smooth_spline("y ~ x0", d),
     "lasso's best": lambda d: gl.lasso("y ~ bs(x0, 8) + bs(x1, 8) + x2 + x3 + g", d).best(),
@@ -41,6 +46,8 @@ def methods(path):
         "intervals": lambda fit, d: fit.predict_interval(d),
         "hatvalues": lambda fit, d: fit.hatvalues,
         "partial": lambda fit, d: fit.partial("x0"),
+        "contrasts": lambda fit, d: fit.contrasts("g"),
+        "slopes": lambda fit, d: fit.slopes("x0"),
         "plot": lambda fit, d: drawn(fit.plot()),
         "check": lambda fit, d: drawn(fit.check()),
         "save": lambda fit, d: fit.save(path),
@@ -52,7 +59,7 @@ def timed(function, *args):
     start = time.perf_counter()
     try:
         result = function(*args)
-    except ValueError:
+    except (AttributeError, ValueError):
         # The method has no meaning for this fit.
         return "", None
     milliseconds = 1000 * (time.perf_counter() - start)
@@ -68,7 +75,7 @@ def main(sizes):
         for name, fitter in FITS.items():
             # The first size only warms up.
             for place, n in enumerate([6000, *sizes]):
-                rows = curves(n)
+                rows = outcomes(n).assign(site=lambda d: d.index // 25)
                 fitting, fit = timed(fitter, rows)
                 cells = [timed(call, fit, rows)[0] for call in calls.values()]
                 if place:

@@ -61,10 +61,40 @@ def columns(n, p, family="gaussian"):
     return pd.DataFrame(x).add_prefix("x").assign(y=y)
 
 
+def grouped(n, subjects, raters=20, family="gaussian"):
+    """Subjects with their own lines, crossed with raters."""
+    rng = np.random.default_rng(3)
+    x, subject, rater = rng.random(n), rng.integers(subjects, size=n), rng.integers(raters, size=n)
+    eta = x + rng.normal(0, 0.8, subjects)[subject] + x * rng.normal(0, 0.6, subjects)[subject]
+    eta += rng.normal(0, 0.4, raters)[rater]
+    y = rng.normal(eta) if family == "gaussian" else 1 * (rng.logistic(size=n) < eta)
+    return pd.DataFrame({"x": x, "subject": subject, "rater": rater, "y": y}).assign(
+        subject=lambda d: ("s" + d.subject.astype(str)).astype("category"),
+        rater=lambda d: ("r" + d.rater.astype(str)).astype("category"),
+    )
+
+
+def outcomes(n):
+    """A response of each further kind."""
+    rng, frame = np.random.default_rng(4), curves(n)
+    eta = np.sin(4 * frame.x0) + frame.x1
+    grade, counts = np.digitize(eta + rng.logistic(size=n), [0, 1, 2]), rng.poisson(np.exp(eta))
+    return frame.assign(
+        grade=pd.Categorical.from_codes(grade, list("abcd"), ordered=True),
+        fan=rng.normal(eta, np.exp(frame.x2 - 1)),
+        share=rng.beta(3 * np.exp(eta / 2), 3),
+        wild=eta + rng.standard_t(4, n),
+        amount=rng.gamma(counts, 0.5),
+        count=counts * (rng.random(n) > frame.x2 / 2),
+        time=rng.exponential(np.exp(-eta)),
+        event=1 * (rng.random(n) < 0.6),
+    )
+
+
 def inferred(function, formula, **arguments):
     def run(rows):
         fit = function(formula, rows, **arguments)
-        return fit.bse, fit.fittedvalues
+        return getattr(fit, "bse", None), fit.fittedvalues
 
     return run
 
@@ -117,7 +147,98 @@ def prediction(formula):
     return Case("Intervals for 10⁶ new rows", partial(curves, 10**6), run, in_r, r_setup=setup)
 
 
-def all_cases():
+def beside(what, rows, function, formula, package, call, **arguments):
+    """`call` is R's, with a place for the formula."""
+    ours = inferred(function, formula, **arguments)
+    return Case(what, rows, ours, {package: call.format(formula)}, r_setup="library(splines)")
+
+
+def smregression_cases():
+    few, local = partial(curves, 250), "y ~ s(x0, df=5) + lo(x1, span=0.4) + g"
+    by_level = "y ~ g + s(x0, by=g, bs='cr', k=10)"
+    return {
+        "spline-small": Case(
+            "Smoothing spline by GCV, 250 rows",
+            few,
+            lambda rows: gl.smooth_spline("y ~ x1", rows, criterion="GCV").fittedvalues,
+            {"stats": "smooth.spline(d$x1, d$y)"},
+        ),
+        "loess-small": beside("Loess, 250 rows", few, gl.loess, "y ~ x1", "stats", "loess({}, d)"),
+        "backfit-tiny": beside("Backfitting, 250 rows", few, gl.gam, local, "gam", "gam({}, data = d)"),
+        "by-level": Case(
+            "A curve for each of 60 levels, and the summary",
+            partial(curves, 15_000, levels=60),
+            lambda rows: gl.gam(by_level, rows).summary(),
+            {"mgcv": f"summary(bam({by_level}, data = d, discrete = TRUE))"},
+        ),
+    }
+
+
+def grouped_cases():
+    slopes, crossed = "y ~ x + (x | subject)", "y ~ x + (1 | subject) + (1 | rater)"
+    lmer = "lme4", "lmer({}, d, control = lmerControl(calc.derivs = FALSE))"
+    in_r = {"mgcv": "bam(y ~ s(x0, bs = 'cr') + s(x1, g, bs = 'fs', k = 6, xt = 'cr'), data = d, discrete = TRUE)"}
+    return {
+        "slopes-small": beside("Random slopes, 180 rows", partial(grouped, 180, 18), gl.lm, slopes, *lmer),
+        "slopes": beside("Random slopes, 3 × 10⁵ rows", partial(grouped, 300_000, 20_000), gl.lm, slopes, *lmer),
+        "crossed": beside("Crossed effects, 2,500 × 800", partial(grouped, 60_000, 2500, 800), gl.lm, crossed, *lmer),
+        "crossed-logistic": beside(
+            "Logistic, crossed effects, 800 × 120",
+            partial(grouped, 25_000, 800, 120, "binomial"),
+            gl.glm,
+            crossed,
+            "glmmTMB",
+            "glmmTMB({}, d, binomial)",
+            family="binomial",
+        ),
+        "factor-smooth": Case(
+            "A factor smooth of 120 levels",
+            partial(curves, 25_000, levels=120),
+            inferred(gl.gam, "y ~ s(x0, k=10) + s(x1, g, bs='fs', k=6)"),
+            in_r,
+        ),
+        "panel": Case(
+            "15,000 fixed effects, clustered errors, 10⁶ rows",
+            partial(grouped, 10**6, 15_000),
+            lambda rows: gl.lm("y ~ x + rater + subject", rows).robust("HC1", cluster="subject").bse,
+            {"fixest": "se(feols(y ~ x | subject + rater, d, cluster = ~subject, nthreads = 2, notes = FALSE))"},
+        ),
+    }
+
+
+def response_cases():
+    many, right = partial(outcomes, 10**5), "ns(x0, df=5) + x1 + x2 + g"
+    kinds = [
+        ("ordinal", "Ordinal", "grade", "ordinal", "clm({}, data = d)", "ordinal"),
+        ("multinomial", "Multinomial", "grade", "nnet", "multinom({}, d, trace = FALSE)", "multinomial"),
+        ("cox", "Cox", "Surv(time, event)", "survival", "coxph({}, d)", "cox"),
+        ("quantile", "Quantile", "fan", "quantreg", "rq({}, 0.8, d, method = 'pfn')", gl.Quantile(0.8)),
+    ]
+    cases = {
+        name: beside(f"{what} regression, 10⁵ rows", many, gl.glm, f"{left} ~ {right}", package, call, family=family)
+        for name, what, left, package, call, family in kinds
+    }
+    two, spread = "s(x0, bs='cr', k=10) + s(x1, bs='cr', k=10)", "~ s(x2, bs='cr', k=10)"
+    each = f"as.integer(grade) - 1 ~ {two}, ~ {two}, ~ {two}"
+    smooth = [
+        ("ordinal", "grade", f"gam(as.integer(grade) ~ {two}, ocat(R = 4), d)", {"family": "ordinal"}),
+        ("multinomial", "grade", f"gam(list({each}), multinom(3), d)", {"family": "multinomial"}),
+        ("beta", "share", "gam({}, betar, d)", {"family": "beta"}),
+        ("t", "wild", "gam({}, scat, d)", {"family": "student_t"}),
+        ("Tweedie", "amount", "gam({}, tw, d)", {"family": "tweedie"}),
+        ("spread", "fan", f"gam(list({{}}, {spread}), gaulss, d)", {"dispersion": spread}),
+        ("zeros", "count", f"gam(list({{}}, {spread}), ziplss, d)", {"family": "poisson", "zero": spread}),
+        ("Cox", "Surv(time, event)", f"gam(time ~ {two}, cox.ph, d, weights = event)", {"family": "cox"}),
+        ("quantile", "fan", "qgam({}, d, 0.8, control = list(progress = FALSE))", {"family": gl.Quantile(0.8)}),
+    ]
+    for name, left, call, arguments in smooth:
+        what, package = f"GAM of 3,000 rows: {name}", "qgam" if name == "quantile" else "mgcv"
+        rows = partial(outcomes, 3000)
+        cases[f"gam-{name.lower()}"] = beside(what, rows, gl.gam, f"{left} ~ {two}", package, call, **arguments)
+    return cases
+
+
+def regression_cases():
     wage, million = partial(gl.load_dataset, "Wage"), partial(curves, 10**6)
     four, twelve = ({f"x{j}": k for j in range(count)} for count, k in ((4, 20), (12, 10)))
     wage_lm = "wage ~ bs(age, df=5) + year + education + jobclass"
@@ -255,7 +376,7 @@ def shown(seconds):
 def main(names):
     warnings.simplefilter("ignore")
     gl.options(progress=False)
-    cases = all_cases()
+    cases = regression_cases() | smregression_cases() | grouped_cases() | response_cases()
     if unknown := set(names) - set(cases):
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join(cases)}.")
     print("| Task | gamlite | Peers | Fastest peer ÷ gamlite |\n|---|--:|---|--:|")
