@@ -180,6 +180,14 @@ def profile(x: Any, center: Any, fwhm: Any, shape: str = "gaussian", **parameter
     ndarray
         The height at each `x`.
 
+    Notes
+    -----
+    With z the scaled distance, Pearson's type VII is `(1 + z²)^-m`, type IV is that times `exp(-skew*atan(z))`, and the
+    beta shape is `z^(a-1) * (1-z)^(b-1)`. `m` must be above 0.5, and `a` and `b` above 1.
+
+    `fit_peaks` and `nls` keep `eta` between 0 and 1, `ratio` between 0 and 100, `m` between 0.51 and 1000, `skew`
+    between -100 and 100, and `a` and `b` between 1.01 and 1000.
+
     Examples
     --------
     >>> gl.profile([4, 5, 6], center=5, fwhm=2, shape="lorentzian").round(3).tolist()

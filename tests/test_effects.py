@@ -210,3 +210,12 @@ def test_levels_stay_text_in_every_format(sim):
     assert "<i>" not in table.to_html() + table.to_markdown()
     assert r"\$5 \& 10\% a\_b\textbar{}c\textbackslash{}" in table.to_latex()
     assert r"a\_b\|c\\" in table.to_markdown()
+
+
+def test_a_table_keeps_statistics_that_do_not_compare_on_their_own_rows(sim):
+    fits = gl.lm("y ~ x", sim), gl.lm("y ~ x + (1 | g)", sim), gl.glm("y ~ x", sim, dispersion="~ x")
+    cells = {
+        label: len(rest.split())
+        for label, _, rest in (line.partition("  ") for line in str(gl.table(*fits)).splitlines())
+    }
+    assert [cells[label] for label in ("R²", "Cox-Snell R²", "AIC", "AIC (REML)")] == [2, 1, 2, 1]

@@ -123,3 +123,17 @@ def test_the_legend_of_points_stands_beside_them(wage):
     figure.canvas.draw()
     (ax,) = figure.axes
     assert ax.bbox.x1 <= ax.get_legend().get_window_extent().x0 < figure.bbox.x1
+
+
+def test_a_probability_names_the_level_that_it_is_of(wage):
+    fit = gl.glm("health_ins ~ age", wage, family="binomial")
+    assert fit.plot(scale="response").axes[0].get_ylabel() == "P(health_ins = 2. No)"
+
+
+def test_the_labels_of_centiles_that_meet_stand_apart(rng):
+    x = rng.uniform(size=300)
+    (ax,) = gl.glm("y ~ x", {"x": x, "y": rng.poisson(np.exp(2 - 3 * x))}, family="poisson").plot_centiles("x").axes
+    assert [text.get_text() for text in ax.texts] == ["3%", "10%", "50%", "90%", "97%"]
+    assert np.diff([text.xy[1] for text in ax.texts]).min() > 0.03 * np.ptp(ax.get_ylim())
+    (ax,) = gl.lm("y ~ x", {"x": x, "y": rng.normal(50 + x)}).plot_centiles("x").axes
+    assert_allclose([text.xy[1] for text in ax.texts], [line.get_ydata()[-1] for line in ax.lines])

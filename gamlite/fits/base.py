@@ -151,6 +151,10 @@ class Fit(Saved):
         -------
         bool
 
+        Notes
+        -----
+        It is False after complete separation, and if the optimum lies at the edge of the link's range.
+
         Examples
         --------
         >>> fit = gl.glm("I(wage > 150) ~ age + jobclass", gl.load_dataset("Wage"), family="binomial")
@@ -167,6 +171,10 @@ class Fit(Saved):
         Returns
         -------
         float
+
+        Notes
+        -----
+        With smooths the null model always has an intercept, as in mgcv.
 
         Examples
         --------
@@ -185,6 +193,10 @@ class Fit(Saved):
         -------
         float
 
+        Notes
+        -----
+        In the other families it is Pearson's estimate.
+
         Examples
         --------
         >>> fit = gl.lm("wage ~ age + jobclass", gl.load_dataset("Wage"))
@@ -201,6 +213,10 @@ class Fit(Saved):
         Returns
         -------
         float
+
+        Notes
+        -----
+        With smooths it is `glm`'s likelihood at the fitted means. A Tweedie fit's is taken at its best dispersion.
 
         Examples
         --------

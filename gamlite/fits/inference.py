@@ -171,6 +171,10 @@ class WithIntervals(Fit):
         DataFrame
             A column for each probability.
 
+        Notes
+        -----
+        A group that the fit never met gets the centiles over all groups.
+
         Examples
         --------
         >>> fit = gl.glm("wage ~ age", gl.load_dataset("Wage"), family="gamma", link="log")
@@ -206,6 +210,10 @@ class WithIntervals(Fit):
         Returns
         -------
         float
+
+        Notes
+        -----
+        It is exact for least squares, and otherwise takes one Newton step.
 
         Examples
         --------
@@ -277,6 +285,11 @@ class WithIntervals(Fit):
         DataFrame
             `df_resid, df, statistic, pvalue`. Tests by deviance also have `delta_deviance`, the first two kinds
             have `deviance`, and "drop" has R's `aic`.
+
+        Notes
+        -----
+        The `aic` of "drop" for a linear model lacks a constant that `fit.aic` has, as R's does. Random effects stay in
+        every fit that is compared, and count as error.
 
         Examples
         --------
@@ -424,6 +437,12 @@ def anova(*fits: Fit) -> pd.DataFrame:
     DataFrame
         `df_resid, deviance, df, delta_deviance, statistic, pvalue`. The test is F where the dispersion is
         estimated, and else chi-squared.
+
+    Notes
+    -----
+    The same rows in another order are accepted. Two estimated smooths of the same variables count as nested, and where
+    a fit estimates smoothness the test has at least 1 df. Fits whose families have estimated parameters, such as θ, are
+    compared by their likelihoods.
 
     Examples
     --------

@@ -69,6 +69,15 @@ class RegressionFit(WithGroups, WithTerms, WithCriteria):
         -------
         RegressionFit
 
+        Notes
+        -----
+        Each squared score is multiplied by 1 for "HC0", n / `df_resid` for "HC1", 1 / (1 - leverage) for "HC2", and the
+        square of that for "HC3". With smooths the covariance is V(X'ΩX + φS)V, where V is the inverse of the penalised
+        information, Ω holds the squared scores and S is the penalty.
+
+        A Series of clusters is matched by index. `update` keeps the errors, but with new data the clusters must have
+        been given by name. A prediction interval still takes a new row's own variance from the family.
+
         Examples
         --------
         >>> wage = gl.load_dataset("Wage")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gamlite.errors import check_choice
 from gamlite.fits.base import Fit
+from gamlite.inference.mixed_summary import is_restricted
 from gamlite.inference.reference_grid import fixed_terms
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.summary import coefficient_table
@@ -190,9 +191,10 @@ def _statistics(fit: Fit) -> dict[str, list[str]]:
     if (follow_up := model.response.follow_up) is not None:
         found |= {"Events": f"{follow_up.events:,}", "Concordance": f"{concordance(model):.3f}"}
     else:
-        found["R²" if model.family.is_least_squares else "Deviance explained"] = f"{model.rsquared:z.3f}"
+        name = "R²" if model.family.is_least_squares else "Deviance explained"
+        found["Cox-Snell R²" if model.family.parts and not model.family.has_levels else name] = f"{model.rsquared:z.3f}"
     if np.isfinite(aic := getattr(fit, "aic", np.nan)):
-        found["AIC"] = f"{aic:.1f}"
+        found["AIC (REML)" if is_restricted(model) else "AIC"] = f"{aic:.1f}"
     if errors := errors_label(model):
         found["Errors"] = errors
     return {label: [text] for label, text in found.items()}

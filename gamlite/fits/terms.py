@@ -81,6 +81,12 @@ class WithTerms(Fit):
         DataFrame
             `fit, se, lower, upper`, indexed by the variables.
 
+        Notes
+        -----
+        Rows that separation has made infinite are left out of the average, and a thin plate spline that has the
+        variable and others is averaged over at most 5,000 rows. A variable that occurs only beside others, as in `s(x,
+        by=g)`, is given together with them. The share of a smooth by a number is its curve where that number is 1.
+
         Examples
         --------
         >>> fit = gl.gam("wage ~ s(age, k=6) + year", gl.load_dataset("Wage"))
@@ -173,6 +179,12 @@ class WithTerms(Fit):
         Returns
         -------
         matplotlib.figure.Figure
+
+        Notes
+        -----
+        A curve has its band and a rug. A factor, or a number with only two values, has points with intervals, and a
+        triangle at the edge marks a level that separation has made infinite. A surface has contours, which are blank
+        far from the data, with any third variable held at its middle. Panels on the response scale share their axis.
 
         Examples
         --------

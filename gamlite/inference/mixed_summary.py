@@ -33,9 +33,14 @@ def structure_lines(model: Model) -> list[str]:
     return lines
 
 
+def is_restricted(model: Model) -> bool:
+    """Whether the fit's likelihood is REML's, which compares only with those of the same fixed terms."""
+    return model.is_marginal and model.criterion == "REML"
+
+
 def likelihood_lines(model: Model) -> list[str]:
     """Where a deviance and R² would credit the fit with its random effects, or have no saturated fit to refer to."""
-    name = "Restricted log-likelihood" if model.is_marginal and model.criterion == "REML" else "Log-likelihood"
+    name = "Restricted log-likelihood" if is_restricted(model) else "Log-likelihood"
     criteria = f"AIC: {number(model.information(2), 6)},  BIC: {number(model.bic, 6)}"
     has_error = model.family.estimates_dispersion and not model.solved("A summary").spec.is_grouped
     return [

@@ -187,9 +187,11 @@ def _fit_lines(model: Model) -> list[str]:
     if not model.family.is_least_squares:
         null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
+        # Beside a precision or a scale, a dispersion of 1 would mislead.
+        has_dispersion = model.family.estimates_dispersion or not own
         return [
             *own,
-            f"Dispersion: {number(model.dispersion)} ({source})",
+            *[f"Dispersion: {number(model.dispersion)} ({source})"] * has_dispersion,
             f"Null deviance: {number(model.null_deviance, 6)} on {null_df} degrees of freedom",
             f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",
             f"Deviance explained: {model.rsquared:.1%},  {information}",

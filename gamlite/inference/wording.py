@@ -12,6 +12,8 @@ def mean_label(model: Model) -> str:
         return model.family.summarised_by
     if not model.family.is_share:
         return response if model.family.has_density else f"{model.family.summarised_by} of {response}"
+    if (levels := model.response.levels) and isinstance(levels[-1], str):
+        return f"P({response} = {levels[-1]})"
     return f"P({response[2:-1] if response.startswith('I(') else response})"
 
 

@@ -50,6 +50,7 @@ nonnegative : bool, default False
     "groups": """
 unit : {"column", "term"}
     "term" gives the group lasso: a factor or a basis enters whole, and its coding does not matter.
+    With `standardize=False`, its penalty is on the length of its coefficients, and so does depend on the coding.
 """,
     "components": """
 max_components : int, optional

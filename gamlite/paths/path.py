@@ -93,6 +93,14 @@ class Path:
             A row for each step, with `df` and `deviance`; and where they apply `cp`, `aic`, `bic`, `rsquared_adj`,
             `nonzero`, `lam`, `x_variance`, `cv_error` and `cv_se`.
 
+        Notes
+        -----
+        `df` counts the intercept, and under a ridge penalty is the trace of the hat matrix. `cp` takes its variance
+        from the full model, so it needs more rows than columns. `pls` has no `cp`, `aic`, `bic` or `rsquared_adj`, as
+        its df is only nominal. `x_variance` is the share of the columns' variance in the components so far, and `cv_se`
+        is the standard error over the folds. With several responses, `deviance` and `cv_error` are sums, and each
+        response also has its own, as in `cv_error[y1]`.
+
         Examples
         --------
         >>> path = gl.stepwise("Salary ~ Hits + Walks + Years", gl.load_dataset("Hitters"))

@@ -13,7 +13,7 @@ from gamlite.errors import FormulaError
 from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.inference.reference_grid import ReferenceGrid, has_levels, mean_value
-from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter
+from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter, spread
 from gamlite.results.model import Model
 from gamlite.results.render import as_label
 from gamlite.runtime import muted
@@ -42,9 +42,13 @@ def plot_centiles(
         places = model.source.summary.types[variable].restore(np.asarray(table.columns[variable]))
         scatter(ax, drawable(places), model.response.observe(table).y)
     for probability, curve in curves.items():
-        ax.plot(along := drawable(x), curve, color=colour(0), linewidth=2 if probability == 0.5 else 1, zorder=3)
-        place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small", "color": colour(0)}
-        ax.annotate(f"{100 * probability:g}%", (along[-1], curve.iloc[-1]), (3, 0), **place)
+        ax.plot(drawable(x), curve, color=colour(0), linewidth=2 if probability == 0.5 else 1, zorder=3)
+    # Centiles meet where many responses are zero, and their labels must not.
+    ends, (low, high) = curves.iloc[-1].sort_index(), ax.get_ylim()
+    heights = low + (high - low) * spread((ends.to_numpy() - low) / (high - low), min(0.035, 0.9 / len(ends)))
+    place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small", "color": colour(0)}
+    for probability, height in zip(ends.index, heights, strict=True):
+        ax.annotate(f"{100 * probability:g}%", (drawable(x)[-1], height), (3, 0), **place)
     ax.margins(x=0.09)
     note_held(ax, held)
     label_axes(ax, variable, model.response.label)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gamlite.arrays import Array
 from gamlite.families.base import Family
-from gamlite.plots.style import COLOURS, GREY, colour, label_axes, legend, literal, panels
+from gamlite.plots.style import COLOURS, GREY, colour, label_axes, legend, literal, panels, spread
 
 _MARKS = {
     "cv": ("least error", "--"),
@@ -115,7 +115,7 @@ def _coefficients(ax: Axes, x: Array, slopes: pd.DataFrame) -> None:
     for place, column in enumerate(named):
         ax.plot(x, values[:, column], color=colour(place), linewidth=1.5, marker=marker)
     low, high = ax.get_ylim()
-    heights = _spread((values[-1, named] - low) / (high - low), gap=0.05)
+    heights = spread((values[-1, named] - low) / (high - low), gap=0.05)
     for place, (column, height) in enumerate(zip(named, heights, strict=True)):
         ax.annotate(
             literal(slopes.columns[column], 24),
@@ -127,14 +127,6 @@ def _coefficients(ax: Axes, x: Array, slopes: pd.DataFrame) -> None:
             va="center",
             arrowprops={"arrowstyle": "-", "color": colour(place), "linewidth": 0.4, "relpos": (0, 0.5)},
         )
-
-
-def _spread(heights: Array, gap: float) -> Array:
-    """Heights between 0 and 1, moved apart where labels would overlap."""
-    order, steps = np.argsort(heights), gap * np.arange(len(heights))
-    lowered = heights[order] - steps
-    middle = (np.maximum.accumulate(lowered) + np.minimum.accumulate(lowered[::-1])[::-1]) / 2
-    return (middle.clip(0.02, 1 - gap * len(heights)) + steps)[np.argsort(order)]
 
 
 def _errors(ax: Axes, x: Array, table: pd.DataFrame, chosen: Mapping[str, float], family: Family) -> None:

@@ -30,5 +30,5 @@ def caterpillar(ax: Axes, model: Model, block: RandomBlock, effect: int, level: 
     ax.hlines(places, values - reach, values + reach, color=colour(0), linewidth=1.2 if is_few else 0.4, alpha=0.7)
     ax.plot(values, places, "o", color=colour(0), markersize=4 if is_few else 1.5)
     names = [literal(as_label(name), 16) for name in effects.index[shown]] if is_few else []
-    ax.set_yticks(places[: len(names)], names, fontsize="x-small" if len(names) > 12 else "small")
+    ax.set_yticks(places[: len(names)], names, fontsize=min(8, 180 / max(len(names), 1)))
     label_axes(ax, f"random {effects.name}", block.group)

@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, MaxNLocator
 
+from gamlite.arrays import Array
+
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 GREY = "0.45"
@@ -119,3 +121,11 @@ def dodge(group: Any, groups: int) -> Any:
 def drawable(values: Any) -> Any:
     """Matplotlib has no axis for durations."""
     return np.asarray(values / pd.Timedelta(days=1)) if isinstance(values, pd.TimedeltaIndex) else values
+
+
+def spread(heights: Array, gap: float) -> Array:
+    """Heights between 0 and 1, moved apart where labels would overlap."""
+    order, steps = np.argsort(heights), gap * np.arange(len(heights))
+    lowered = heights[order] - steps
+    middle = (np.maximum.accumulate(lowered) + np.minimum.accumulate(lowered[::-1])[::-1]) / 2
+    return (middle.clip(0.02, 1 - gap * len(heights)) + steps)[np.argsort(order)]

@@ -280,6 +280,10 @@ def nls(
     `SSlogis(x, Asym, xmid, scal)`, `SSfpl(x, A, B, xmid, scal)`, `SSmicmen(x, Vm, K)`, `SSasymp(x, Asym, R0, lrc)` and
     `SSgompertz(x, Asym, b2, b3)` are R's self-starting models.
 
+    Arithmetic, the common functions, `spline` and `total` are differentiated exactly, and your own functions by
+    differences. If those are as rough as a solver's tolerance, the fit counts as converged within a tenth of a standard
+    error. A profile interval stops at a bound, and is infinite on a side where the data set no limit.
+
     Examples
     --------
     >>> decay = {"t": [0, 1, 2, 3, 4, 5], "y": [8.1, 4.8, 3.0, 1.7, 1.1, 0.7]}

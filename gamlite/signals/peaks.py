@@ -237,6 +237,16 @@ def fit_peaks(
     DataError
         If the fit does not converge, or its parameters cannot be told apart. It names them.
 
+    Notes
+    -----
+    One peak at 12 is `centers=[12]`, and a centre that is a date is text, such as `'2024-03-01'`. `fwhm` and the
+    shape's parameters take one start, or one for each peak. `params` has the background's coefficients, and then
+    `area[0]`, `center[0]` and so on. The background may not hold random effects, shape constraints or `lo()`.
+
+    The areas and the background are solved for at each step, by variable projection. The summary notes a peak that ends
+    more than two widths from its given centre, and a shape's parameter at the end of its range. A peak whose height is
+    within sqrt(2 log n) standard errors of zero gets a warning.
+
     Examples
     --------
     >>> import numpy as np

@@ -276,6 +276,14 @@ def wavelet_smooth(
     -------
     WaveletFit
 
+    Notes
+    -----
+    Values of x may be off the even grid by 5% of a step, and dates by 10%. The signal is mirrored at its ends, and
+    blank stretches are left out of the estimate of the noise. Each level has its own sd of noise for as long as the
+    levels rise as correlated noise does, judged away from the signal's features. Where features are everywhere, less
+    noise is removed. `mode="soft"` does best with `threshold="sure"`. The fit's `edf` counts the coefficients that are
+    kept.
+
     Examples
     --------
     >>> import numpy as np

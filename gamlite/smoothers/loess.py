@@ -90,6 +90,22 @@ def loess(
     LoessFit
         The curve or surface.
 
+    Notes
+    -----
+    A neighbourhood is the nearest floor(n * span) rows, tied or not, with tricube weights. It must hold two more rows
+    than the polynomial has terms. A span above 1 stretches the distance to the farthest row by its square root. Several
+    predictors are each scaled by their sd after trimming 10% from each end. Where tied neighbours cannot determine the
+    polynomial, its highest terms are left out. Beyond the data, the local polynomial is extrapolated.
+
+    A robust fit is four fits in all, with bisquare weights at six times the median absolute residual, and its
+    dispersion comes from pseudo-values. With L the smoother matrix, `edf` is tr L and `df_resid` is tr (I - L)'(I - L).
+
+    Up to about 15 million pairs of a distinct point and a neighbour, which is 4,500 rows at the default span, every fit
+    and prediction is exact. Larger fits are exact at the nodes of a grid, and cubic between them. The grid is refined
+    until, at test points, the fit is within 0.02% of its range of the definition and the variance within 0.5%. If that
+    cannot be reached, a fit of up to 60,000 distinct points is computed exactly after all, and a larger one warns of
+    any error above 1%.
+
     Examples
     --------
     >>> fit = gl.loess("wage ~ age", gl.load_dataset("Wage"), span=0.5)
