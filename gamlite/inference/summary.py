@@ -65,7 +65,7 @@ def summarise(model: Model, exponentiate: bool = False) -> Summary:
     if model.is_firth:
         notes.append("These tests and intervals are Wald's. conf_int(method='profile') and anova() are more exact.")
     if robust_kind(model) and len(smooths):
-        notes.append("Tests of nonlinearity, and of random, cyclic or select=True smooths, are not robust.")
+        notes.append("Tests of nonlinearity and of random effects are not robust.")
     is_estimated = np.isfinite(model.test_df)
     sections = [Section(model.title, heading_lines(model))]
     if len(coefficients):

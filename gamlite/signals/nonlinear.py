@@ -277,8 +277,16 @@ def nls(
     `total(x)` is the sum over the innermost lists. Arithmetic and functions act on each number of a list, or of a
     list of lists, and a column of plain numbers is the same throughout its row. Both have exact derivatives.
 
-    `SSlogis(x, Asym, xmid, scal)`, `SSfpl(x, A, B, xmid, scal)`, `SSmicmen(x, Vm, K)`, `SSasymp(x, Asym, R0, lrc)` and
-    `SSgompertz(x, Asym, b2, b3)` are R's self-starting models.
+    These are R's self-starting models:
+
+    - `SSlogis(x, Asym, xmid, scal)` is `Asym / (1 + exp((xmid - x) / scal))`.
+    - `SSfpl(x, A, B, xmid, scal)` is `A + (B - A) / (1 + exp((xmid - x) / scal))`.
+    - `SSmicmen(x, Vm, K)` is `Vm * x / (K + x)`.
+    - `SSasymp(x, Asym, R0, lrc)` is `Asym + (R0 - Asym) * exp(-exp(lrc) * x)`.
+    - `SSasympOff(x, Asym, lrc, c0)` is `Asym * (1 - exp(-exp(lrc) * (x - c0)))`, and `SSasympOrig` has no `c0`.
+    - `SSbiexp(x, A1, lrc1, A2, lrc2)` is `A1 * exp(-exp(lrc1) * x) + A2 * exp(-exp(lrc2) * x)`, the faster first.
+    - `SSgompertz(x, Asym, b2, b3)` is `Asym * exp(-b2 * b3^x)`.
+    - `SSweibull(x, Asym, Drop, lrc, pwr)` is `Asym - Drop * exp(-exp(lrc) * x^pwr)`.
 
     Arithmetic, the common functions, `spline` and `total` are differentiated exactly, and your own functions by
     differences. If those are as rough as a solver's tolerance, the fit counts as converged within a tenth of a standard
