@@ -226,3 +226,10 @@ def test_smooths_by_an_ordered_factor(sim):
     assert_allclose([*fit.fittedvalues[::40], fit.edf.sum()], [*case["eta"], case["edf"]], atol=2e-3)
     assert [label[-3:] for label in fit.summary().smooths.index[1:]] == ["[b]", "[c]"]
     assert_allclose(*(gl.gam("y ~ g + s(x, k=8, by=g)", data).fittedvalues for data in (rows, sim)))
+
+
+@pytest.mark.parametrize("options", ["k=6", "bs='ps', k=9, m=c(4, 2)", "knots=c(0.2, 0.4, 0.5, 0.8)"])
+def test_a_smooth_of_many_distinct_values_is_centred(options):
+    x = np.random.default_rng(0).random(45_000)
+    columns = gl.gam(f"y ~ s(x, {options})", {"x": x, "y": np.sin(40 * x)}).model_matrix()
+    assert np.abs(columns.iloc[:, 1:].mean()).max() < 1e-13

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,10 @@ class Variable:
         return self.rows.quantiles(partial(flat_numbers, self.node), probabilities)
 
     def distinct(self) -> Array:
+        return self._distinct
+
+    @cached_property
+    def _distinct(self) -> Array:
         return self._recalled("distinct", lambda: self.rows.distinct(partial(flat_numbers, self.node)))
 
     def levels(self) -> Levels:

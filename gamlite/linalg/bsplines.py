@@ -82,6 +82,19 @@ class BSplines:
         _evaluate(origins, scales, firsts, table, x, starts, values)
         return Block(values, starts, self.size)
 
+    def sums(self, x: Array) -> Array:
+        """Of each column over sorted values. A piece's are one run, so only their powers need adding."""
+        breaks, origins, scales, firsts, table = self._pieces
+        out, runs = np.zeros(self.size), np.split(x, x.searchsorted(breaks[: len(origins) - 1]))
+        for piece, run in enumerate(runs):
+            power = t = (run - origins[piece]) * scales[piece]
+            totals = [len(run), t.sum()]
+            for exponent in range(2, self.degree + 1):
+                totals.append(power @ t)
+                power = power * t if exponent < self.degree else power
+            out[firsts[piece] : firsts[piece] + self.lanes] += totals[: self.degree + 1] @ table[piece]
+        return out
+
     def at_breaks(self, derivative: int = 0) -> Array:
         """A derivative at each distinct knot from end to end, for x in units of the whole range."""
         _, origins, scales, firsts, table = self._pieces
@@ -128,7 +141,7 @@ def _expand(knots: Array, firsts: Array, origins: Array, widths: Array, table: A
 
 
 def _padded(breaks: Array) -> Array:
-    padded = np.full(2 ** len(breaks).bit_length(), np.inf)
+    padded = np.full(max(2 ** len(breaks).bit_length(), 4), np.inf)
     padded[: len(breaks)] = breaks
     return padded
 
@@ -142,10 +155,20 @@ def count_below(breaks: Array, x: Array) -> Array:
 
 @kernel
 def _search(breaks: Array, x: Array, counts: Array) -> None:
-    """A binary search of all rows in step, which has no branch to mispredict."""
+    """A search of all rows in step, which has no branch to mispredict.
+
+    Up to 32 evenly spread breaks are each compared, in vectors, and a binary search does the rest.
+    """
+    stride = max(len(breaks) // 32, 1)
     for i in range(len(x)):
         counts[i] = 0
-    step = len(breaks) // 2
+    for at in range(stride - 1, len(breaks), 4 * stride):
+        a, b, c, d = breaks[at], breaks[at + stride], breaks[at + 2 * stride], breaks[at + 3 * stride]
+        if a == np.inf:
+            break
+        for i in range(len(x)):
+            counts[i] += stride * ((a <= x[i]) + (b <= x[i]) + (c <= x[i]) + (d <= x[i]))
+    step = stride // 2
     while step:
         for i in range(len(x)):
             counts[i] += step * (breaks[np.uint32(counts[i] + step - 1)] <= x[i])
@@ -163,7 +186,12 @@ def _evaluate(
         for i in range(n):
             piece = np.uint32(starts[0, i])
             t, row = spread((x[i] - origins[piece]) * scales[piece]), spread(0.0)
-            for power in range(powers - 1, -1, -1):
-                row = multiply_add(row, t, load(table, (piece * powers + power) * lanes + 4 * run))
+            if powers == 4:
+                # With its length known, the compiler unrolls the usual case.
+                for power in range(3, -1, -1):
+                    row = multiply_add(row, t, load(table, 16 * piece + 4 * power))
+            else:
+                for power in range(powers - 1, -1, -1):
+                    row = multiply_add(row, t, load(table, (piece * powers + power) * lanes + 4 * run))
             store(values, 4 * (run * n + i), row)
             starts[run, i] = firsts[piece] + 4 * run

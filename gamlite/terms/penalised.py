@@ -20,6 +20,10 @@ from gamlite.linalg.dense import complement, right_singular
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import total
 from gamlite.terms.base import Basis, product_block, product_transform
+from gamlite.terms.splines import Spline
+
+# With fewer, a pass over the rows is quicker than a loop over the pieces.
+_LEAST_ROWS_PER_PIECE = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,14 @@ def raw_sums(bases: tuple[Basis, ...], source: Source) -> Array:
         return rows.transpose_times(np.ones(table.n))
 
     return total(source.narrowed(names_in(*(node for basis in bases for node in basis.inputs))).map(sums))
+
+
+def with_sums(curve: Penalised, x: Variable) -> Penalised:
+    """Where no value repeats, the distinct ones are all the rows in order, and give a spline's sums without a pass."""
+    basis, n = curve.basis, x.source.summary.n
+    if not isinstance(basis, Spline) or basis.cyclic or n < _LEAST_ROWS_PER_PIECE * basis.size or len(x.distinct()) < n:
+        return curve
+    return replace(curve, sums=basis.bsplines.sums(x.distinct()))
 
 
 def centred_margin(margin: Penalised, source: Source) -> Penalised:

@@ -118,6 +118,7 @@ class SmoothBuilder:
             curve = cubic.natural_on(xs[0], places)
         else:
             (curve,), dimension = build_bases([Margin(xs, kind, k, options)])
+        curve = penalised.with_sums(curve, xs[0])
         if is_radial or (kind == "tp" and sp is not None):
             curve = thinplate.with_mgcv_columns(curve, self.source)
         if is_radial:
