@@ -166,26 +166,28 @@ def plot_curve(
         picture.line(picture.x, fitted, linestyle="", marker="_", markeredgewidth=1.5)
         return picture.figure
 
-    at_rows = (
-        np.array(predictor.eta_and_variance(model.source.sample(model.n)))[:, picture.order] if whole_columns else None
-    )
-    lines = []
+    # With more groups than colours, bands would hide each other and a legend could not tell them apart.
+    are_few = len(picture.groups) <= len(COLOURS)
+
+    def curve(table: Table) -> Array:
+        return np.array(predictor.eta_and_variance(table) if are_few else [predictor.eta(table)])
+
+    at_rows, lines = curve(model.source.sample(model.n))[:, picture.order] if whole_columns else None, []
     for i, rows in enumerate(picture.groups.values()):
         if at_rows is None:
             places = _filled(picture.x[rows])
             places = places[:: 1 + len(places) // (8 * _STRETCHES)]
             alike = picture.table[np.full(len(places), rows[0])]
-            eta, variance = predictor.eta_and_variance(Table(alike.columns | {x: places}, len(places)))
+            eta, *variance = curve(Table(alike.columns | {x: places}, len(places)))
         else:
-            places, (eta, variance) = picture.x[rows], at_rows[:, rows]
-        if len(picture.groups) <= len(COLOURS):
-            _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance), critical)
+            places, (eta, *variance) = picture.x[rows], at_rows[:, rows]
+        if are_few:
+            _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance[0]), critical)
             picture.axes[0].fill_between(
                 picture.type.restore(places), lower, upper, color=colour(i), alpha=0.2, linewidth=0
             )
         lines.append(picture.line(places, eta, color=colour(i)))
-    # With more groups than colours, bands would hide each other and a legend could not tell them apart.
-    if 1 < len(lines) <= len(COLOURS):
+    if are_few and len(lines) > 1:
         legend(picture.axes[0], lines, list(picture.groups), ", ".join(factors))
     return picture.figure
 

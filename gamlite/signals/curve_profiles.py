@@ -5,6 +5,7 @@ the estimate. An end of the interval is where τ reaches the quantile of t, or f
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -14,7 +15,7 @@ from gamlite.results.model import Model
 from gamlite.runtime import warn
 from gamlite.signals.curve_fitting import Joint, Observations
 from gamlite.signals.formula_predictor import FormulaCurve, FormulaPredictor
-from gamlite.signals.least_squares import Bounds, LeastSquares, minimise, upper_triangle
+from gamlite.signals.least_squares import Bounds, LeastSquares, least_norm, upper_triangle
 
 # Steps start at half the Wald interval's reach and grow by half, so these go some 100,000 reaches out.
 _MOST_STEPS = 28
@@ -30,10 +31,13 @@ class _Held(LeastSquares):
         self.rows, self.magnitude, self.most_evaluations = problem.rows, problem.magnitude, problem.most_evaluations
 
     def residuals(self, theta: Array) -> Array:
-        return self._problem.residuals(np.insert(theta, self._place, self._value))
+        return self._problem.residuals(self._whole(theta))
+
+    def _whole(self, theta: Array) -> Array:
+        return np.concatenate([theta[: self._place], [self._value], theta[self._place :]])
 
     def triangle(self, theta: Array) -> Array:
-        whole = self._problem.triangle(np.insert(theta, self._place, self._value))
+        whole = self._problem.triangle(self._whole(theta))
         return upper_triangle(np.delete(whole, self._place + 1, axis=1).T.copy())
 
 
@@ -79,15 +83,16 @@ def _end(problem: LeastSquares, estimate: Array, bounds: Bounds, place: int, tra
     solved = {float(estimate[place]): np.delete(estimate, place)}
     slopes = np.delete(trace, place) / reach
 
+    @cache
     def excess(value: float) -> float:
         """τ over its quantile, less 1. Each fit starts from the nearest one before it."""
         held, nearest = _Held(problem, place, value), min(solved, key=lambda known: abs(known - value))
         along = (solved[nearest] + slopes * (value - nearest)).clip(*others)
-        theta = min((along, solved[nearest]), key=held.norm)
-        if held.norm(theta) == np.inf:
+        theta, norm = min(((own, held.norm(own)) for own in (along, solved[nearest])), key=lambda start: start[1])
+        if norm == np.inf:
             return np.nan
-        solved[value] = theta = minimise(held, theta, others).theta if len(theta) else theta
-        return float(np.sqrt(max(held.norm(theta) ** 2 - least, 0) / rise)) - 1
+        solved[value], norm = least_norm(held, theta, others) if len(theta) else (theta, norm)
+        return float(np.sqrt(max(norm**2 - least, 0) / rise)) - 1
 
     inner, step, met_edge = float(estimate[place]), reach / 2, False
     for _ in range(_MOST_STEPS):

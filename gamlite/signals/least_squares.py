@@ -200,6 +200,21 @@ def minimise(problem: LeastSquares, start: Array, bounds: Bounds, scales: Array 
     return point
 
 
+def least_norm(problem: LeastSquares, start: Array, bounds: Bounds) -> tuple[Array, float]:
+    """A point near the minimum, and the least norm, from a start so near that one or two full steps usually do."""
+    theta = start
+    for _ in range(_MOST_ROUNDS):
+        point = inspect(problem, theta, bounds)
+        theta = (theta + point.step).clip(*bounds)
+        if not (norm := problem.norm(theta)) <= point.norm + point.rounding:
+            break
+        # The sum of squares errs by the square of the offset that is left.
+        if point.offset < _CONVERGED_OFFSET / 2:
+            return theta, norm
+    theta = minimise(problem, start, bounds).theta
+    return theta, problem.norm(theta)
+
+
 def through_noise(problem: LeastSquares, point: Iterate, bounds: Bounds) -> Iterate:
     """Where noise in the function hides the last gains in the sum of squares, full steps are judged by the offset."""
     if point.converged:
