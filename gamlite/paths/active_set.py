@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 from gamlite.arrays import Array, dot, kernel
 from gamlite.linalg.dense import cholesky, row_squares
 from gamlite.paths.blocked import back_substitute, column_products, cross_products, forward_substitute, set_residual
+from gamlite.paths.kernels import ZERO
 
 # Columns that enter together share one pass over the factor. Many more would mostly leave again.
 _MOST_ENTERING = 16
@@ -140,7 +141,7 @@ def _descend(
 def _entering(problem: tuple[Array, ...], noise: float) -> Array:
     """The few candidates whose gradient most exceeds their penalty."""
     x, lengths, is_bounded, linear, l1, candidates, coefficients, residual, products = problem
-    outside, count = np.empty_like(candidates), 0
+    outside, count = np.empty(len(candidates), np.intp), 0
     for j in candidates:
         outside[count] = j
         count += coefficients[j] == 0 and lengths[j] > 0
@@ -150,21 +151,21 @@ def _entering(problem: tuple[Array, ...], noise: float) -> Array:
         slope = products[j] + linear[j] if is_bounded[j] else abs(products[j] + linear[j])
         # Entry takes a wider margin than optimality, so that a copy of an active column stays out.
         excess[i] = (slope - l1[j] - 1e-10 * (l1[j] + abs(linear[j]))) / lengths[j] - 4 * noise
-    return outside[_largest(excess)]
+    return _largest(outside, excess)
 
 
 @kernel
-def _largest(excess: Array) -> Array:
-    """The places of the largest few positive values, which are cleared. Near ties go to the earlier place."""
-    positive = np.flatnonzero(excess > 0)
-    places = np.empty(min(len(positive), _MOST_ENTERING), np.intp)
-    for k in range(len(places)):
-        best = positive[0]
-        for i in positive:
-            if excess[i] > excess[best] * (1 + 1e-9):
-                best = i
-        places[k], excess[best] = best, 0.0
-    return places
+def _largest(columns: Array, excess: Array) -> Array:
+    """The columns with the largest few positive values, in order. Near ties go to the earlier one."""
+    chosen, largest, count = np.empty(_MOST_ENTERING + 1, np.intp), np.empty(_MOST_ENTERING + 1), 0
+    for i in range(len(excess)):
+        if excess[i] > 0:
+            place = count
+            while place and excess[i] > largest[place - 1] * (1 + 1e-9):
+                chosen[place], largest[place] = chosen[place - 1], largest[place - 1]
+                place -= 1
+            chosen[place], largest[place], count = columns[i], excess[i], min(count + 1, _MOST_ENTERING)
+    return chosen[:count]
 
 
 @kernel
@@ -205,7 +206,7 @@ def _advance(
     forward_substitute(root, size, slack.reshape(1, -1))
     step = np.empty(size)
     while True:
-        length, leaving = 1.0, -1
+        length, leaving = 1.0, ZERO - 1
         back_substitute(root, size, slack, step)
         for i in range(size - 1, -1, -1):
             j = active[i]

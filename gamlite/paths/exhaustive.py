@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamlite.arrays import Array, dot, kernel
-from gamlite.paths.kernels import ALIASED, eliminate, gain
+from gamlite.paths.kernels import ALIASED, ZERO, eliminate, gain
 from gamlite.paths.watch import Tick
 
 # About a tenth of a second's arithmetic, between looks at Ctrl-C.
@@ -134,7 +134,7 @@ def _left_by(matrix: Array, start: int, stop: int, first: int, rows: int) -> flo
         for i in range(rows):
             block[j, i] = matrix[start + j - 1 if j else 0, i]
     for j in range(1, len(block)):
-        first = eliminate(block, j, first, rows, 0, len(block), ALIASED)
+        first = eliminate(block, j, first, rows, ZERO, len(block), ALIASED)
     return dot(block[0, first:], block[0, first:])
 
 
@@ -151,7 +151,7 @@ def _order(stack: _Stack, depth: int) -> None:
                 least, weakest = explained, j
         _bring_forward(matrix, units, edges, turn, weakest, rows)
         for column in range(edges[turn], edges[turn + 1]):
-            rank = eliminate(matrix, column, rank, rows, 0, edges[count], ALIASED)
+            rank = eliminate(matrix, column, rank, rows, ZERO, edges[count], ALIASED)
         stack.bounds[depth, turn], stack.ranks[depth, turn] = dot(matrix[0, rank:rows], matrix[0, rank:rows]), rank
 
 
@@ -191,9 +191,9 @@ def _descend(stack: _Stack, depth: int, child: int) -> None:
             target[j, i] = source[j, first + i]
     if rows > kept:
         target[0, kept] = np.sqrt(stack.bounds[depth, child])
-    rank = 0
+    rank = ZERO
     for column in range(edges[child], columns):
-        rank = eliminate(target, column, rank, rows, 0, columns, ALIASED)
+        rank = eliminate(target, column, rank, rows, ZERO, columns, ALIASED)
     for j in range(child + 1):
         stack.units[depth + 1, j], stack.edges[depth + 1, j] = stack.units[depth, j], edges[j]
     stack.counts[depth + 1], stack.firsts[depth + 1], stack.rows[depth + 1] = child, rank, rows

@@ -1,11 +1,15 @@
 """Loops over columns that the path methods share. A matrix here has a row for each column of the design."""
 
+from typing import Any
+
 import numpy as np
 
 from gamlite.arrays import EPSILON, Array, dot, kernel
 
 # A column is aliased, or constant, if this share of its length is all that is left of it.
 ALIASED = 1e-11
+# numba would compile a kernel once more for each argument that is a literal, or a counter that starts as one.
+ZERO: Any = np.intp(0)
 
 
 @kernel
@@ -91,7 +95,7 @@ def gain(matrix: Array, start: int, stop: int, target: Array, rank: int, rows: i
         column = matrix[start, rank:rows]
         squares = dot(column, column)
         return dot(column, rest) ** 2 / squares if squares > floor**2 else -1.0
-    width, found = stop - start, 0
+    width, found = stop - start, ZERO
     block = np.empty((width + 1, rows - rank))
     for j in range(width + 1):
         source = matrix[start + j, rank:rows] if j < width else rest
@@ -116,6 +120,6 @@ def triangulate(matrix: Array, columns: Array, rank: int, floor: float) -> Array
     """Eliminate these columns in turn. Gives which of them were not aliased."""
     is_pivot = np.zeros(len(columns), np.bool_)
     for i, column in enumerate(columns):
-        is_pivot[i] = eliminate(matrix, column, rank, matrix.shape[1], 0, len(matrix), floor) > rank
+        is_pivot[i] = eliminate(matrix, column, rank, matrix.shape[1], ZERO, len(matrix), floor) > rank
         rank += is_pivot[i]
     return is_pivot

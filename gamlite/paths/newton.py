@@ -78,12 +78,13 @@ class Iterate:
 
         An old Hessian errs mostly along one direction, which the change shows. `step` is as the model's root maps it.
         """
-        before, self.latest = self.latest, np.append(proposal, step)
+        before, self.latest = self.latest, np.concatenate([proposal, step])
         if before is not None:
             self.change = self.latest - before
-        if self.change is None or not (in_step := self.change[len(proposal) :]).any():
+        if self.change is None:
             return proposal
-        mixed = proposal - (in_step @ step) / (in_step @ in_step) * self.change[: len(proposal)]
+        in_proposal, in_step = self.change[: len(proposal)], self.change[len(proposal) :]
+        mixed = proposal - (in_step @ step) / (in_step @ in_step + 1e-300) * in_proposal
         return np.where(mixed * proposal > 0, mixed, proposal)
 
     def objective(self, norm: Norm, loss: float, coefficients: Array) -> float:

@@ -24,28 +24,11 @@ class Screen:
 
     def missed(self, residual: Array, l1: Array, is_candidate: Array) -> Array:
         """The other columns whose gradient exceeds their penalty."""
-        return _missed(self.x, self._bytes, self._units, self._errors, residual, l1, is_candidate, self.gradient)
-
-
-@kernel
-def _missed(
-    x: Array,
-    rounded: Array,
-    units: Array,
-    errors: Array,
-    residual: Array,
-    l1: Array,
-    is_candidate: Array,
-    gradient: Array,
-) -> Array:
-    length = np.sqrt(dot(residual, residual)) + 1e-300
-    products = _products(rounded, np.rint(residual / length * _RESIDUAL_LENGTH).astype(np.int16))
-    is_missed = np.zeros(len(x), np.bool_)
-    for j in range(len(x)):
-        gradient[j] = products[j] * units[j] * (length / _RESIDUAL_LENGTH)
-        if gradient[j] + errors[j] * length > l1[j] and not is_candidate[j]:
-            is_missed[j] = abs(dot(x[j], residual)) > l1[j]
-    return np.flatnonzero(is_missed)
+        length = np.sqrt(residual @ residual) + 1e-300
+        products = _products(self._bytes, np.rint(residual / length * _RESIDUAL_LENGTH).astype(np.int16))
+        self.gradient = products * self._units * (length / _RESIDUAL_LENGTH)
+        doubtful = np.flatnonzero((self.gradient + self._errors * length > l1) & ~is_candidate)
+        return doubtful[np.abs(self.x[doubtful] @ residual) > l1[doubtful]]
 
 
 @kernel
