@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from gamlite.paths.entries import best_subset, elastic_net, lars, lasso, pcr, pls, ridge, stepwise
     from gamlite.paths.fits import ShrunkenFit
     from gamlite.paths.path import Path
+    from gamlite.paths.several import MultiResponseFit
     from gamlite.signals.nonlinear import NonlinearFit, nls
     from gamlite.signals.peaks import PeakFit, fit_peaks
     from gamlite.signals.wavelets import WaveletFit, wavelet_smooth
@@ -46,6 +47,7 @@ __all__ = [
     "FormulaError",
     "GamliteWarning",
     "LoessFit",
+    "MultiResponseFit",
     "NegativeBinomial",
     "NonlinearFit",
     "Path",
@@ -93,6 +95,7 @@ _LATER = (
     "gamlite.paths.entries",
     "gamlite.paths.path",
     "gamlite.paths.fits",
+    "gamlite.paths.several",
     "gamlite.signals.nonlinear",
     "gamlite.signals.peaks",
     "gamlite.signals.wavelets",

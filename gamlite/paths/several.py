@@ -34,8 +34,8 @@ _EXAMPLE = """
 
 
 def _by_response(name: str) -> Any:
-    def values(fit: "MultiResponseFit") -> pd.Series:
-        return pd.Series({label: getattr(own, name) for label, own in fit.responses.items()}, name=name)
+    def values(self: "MultiResponseFit") -> pd.Series:
+        return pd.Series({label: getattr(own, name) for label, own in self.responses.items()}, name=name)
 
     values.__doc__ = f"Each response's `{name}`, as a Series." + _EXAMPLE.format(name=name)
     return property(values)
