@@ -1,8 +1,7 @@
 # %% [markdown]
 # # Physical models
 #
-# A rate law, a cluster expansion and two interatomic potentials. Each is simulated from a stated truth, and then
-# recovered.
+# A rate law, a cluster expansion and two interatomic potentials, each recovered from data that a stated truth made.
 
 # %%
 from itertools import combinations
@@ -23,10 +22,7 @@ rng = np.random.default_rng(2)
 # ## An Arrhenius law
 #
 # A rate constant grows with temperature as k = A exp(−E / RT). Here E is 75 kJ/mol, ln A is 23, and each rate is
-# measured to 5%.
-#
-# ln k is a straight line in 1 / T. Errors that are a share of the rate become even on the log scale, so the line is
-# the right fit for them.
+# measured to 5%. Such errors are even on the log scale, where the law is a straight line in 1 / T.
 
 # %%
 R = 8.314462e-3  # kJ / (mol K)
@@ -36,8 +32,8 @@ line = gl.lm("log(k) ~ I(-1 / (R * T))", {"T": T, "k": true_rate * rng.normal(1,
 print(line.conf_int().round(2), end="\n\n")
 
 # %% [markdown]
-# Where the errors are even on the rate's own scale, as with a detector's noise, the logs of the slow rates are wild or
-# do not exist. Then `nls` is right, and its profile intervals allow for the curvature of the model.
+# A detector's noise is even on the rate's own scale, and may leave a slow rate with no log. Then `nls` is right, and
+# its profile intervals allow for the model's curvature.
 
 # %%
 noisy = {"T": T, "k": true_rate + rng.normal(0, 0.005, len(T))}
@@ -50,9 +46,7 @@ direct.plot().savefig("figures/physical_models-arrhenius.png")
 #
 # The sites of an alloy hold one of two elements, σ = ±1. Its energy is a sum over clusters of sites: an
 # interaction J, times the mean product of σ over all the cluster's translations. On a ring of 48 sites there
-# are 176 clusters of up to four sites that span at most ten steps. Only six of them matter.
-#
-# Each structure's energy is a costly calculation, and we have 70: fewer than there are clusters.
+# are 176 clusters of up to four sites within ten steps. Only six matter, and we have just 70 structures.
 
 # %%
 clusters = [(0, *others) for size in range(4) for others in combinations(range(1, 11), size)]
@@ -70,8 +64,8 @@ def structures(count):
 known, unseen = structures(70), structures(500)
 
 # %% [markdown]
-# Least squares has no single answer here. The lasso picks a sparse one, and cross-validation picks its penalty. It also
-# shrinks what it keeps, so finish by least squares on the clusters that it found, with BIC to drop the hangers-on.
+# Least squares has no single answer here, so the lasso picks a sparse one. It shrinks what it keeps, so finish by least
+# squares on those clusters, with BIC to drop the hangers-on.
 
 # %%
 sparse = gl.lasso("energy ~ .", known).best("cv_1se")
@@ -79,10 +73,8 @@ chosen = [name for name in names if sparse.params[name] != 0]
 final = gl.stepwise("energy ~ .", known[["energy", *chosen]], direction="backward", cv=None).best("bic")
 
 table = pd.DataFrame({"truth": interactions, "lasso": sparse.params[chosen], "refitted": final.params}).fillna(0)
-print(f"The lasso keeps {len(chosen)} of {len(names)} clusters. The largest:")
 print(table.drop("Intercept").sort_values("lasso", key=abs, ascending=False).head(9).round(2))
-for name, fit in {"lasso": sparse, "refitted": final}.items():
-    print(f"RMS error on new structures, {name}: {np.std(fit.predict(unseen) - unseen['energy']):.2f} meV (noise 0.2)")
+print(f"RMS error on new structures: {np.std(final.predict(unseen) - unseen['energy']):.2f} meV (noise 0.2)")
 
 # %% [markdown]
 # ## A pair potential from total energies
@@ -90,7 +82,7 @@ for name, fit in {"lasso": sparse, "refitted": final}.items():
 # A structure's energy is the sum of V(r) over its pairs of atoms, and only the total is known. With each structure's
 # distances as a list in its row, `s(r)` is that sum, and V is a penalised spline.
 #
-# The truth is a Morse potential, 0.35 eV deep at 2.6 Å. The structures are three to eight corners of a shaken cube.
+# The truth, dotted below, is a Morse potential 0.35 eV deep at 2.6 Å. The structures are corners of a shaken cube.
 
 
 # %%
@@ -108,14 +100,11 @@ pairs["energy"] = [morse(r).sum() + rng.normal(0, 0.01) for r in pairs["r"]]
 
 potential = gl.gam("energy ~ s(r)", pairs)
 
-curve = potential.partial("r")
+curve = potential.partial("r")["fit"]
 r = curve.index.to_numpy()
-print(f"\nLargest error in V: {np.abs(curve['fit'] - morse(r)).max():.3f} eV")
-figure, ax = plt.subplots(figsize=(6.5, 3.6), layout="constrained")
-ax.plot(r, morse(r), color="0.75", linewidth=4, label="Morse potential")
-ax.plot(r, curve["fit"], label="spline, from total energies")
-ax.set(xlabel="r (Å)", ylabel="V (eV)")
-ax.legend(frameon=False)
+print(f"\nLargest error in V: {np.abs(curve - morse(r)).max():.3f} eV")
+figure = potential.plot()
+figure.axes[0].plot(r, morse(r), "k:")
 figure.savefig("figures/physical_models-potential.png")
 
 # %% [markdown]
@@ -123,9 +112,8 @@ figure.savefig("figures/physical_models-potential.png")
 #
 # In a metal, a bond is weaker where an atom has many. The modified embedded atom method (Lenosky and others 2000) gives
 # each atom the energy ½ Σ φ(r) + U(n), at the density n = Σ ρ(r) + Σ f(r₁) f(r₂) g(cos θ). The last sum is over pairs
-# of its bonds. All five curves are splines, and their values at the knots are the parameters.
-#
-# Each row has a list of atoms, and each atom a list of its bonds or of their pairs.
+# of its bonds. The curves are splines, whose values at the knots are the parameters. Each row has a list of atoms, and
+# each atom a list of its bonds or of their pairs.
 
 # %%
 rk, ck, nk = np.linspace(2, 6, 5), np.linspace(-0.3, 1, 4), np.linspace(0, 5, 4)
