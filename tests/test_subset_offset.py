@@ -64,6 +64,7 @@ def test_an_offset_adds_to_a_curve(rows):
         ("!(z > 0.5)", lambda d: d.z <= 0.5),
         ("!(z > 0.5 & x > 0.5)", lambda d: (d.z <= 0.5) | (d.x <= 0.5)),
         ("!is.na(z) & g %in% c('a', 'b')", lambda d: d.z.notna() & (d.g != "c")),
+        ("!(round(z) %in% c(1, 2))", lambda d: ~(d.z > 0.5)),
         ("x > mean(x) & g != 'a'", lambda d: (d.x > d.x.mean()) & (d.g != "a")),
     ],
 )

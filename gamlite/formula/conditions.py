@@ -25,13 +25,15 @@ Truth = Callable[[pd.DataFrame], Array]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """A frozen expression, which is unknown where one of its columns is missing."""
+    """A frozen expression, which is unknown where one of its columns is missing. As in R, %in% is false there."""
 
     node: Node
     types: Mapping[str, ColumnType]
 
     def __call__(self, frame: pd.DataFrame) -> Array:
-        rows, truth = read_rows(frame, list(self.types), expected=self.types), np.full(len(frame), _UNKNOWN, np.int8)
+        rows = read_rows(frame, list(self.types), expected=self.types)
+        is_membership = isinstance(self.node, Call) and self.node.name == "%in%"
+        truth = np.full(len(frame), _FALSE if is_membership else _UNKNOWN, np.int8)
         if rows.table.n:
             values = evaluate(self.node, rows.table.columns)
             if getattr(values, "dtype", type(values)) not in (bool, np.bool_) or np.ndim(values) > 1:
