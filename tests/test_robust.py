@@ -138,3 +138,14 @@ def test_robust_bands_allow_for_curvature_as_plain_ones_do(d, rng):
 def test_a_chosen_subset_stays_robust_when_updated(d):
     chosen = gl.best_subset("y ~ x + w", d, cv=None).at(1).robust()
     assert_allclose(chosen.update(". ~ . - w").bse, gl.lm("y ~ x", d).robust().bse)
+
+
+@pytest.mark.parametrize(("formula", "family"), [("y ~ x + g", "gaussian"), ("count ~ s(x, lam=1) + g", "poisson")])
+def test_an_absorbed_factor_has_the_robust_test_of_a_listed_one(d, monkeypatch, formula, family):
+    def table(**errors):
+        return gl.gam(formula, d, family=family).robust("HC1", **errors).anova(kind="wald")
+
+    want = table()
+    monkeypatch.setattr("gamlite.terms.absorbed.LEAST_ABSORBED", 3)
+    assert_allclose(table().loc["g"], want.loc["g"], rtol=1e-6)
+    assert np.isnan(table(cluster="g").loc["g", "statistic"])

@@ -7,11 +7,13 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.inference.averages import slowest_first
-from gamlite.inference.estimates import Estimates, WaldTest
-from gamlite.inference.robust import robust_kind
+from gamlite.inference.estimates import SINGULAR, Estimates, WaldTest
+from gamlite.inference.robust import RobustPredictor
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.linalg.dense import cholesky
+from gamlite.linalg.gram import Gram
 from gamlite.results.model import Model
+from gamlite.results.solution import Solution
 from gamlite.terms.base import Term
 from gamlite.terms.plain import Factor
 
@@ -44,11 +46,10 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
     spec, coordinates = solution.spec, solution.coordinates
     terms, ignored = spec.with_copies(terms), spec.with_copies(ignored)
     runs = [coordinates.within(spec.layout.coefficients[term]) for term in (*ignored, *terms)]
-    first, count = sum(run.stop - run.start for run in runs[: len(ignored)]), sum(run.stop - run.start for run in runs)
+    sizes = [run.stop - run.start for run in runs]
+    first, count = sum(sizes[: len(ignored)]), sum(sizes)
     if any(term in spec.eliminated for term in (*ignored, *terms)):
-        # Only the plain covariance of an eliminated term can be inverted without forming it.
-        is_quick = len(runs) == 1 and not robust_kind(model) and solution.divergence is None
-        statistic = solution.covariance.wald(runs[0], solution.coefficients[runs[0]]) if is_quick else np.nan
+        statistic = np.nan if ignored or solution.divergence is not None else _eliminated_statistic(model, runs)
         return WaldTest.of(statistic / model.dispersion, count - first, model.test_df)
     if count == first:
         return WaldTest.of(np.nan, 0, model.test_df)
@@ -69,6 +70,38 @@ def zero_test(model: Model, terms: Sequence[Term], ignored: Sequence[Term] = ())
         covariance = both.covariance
         rows = rows[first:] - np.linalg.solve(covariance[:first, :first], covariance[:first, first:]).T @ rows[:first]
     return estimates(rows).wald_test()
+
+
+def _eliminated_statistic(model: Model, runs: list[slice]) -> float:
+    """b'V⁻¹b at unit dispersion, for coefficients whose covariance is too large to form. NaN where that is needed."""
+    solution, predictor = model.solved("A Wald test"), model.predictor
+    if isinstance(predictor, RobustPredictor):
+        is_independent = not predictor.counts and predictor.errors.lags is None
+        return _sandwich_statistic(solution, predictor.meat.gram, np.r_[*runs]) if is_independent else np.nan
+    if solution.meat is not None:
+        return _sandwich_statistic(solution, solution.meat, np.r_[*runs])
+    return solution.covariance.wald(runs[0], solution.coefficients[runs[0]]) if len(runs) == 1 else np.nan
+
+
+def _sandwich_statistic(solution: Solution, meat: Gram, tested: Array) -> float:
+    """The sandwich's inverse is H(M + S)⁻¹H, for H = X'WX + S and the meat M, which is as sparse as X'WX.
+
+    The statistic is the least of that quadratic form over the coefficients that are not tested.
+    """
+    penalty, size = solution.penalty, solution.coordinates.size
+    shares = (meat.diagonal() + penalty) / (solution.gram.diagonal() + penalty)
+    if not shares.min() > SINGULAR * shares.max():
+        return np.nan  # A level of one row has no residual.
+    free = np.setdiff1d(np.arange(size), tested)
+    vectors = np.zeros((size, len(free) + 1))
+    vectors[free, np.arange(len(free))] = 1
+    vectors[tested, -1] = solution.coefficients[tested]
+    vectors = solution.gram @ vectors + penalty[:, None] * vectors
+    try:
+        form = vectors.T @ meat.factor(penalty).solve(vectors)
+    except np.linalg.LinAlgError:
+        return np.nan
+    return float(form[-1, -1] - form[-1, :-1] @ np.linalg.solve(form[:-1, :-1], form[:-1, -1]))
 
 
 def _as_without_groups(model: Model, tested: Array, ignored: Array) -> WaldTest:
