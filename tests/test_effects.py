@@ -219,3 +219,37 @@ def test_a_table_keeps_statistics_that_do_not_compare_on_their_own_rows(sim):
         for label, _, rest in (line.partition("  ") for line in str(gl.table(*fits)).splitlines())
     }
     assert [cells[label] for label in ("R²", "Cox-Snell R²", "AIC", "AIC (REML)")] == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize("response", ["log(w, 10)", "log(w, base=2)", "log(w) / log(2)", "log10(w)"])
+def test_only_a_natural_log_gives_ratios(sim, response):
+    fit = gl.lm(f"{response} ~ g", sim)
+    with pytest.raises(ValueError, match="natural log"):
+        fit.contrasts("g", scale="ratio")
+    with pytest.raises(ValueError, match="natural log"):
+        fit.summary(exponentiate=True)
+
+
+def test_an_ordinal_ratio_is_the_inverse_of_the_hazard_ratio(sim):
+    ratios = gl.glm("factor(hit) ~ g", sim, family="ordinal", link="cloglog").contrasts("g", scale="ratio")
+    hazards = gl.glm("I(hit == 0) ~ g", sim, family="binomial", link="cloglog").contrasts("g", scale="ratio")
+    assert_allclose(ratios["estimate"], 1 / hazards["estimate"], rtol=1e-5)
+    assert repr(ratios).startswith("Inverse hazard ratios")
+
+
+@pytest.mark.parametrize(
+    ("response", "label"),
+    [("I(w > 1)", "P(w > 1)"), ("I(w > 1) | I(y > 0)", "P(I(w > 1) | I(y > 0))"), ("cbind(count, trials)", "P(count)")],
+)
+def test_a_probability_is_named_by_its_event(sim, response, label):
+    assert repr(gl.glm(f"{response} ~ g", sim, family="binomial").means("g")).startswith(f"Means of {label} by g")
+
+
+def test_long_numbers_keep_their_digits_in_labels(linear):
+    assert list(linear.contrasts("u", at={"u": [1234567.0, 1234568.0]}).index) == ["1234568 - 1234567"]
+
+
+def test_a_table_of_tests_names_the_whole_family(sim):
+    fit = gl.glm("I(count * hit) ~ x", sim, family="poisson", zero="~ 1")
+    assert "(zero-inflated poisson, log link)" in repr(fit.anova(kind="wald"))
+    assert "Rate ratio" not in repr(fit.summary(exponentiate=True))

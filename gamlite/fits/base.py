@@ -195,7 +195,8 @@ class Fit(Saved):
 
         Notes
         -----
-        In the other families it is Pearson's estimate.
+        In the other families it is Pearson's estimate. With `dispersion=` or `zero=` it is 1, a mere multiplier of the
+        covariance. Each row's own dispersion is then `predict(part="dispersion")`.
 
         Examples
         --------

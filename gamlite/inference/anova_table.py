@@ -26,7 +26,7 @@ def anova_table(
         "delta_deviance": "Deviance",
         "aic": "AIC",
     }
-    title = f"Analysis of Deviance Table ({family.name}, {family.link} link)"
+    title = f"Analysis of Deviance Table ({family if family.parts else family.name}, {family.link} link)"
     if not family.has_density:
         title = f"Analysis of Deviance Table ({family})"
     if family.is_least_squares:

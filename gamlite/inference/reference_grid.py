@@ -212,5 +212,6 @@ class ReferenceGrid:
 
 def is_rate(model: Model) -> bool:
     """Whether a mean without the offset is one for each unit of exposure."""
-    predictor = model.predictor
-    return isinstance(predictor, TermPredictor) and bool(predictor.spec.offsets) and model.family.link == "log"
+    predictor, family = model.predictor, model.family
+    has_offset = isinstance(predictor, TermPredictor) and bool(predictor.spec.offsets)
+    return has_offset and family.link == "log" and not family.has_follow_up

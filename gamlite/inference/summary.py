@@ -18,7 +18,7 @@ from gamlite.inference.predictions import two_sided
 from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.survival_residuals import concordance
-from gamlite.inference.wording import ratio_name
+from gamlite.inference.wording import coefficient_ratio_name
 from gamlite.results.model import Model
 from gamlite.results.own_parameters import own_parameter_table
 from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
@@ -59,7 +59,7 @@ def remarks_on_rows(model: Model) -> list[str]:
 
 
 def summarise(model: Model, exponentiate: bool = False) -> Summary:
-    ratio = ratio_name(model, "exponentiate=True") if exponentiate else ""
+    ratio = coefficient_ratio_name(model) if exponentiate else ""
     coefficients, smooths = coefficient_table(model, exponentiate), smooth_table(model)
     notes = [*model.notes, *model.remarks, *remarks_on_rows(model)]
     if model.is_firth:

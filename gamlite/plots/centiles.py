@@ -50,6 +50,9 @@ def plot_centiles(
     for probability, height in zip(ends.index, heights, strict=True):
         ax.annotate(f"{100 * probability:g}%", (drawable(x)[-1], height), (3, 0), **place)
     ax.margins(x=0.09)
+    # The spread depends on the weight, and the rows that are drawn have their own.
+    if model.recipe.weights or len(model.response.inputs) == 2:
+        held["trials" if model.family.is_share else "weight"] = 1
     note_held(ax, held)
     label_axes(ax, variable, model.response.label)
     return figure

@@ -55,7 +55,10 @@ def _column(name: str, values: Sequence[float]) -> list[str]:
 def as_label(label: object) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(as_label, label))
-    return f"{label:.6g}" if isinstance(label, float) else " ".join(str(label).splitlines())
+    if isinstance(label, float):
+        # The whole part is never cut short, as it may be an id.
+        return number(label, 6)
+    return " ".join(str(label).splitlines())
 
 
 def _cells(section: Section) -> list[list[str]]:
