@@ -17,6 +17,7 @@ from gamlite.inference.survival_residuals import concordance
 from gamlite.inference.wording import errors_label, ratio_name
 from gamlite.results.model import Model
 from gamlite.results.render import Report, Section, number
+from gamlite.results.variance_components import random_blocks, variance_components
 from gamlite.runtime import computation
 from gamlite.spellings import explains_arguments
 from gamlite.terms.plain import Factor
@@ -92,7 +93,7 @@ def _latex(text: str) -> str:
 @explains_arguments
 @computation()
 def table(*fits: Fit, exponentiate: bool = False) -> FitTable:
-    """Set fits side by side, with a row for each coefficient and each smooth.
+    """Set fits side by side, with a row for each coefficient, smooth and variance component.
 
     Parameters
     ----------
@@ -137,6 +138,9 @@ def table(*fits: Fit, exponentiate: bool = False) -> FitTable:
     ]
     body = _side_by_side([_estimates(model, exponentiate) for model in models])
     foot = _side_by_side([_statistics(fit) for fit in fits])
+    families = [f"{model.family}" + f", {model.family.link} link" * model.family.has_density for model in models]
+    if len(set(families)) > 1:
+        foot.insert(0, _Row("Family", families))
     return FitTable(heading, body, foot, f"{note} * p < 0.05, ** p < 0.01, *** p < 0.001")
 
 
@@ -182,8 +186,16 @@ def _estimates(model: Model, exponentiate: bool) -> dict[str, list[str]]:
         style = _style(row["se"] * row["estimate"] if exponentiate else row["se"], row["estimate"])
         spread = f"[{row['lower']:{style}}, {row['upper']:{style}}]" if exponentiate else f"({row['se']:{style}})"
         found[str(name)] = [_starred(f"{row['estimate']:{style}}", row["pvalue"]), spread]
-    smooths = smooth_table(model)
-    return found | {label: [_starred(f"edf {row['edf']:.1f}", row["pvalue"])] for label, row in smooths.iterrows()}
+    for label, row in smooth_table(model).iterrows():
+        found[str(label)] = [_starred(f"edf {row['edf']:.1f}", row["pvalue"])]
+    if model.solution is not None and _has_random_effects(model):
+        components = variance_components(model.solution, model.dispersion)["estimate"]
+        found |= {": ".join(label): [number(value)] for label, value in zip(components.index, components, strict=True)}
+    return found
+
+
+def _has_random_effects(model: Model) -> bool:
+    return model.solution is not None and any(random_blocks(model.solution))
 
 
 def _statistics(fit: Fit) -> dict[str, list[str]]:
@@ -194,7 +206,9 @@ def _statistics(fit: Fit) -> dict[str, list[str]]:
         name = "R²" if model.family.is_least_squares else "Deviance explained"
         found["Cox-Snell R²" if model.family.parts and not model.family.has_levels else name] = f"{model.rsquared:z.3f}"
     if np.isfinite(aic := getattr(fit, "aic", np.nan)):
-        found["AIC (REML)" if is_restricted(model) else "AIC"] = f"{aic:.1f}"
+        # These cannot be compared with one another, so each has its own row.
+        is_conditional = _has_random_effects(model) and not model.is_marginal
+        found["AIC (REML)" if is_restricted(model) else "AIC (conditional)" if is_conditional else "AIC"] = f"{aic:.1f}"
     if errors := errors_label(model):
         found["Errors"] = errors
     return {label: [text] for label, text in found.items()}
