@@ -4,7 +4,9 @@ Only the side of the fit on which a row lies matters. So a sample gives a guess,
 sums alone, and the result is exact if none of those has changed sides (Portnoy and Koenker 1997).
 
 The covariance is the sandwich τ(1 - τ) H⁻¹ X'W²X H⁻¹. H = X'WFX holds each row's density at its quantile, from the
-distance between the fits at τ ± h (Hendricks and Koenker 1992).
+distance between the fits at τ ± h (Hendricks and Koenker 1992). That distance is noisy, with a relative variance of
+v = leverage / 2h, so its inverse is too large on average, and vast where the fits happen to meet. A 5% test then
+rejects one true null in five. So it is widened by v / 2, and kept above the median distance times √(v / 2).
 """
 
 from collections.abc import Callable
@@ -177,6 +179,7 @@ def _density_gram(rows: _Rows, probability: float, coefficients: Array, residual
     """H in the raw columns. Where the two fits meet in too many rows, they move apart as far as they can."""
     n, coordinates, h = len(residuals), rows.identified.coordinates, hall_sheather(probability, len(residuals))
     rounding = np.sqrt(EPSILON) * (typical_size(residuals) or np.inf)
+    leverages = rows.spreads**2 * probability * (1 - probability) * (rows.weights @ rows.weights) / rows.weights.sum()
     while h < min(probability, 1 - probability):
         # Some rows' densities are lower than most, and the fits have their own noise.
         size = 4 * h * n + 2 * _REACH * np.sqrt(coordinates.size * h * n)
@@ -186,13 +189,11 @@ def _density_gram(rows: _Rows, probability: float, coefficients: Array, residual
 
         lower, upper = (ordered_map if n > 10 * _LEAST_ROWS else map)(beside, (-h, h))
         gaps = lower - upper
-        is_apart = gaps > rounding
-        # Where both fits pass through all of a rare level's rows, those take the density of the others.
-        for has_fallback in (False, True) if is_apart.mean() > 0.5 else (False,):
-            fallback = 2 * h / np.median(gaps) if has_fallback else 0
-            raw_gram = rows.raw_gram(rows.weights * np.where(is_apart, 2 * h / gaps, fallback))
-            if _is_regular(raw_gram.transformed(coordinates.to_raw), rows.identified.initial.model.gram):
-                return raw_gram
+        noise = leverages / (4 * h)
+        gaps = np.maximum(gaps * (1 + noise), np.median(gaps[:: n // _LEAST_ROWS + 1]) * np.sqrt(noise))
+        raw_gram = rows.raw_gram(rows.weights * np.where(gaps > rounding, 2 * h / gaps, 0))
+        if _is_regular(raw_gram.transformed(coordinates.to_raw), rows.identified.initial.model.gram):
+            return raw_gram
         h *= 2
     return None
 

@@ -163,7 +163,8 @@ def confidence_band(model: Model, level: float, scale: str) -> Callable[[Table],
         return partial(_outcome_band, predictor, outcome, critical)
     is_population = model.has_satterthwaite_df and not any(basis.inputs for basis in _groupings(model))
     wide = predictor
-    if model.is_binary and isinstance(predictor, TermPredictor):
+    # A row says as little of a quantile as a single trial does of a probability.
+    if (model.is_binary or model.is_sandwiched) and isinstance(predictor, TermPredictor):
         wide = bias_adjusted(predictor, predictor.spec.terms, curves=1)
 
     def band_by(chosen: Predictor, table: Table) -> Array:
