@@ -6,7 +6,7 @@ sums alone, and the result is exact if none of those has changed sides (Portnoy 
 The covariance is the sandwich τ(1 - τ) H⁻¹ X'W²X H⁻¹. H = X'WFX holds each row's density at its quantile, from the
 distance between the fits at τ ± h (Hendricks and Koenker 1992). That distance is noisy, with a relative variance of
 v = leverage / 2h, so its inverse is too large on average, and vast where the fits happen to meet. A 5% test then
-rejects one true null in five. So it is widened by v / 2, and kept above the median distance times √(v / 2).
+rejects one true null in five. So it is widened by v / 2, and kept above half the sd of the median distance.
 """
 
 from collections.abc import Callable
@@ -189,8 +189,8 @@ def _density_gram(rows: _Rows, probability: float, coefficients: Array, residual
 
         lower, upper = (ordered_map if n > 10 * _LEAST_ROWS else map)(beside, (-h, h))
         gaps = lower - upper
-        noise = leverages / (4 * h)
-        gaps = np.maximum(gaps * (1 + noise), np.median(gaps[:: n // _LEAST_ROWS + 1]) * np.sqrt(noise))
+        noise = leverages / (2 * h)
+        gaps = np.maximum(gaps * (1 + noise / 2), np.median(gaps[:: n // _LEAST_ROWS + 1]) * np.sqrt(noise) / 2)
         raw_gram = rows.raw_gram(rows.weights * np.where(gaps > rounding, 2 * h / gaps, 0))
         if _is_regular(raw_gram.transformed(coordinates.to_raw), rows.identified.initial.model.gram):
             return raw_gram

@@ -26,6 +26,8 @@ from gamlite.linalg.risk_sets import RiskSets
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import total
 
+# Across such a gap in η, the higher rows have all of a risk set's hazard. The range of floats is a few of them.
+_WIDEST_GAP = 100.0
 # A column that keeps less than this share of X'WX is constant within each risk set, but for rounding.
 _LEAST_SHARE = 1e-10
 # Crossed effects overlap, so a regression on them needs this share of their information as a ridge.
@@ -45,6 +47,7 @@ class Hazards:
 
     @classmethod
     def at(cls, sets: RiskSets, event: Array, eta: Array, weights: Array | None) -> Self:
+        eta = _without_wide_gaps(eta)
         top = float(eta.max())
         risks, events = np.exp(eta := eta - top), event
         if weights is not None:
@@ -145,6 +148,16 @@ class PartialLikelihood(Objective):
         hazards = self._hazards(self.rows(coordinates), coordinates.raw(at))
         expected = hazards.expected()
         return lambda batch: Working(np.full(self.n, hazards.deviance / self.n), hazards.events - expected, expected)
+
+
+def _without_wide_gaps(eta: Array) -> Array:
+    """So that a wild value of a predictor does not make the other rows' risks underflow."""
+    if not np.ptp(eta) > 3 * _WIDEST_GAP:
+        return eta
+    order, out = np.argsort(eta), np.empty(len(eta))
+    excess = np.append(0, (np.diff(eta[order]) - _WIDEST_GAP).clip(0).cumsum())
+    out[order] = eta[order] - (excess - excess[len(eta) // 2])
+    return out
 
 
 def least_deviance(sets: RiskSets, weights: Array | None) -> float:

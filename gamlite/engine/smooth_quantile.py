@@ -19,6 +19,7 @@ from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified
 from gamlite.engine.solve import solve
 from gamlite.families.check_loss import CheckLoss
+from gamlite.linalg.gram import Gram
 from gamlite.runtime import muted, warn
 
 # The quantiles of so many residuals give L to a few percent.
@@ -37,7 +38,7 @@ def solve_smoothly(problem: Problem, identified: Identified, family: CheckLoss) 
     """A family that is held is only taken up at the end, as from afar its loss is all but a corner."""
     objective, coordinates = problem.objective, identified.coordinates
     sample = objective.sample(_SAMPLE_ROWS) if objective.n > _SAMPLE_ROWS else objective
-    raw = coordinates.raw(constant_guess(sample, coordinates, family))
+    raw = coordinates.raw(_constant_guess(sample, coordinates, family))
     length = _length(sample, coordinates, raw, family.probability)
     trial = replace(family, bandwidth=length * _share(family, objective.n, coordinates.size), scale=length)
     for _ in range(_MOST_ROUNDS):
@@ -56,13 +57,32 @@ def solve_smoothly(problem: Problem, identified: Identified, family: CheckLoss) 
             estimate, fitted = _solved(problem, coordinates, family, raw), family
     for note in notes:
         warn(note)
+    return _with_sandwich(objective, estimate, fitted, length), fitted
+
+
+def _with_sandwich(objective: Objective, estimate: Estimate, family: CheckLoss, length: float) -> Estimate:
+    """A row of high leverage draws the fit to itself, where the loss curves most. So in H it has its own bandwidth."""
+    coordinates, penalty = estimate.coordinates, estimate.lam @ estimate.penalties.eigenvalues
     meat = objective.total(
-        coordinates, lambda batch: batch.rows.gram(fitted.score_variance * batch.full_weights() ** 2)
+        coordinates, lambda batch: batch.rows.gram(family.score_variance * batch.full_weights() ** 2)
     )
-    return replace(estimate, meat=meat.transformed(estimate.coordinates.to_raw)), fitted
+    meat = meat.transformed(coordinates.to_raw)
+    if estimate.edf_matrix is not None:
+        return replace(estimate, meat=meat)
+    raw = coordinates.raw(estimate.coefficients)
+    matrix = coordinates.raw_matrix(meat.selected(meat.factor(penalty).covariance))
+
+    def curvatures(batch: Batch) -> Gram:
+        # The variance of the row's fitted value, over L².
+        shares = batch.rows.quadratic_forms(matrix).clip(0) / length**2
+        bandwidths = np.maximum(family.bandwidth, length * np.maximum(_BANDWIDTH * np.cbrt(shares), shares))
+        return batch.rows.gram(batch.full_weights() * family.curvature(batch.y - batch.eta(raw), bandwidths))
+
+    gram = objective.total(coordinates, curvatures).transformed(coordinates.to_raw)
+    return replace(estimate, gram=gram, covariance=gram.factor(penalty).covariance, meat=meat)
 
 
-def constant_guess(sample: Objective, coordinates: Coordinates, family: CheckLoss) -> Array:
+def _constant_guess(sample: Objective, coordinates: Coordinates, family: CheckLoss) -> Array:
     """The working coefficients of the best constant, if there is an intercept."""
     guess = np.zeros(coordinates.size)
     guess[: sample.has_intercept] = _residual_quantiles(

@@ -42,6 +42,11 @@ class CheckLoss(Likelihood):
     def check_loss(self, residuals: Array) -> Array:
         return residuals * (self.probability - (residuals < 0))
 
+    def curvature(self, residuals: Array, bandwidths: Array | float) -> Array:
+        """Of the smoothed loss: a logistic density, kept above zero."""
+        odds = np.exp(-np.abs(residuals) / bandwidths)
+        return (odds / ((1 + odds) ** 2 * bandwidths) + _LEAST_CURVATURE / np.hypot(residuals, bandwidths)) / self.scale
+
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
@@ -54,8 +59,7 @@ class CheckLoss(Likelihood):
             crossing = odds / (1 + odds)
             loss, is_below = loss + h * np.log1p(odds), np.where(residuals < 0, 1 - crossing, crossing)
             if observed:
-                density = crossing * (1 - crossing) / (h * self.scale)
-                weight = density + _LEAST_CURVATURE / (self.scale * np.hypot(residuals, h))
-                change = density * (1 - 2 * is_below) / h if slope else None
+                weight = self.curvature(residuals, h)
+                change = crossing * (1 - crossing) * (1 - 2 * is_below) / (h**2 * self.scale) if slope else None
         score = (self.probability - is_below) / self.scale
         return Working(2 * loss / self.scale, score, weight, change).times(weights)

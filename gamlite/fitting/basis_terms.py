@@ -81,11 +81,11 @@ def _check_spread(design: Design, estimate: Estimate, initial: InitialPass) -> N
 
 def _check_tail(design: Design, family: Quantile, edf: float) -> None:
     """A fit can pass through a row for each df, and then little is left to place it (Chernozhukov 2005)."""
-    if (beyond := design.response.n * min(family.probability, 1 - family.probability)) < _LEAST_BEYOND * edf:
+    if design.response.n * min(family.probability, 1 - family.probability) < _LEAST_BEYOND * edf:
         warn(
-            f"Only about {beyond:.0f} rows lie beyond the {family.summarised_by}, for {edf:.3g} degrees of freedom. "
-            "The fit is then drawn towards the middle, and its errors are too small. Use fewer terms or a less "
-            "extreme quantile; or a family with a distribution, and its predict_quantiles()."
+            f"Fewer than {_LEAST_BEYOND} rows lie beyond the {family.summarised_by} for each of the fit's {edf:.3g} "
+            "degrees of freedom, so it is drawn towards the middle and its errors are unsure. Use fewer terms or a "
+            "less extreme quantile; or a family with a distribution, and its predict_quantiles()."
         )
 
 
