@@ -9,7 +9,7 @@ from scipy import integrate, stats
 import gamlite as gl
 from gamlite.families import FAMILIES
 from gamlite.families.base import Conditional
-from gamlite.families.quantiles import quantile
+from gamlite.families.centiles import quantile
 
 # Those of several linear predictors are in test_several_predictors.py, and Cox's is in test_cox.py.
 KINDS = [kind for kind in FAMILIES.values() if kind.has_density and not kind.has_levels]

@@ -289,6 +289,17 @@ def test_refusals(formula, arguments, message):
         gl.gam(formula, D.assign(unordered=D.g.astype("category")), **arguments)
 
 
+@pytest.mark.parametrize("kind", ["ordinal", "multinomial", "zero"])
+def test_firth_is_refused_by_name(kind):
+    with pytest.raises(ValueError, match="firth=True is for the binomial"):
+        fit_of(kind, "x", firth=True)
+
+
+def test_a_fits_family_is_not_taken_without_its_formulas():
+    with pytest.raises(ValueError, match="does not hold its formulas"):
+        gl.glm("count ~ x", D, family=fit_of("zero", "x").family)
+
+
 @pytest.mark.parametrize("function", [gl.lasso, gl.ridge, gl.stepwise])
 def test_paths_refuse_levels(function):
     with pytest.raises(ValueError, match="multinomial"):

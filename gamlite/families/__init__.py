@@ -11,6 +11,7 @@ from gamlite.families.binomial import Binomial, QuasiBinomial
 from gamlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from gamlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from gamlite.families.cox import Cox
+from gamlite.families.distributional import Distributional
 from gamlite.families.foreign import from_statsmodels, is_statsmodels_family
 from gamlite.families.levels import Multinomial, Ordinal
 from gamlite.families.quantile import Quantile
@@ -44,6 +45,11 @@ def as_family(family: Any, link: str | None = None) -> Family:
     link = "inverse_squared" if link == "1/mu^2" else link
     if is_statsmodels_family(family):
         family = from_statsmodels(family)
+    if isinstance(family, Distributional):
+        raise ValueError(
+            f"A fit's family, {family}, does not hold its formulas. "
+            f"Give family={family.name!r}, with dispersion= or zero=; or use that fit's update()."
+        )
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
     name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family

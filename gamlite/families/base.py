@@ -50,7 +50,9 @@ class Conditional(NamedTuple):
         family, given = self.family, (self.mu, weights, self.dispersion)
         upper = family.distribution(y, *given)
         lower = family.distribution(family.previous(y, weights), *given) if family.is_discrete else upper
-        both = np.array([lower, upper]) if self.zero is None else self.zero + (1 - self.zero) * np.array([lower, upper])
+        both = np.array([lower, upper])
+        if self.zero is not None:
+            both = self.zero + (1 - self.zero) * both
         both[0, y <= family.range[0]] = 0
         return both
 
@@ -107,6 +109,8 @@ class Family(Likelihood, Saved):
     has_follow_up: ClassVar[bool] = False
     # Whether the loss is each row's own log-likelihood, and so gives leverages and deleted rows their usual meaning.
     has_density: ClassVar[bool] = True
+    # Whether the deviance is measured from a perfect fit, so that a share of it can be called explained.
+    has_saturated_fit: ClassVar[bool] = True
 
     link: str = ""
 
@@ -136,6 +140,11 @@ class Family(Likelihood, Saved):
     @property
     def has_heavy_tails(self) -> bool:
         return self.functions.has_heavy_tails
+
+    @property
+    def weighs_precision(self) -> bool:
+        """Whether a row's weight divides its dispersion. Otherwise it repeats the row."""
+        return self.estimates_dispersion
 
     @property
     def no_start_error(self) -> str:
@@ -178,7 +187,7 @@ class Family(Likelihood, Saved):
     @property
     def extra_parameters(self) -> int:
         """Those that AIC counts beside the coefficients."""
-        return self.estimates_dispersion + len(self.extra)
+        return int(self.estimates_dispersion) + len(self.extra)
 
     @abstractmethod
     def variance(self, mu: Array) -> Array: ...
@@ -198,6 +207,10 @@ class Family(Likelihood, Saved):
     @abstractmethod
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
         """P(Y <= y) for a response of mean μ and variance dispersion · V(μ) / weight."""
+
+    def log_density_by_precision(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        """By row, with weights that divide the dispersion, as they do in the fit itself."""
+        return self.log_density(y, mu, np.ones(len(y)), dispersion / weights)  # type: ignore[arg-type]
 
     def log_likelihoods(self, y: Array, eta: Array, weights: Array, dispersion: float) -> Array:
         """By row."""
@@ -328,6 +341,19 @@ class GeneralFamily(Family):
 
     def widened(self, mu: Array, weights: Array, dispersion: Array, mean_variance: Array) -> Array:
         return dispersion + mean_variance / self.variance(mu)
+
+
+def maximised(log_likelihood_at: Callable[[float], float], dispersion: float) -> float:
+    """The log-likelihood at its best dispersion, given a first guess of that."""
+    from scipy.optimize import minimize_scalar
+
+    # The tolerance is relative to the argument, so that is kept near 1.
+    return -minimize_scalar(lambda x: -log_likelihood_at(dispersion * np.exp(x - 1)), (1, 1.3), tol=1e-6).fun
+
+
+def away_from_zero(y: Array, overall: float) -> Array:
+    """First means on the side of the overall one, for a response of any sign whose link has no value at zero."""
+    return np.where(y / overall > 0.1, y, overall / 10)
 
 
 def y_log_ratio(y: Array, excess: Array, mu: Array) -> Array:

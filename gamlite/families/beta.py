@@ -45,7 +45,7 @@ class Beta(GeneralFamily):
     @property
     def extra(self) -> Array:
         """log precision."""
-        return np.log([self.precision] * self.is_estimated)
+        return np.log([self.precision] if self.is_estimated else [])
 
     def with_extra(self, values: Array) -> Self:
         return replace(self, precision=float(np.exp(values[0])))
@@ -54,7 +54,7 @@ class Beta(GeneralFamily):
         return np.log([_MOST_PRECISION])
 
     def estimated(self) -> list[Estimated]:
-        return [Estimated("precision", self.precision, self.precision)] * self.is_estimated
+        return [Estimated("precision", self.precision, self.precision)] if self.is_estimated else []
 
     def _means(self, eta: Array) -> tuple[Array, Array, Array]:
         """μ, 1 - μ and μ'."""
@@ -63,44 +63,51 @@ class Beta(GeneralFamily):
         return mu, link.one_minus_mu(eta, mu), link.mu_eta(eta, mu)
 
     def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
-        phi, (mu, rest, _) = self.precision, self._means(eta)
-        a, b = mu * phi, rest * phi
+        phi = self.precision
+        mu, one_minus_mu, _ = self._means(eta)
+        a, b = mu * phi, one_minus_mu * phi
         first = phi * special.digamma(phi) + a * (np.log(y) - special.digamma(a))
         first += b * (np.log1p(-y) - special.digamma(b))
         second = phi**2 * special.zeta(2, phi) - a**2 * trigamma(a) - b**2 * trigamma(b)
         return np.array([weights @ first]), np.array([[weights @ (first + second)]])
 
     def shared_information(self, eta: Array, weights: Array) -> Array:
-        phi, (mu, rest, mu_eta) = self.precision, self._means(eta)
-        return (weights * mu_eta * phi**2 * (mu * trigamma(mu * phi) - rest * trigamma(rest * phi)))[None]
+        phi = self.precision
+        mu, one_minus_mu, mu_eta = self._means(eta)
+        return (weights * mu_eta * phi**2 * (mu * trigamma(mu * phi) - one_minus_mu * trigamma(one_minus_mu * phi)))[
+            None
+        ]
 
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
-        link, phi, (mu, rest, mu_eta) = self.functions, self.precision, self._means(eta)
-        a, b, pace = mu * phi, rest * phi, mu_eta * phi
-        score = pace * (special.logit(y) - special.digamma(a) + special.digamma(b))
-        fisher = pace**2 * (trigamma(a) + trigamma(b))
-        bend = link.mu_eta_ratio(link.clipped(eta), mu)
-        change = None
+        link, phi = self.functions, self.precision
+        mu, one_minus_mu, mu_eta = self._means(eta)
+        a, b = mu * phi, one_minus_mu * phi
+        da_deta = mu_eta * phi
+        score = da_deta * (special.logit(y) - special.digamma(a) + special.digamma(b))
+        fisher = da_deta**2 * (trigamma(a) + trigamma(b))
+        ratio = link.mu_eta_ratio(link.clipped(eta), mu)
+        weight_slope = None
         if slope:
-            change = 2 * fisher * bend - 2 * pace**3 * (special.zeta(3, a) - special.zeta(3, b))
+            weight_slope = 2 * fisher * ratio - 2 * da_deta**3 * (special.zeta(3, a) - special.zeta(3, b))
             if observed:
-                change += fisher * bend - score * (bend**2 + link.mu_eta_ratio_eta(link.clipped(eta), mu))
-        weight = fisher - score * bend if observed else fisher
-        return Working(self._deviance(y, mu, rest), score, weight, change).times(weights)
+                weight_slope += fisher * ratio - score * (ratio**2 + link.mu_eta_ratio_eta(link.clipped(eta), mu))
+        weight = fisher - score * ratio if observed else fisher
+        return Working(self._deviance(y, mu, one_minus_mu), score, weight, weight_slope).times(weights)
 
     def moments(self, y: Array, eta: Array, mu: Array) -> Moments:
-        rest = self.functions.one_minus_mu(eta, mu)
-        return Moments(y - mu, mu * rest / (1 + self.precision), self._deviance(y, mu, rest))
+        one_minus_mu = self.functions.one_minus_mu(eta, mu)
+        return Moments(y - mu, mu * one_minus_mu / (1 + self.precision), self._deviance(y, mu, one_minus_mu))
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         return self._deviance(y, mu, 1 - mu)
 
-    def _deviance(self, y: Array, mu: Array, rest: Array) -> Array:
+    def _deviance(self, y: Array, mu: Array, one_minus_mu: Array) -> Array:
         phi, logits = self.precision, special.logit(y)
         best = _likeliest_logit(logits, phi)
-        a, b, best_a, best_b = mu * phi, rest * phi, phi * special.expit(best), phi * special.expit(-best)
+        a, b = mu * phi, one_minus_mu * phi
+        best_a, best_b = phi * special.expit(best), phi * special.expit(-best)
         gammas = special.gammaln(a) - special.gammaln(best_a) + special.gammaln(b) - special.gammaln(best_b)
         return np.where(np.minimum(a, b) > _LEAST_SHAPE, np.maximum(2 * (gammas + (best_a - a) * logits), 0), np.nan)
 

@@ -67,17 +67,17 @@ class Binomial(Family):
 
     def widened(self, mu: Array, weights: Array, dispersion: Array, mean_variance: Array) -> Array:
         # One trial has the variance μ(1 - μ), however uncertain μ is.
-        return super().widened(mu, weights - self.is_discrete, dispersion, mean_variance)
+        return super().widened(mu, weights - 1 if self.is_discrete else weights, dispersion, mean_variance)
 
 
-def _moments(y: Array, mu: Array, rest: Array) -> Moments:
-    """`rest` is 1 - μ. Using both keeps full precision in both tails."""
+def _moments(y: Array, mu: Array, one_minus_mu: Array) -> Moments:
+    """Using both μ and 1 - μ keeps full precision in both tails."""
     failure = 1 - y
-    residual = y * rest - failure * mu
+    residual = y * one_minus_mu - failure * mu
     if y @ failure == 0:
-        return Moments(residual, mu * rest, -2 * np.log(y * mu + failure * rest))
-    deviance = 2 * (y_log_ratio(y, residual, mu) + y_log_ratio(failure, -residual, rest))
-    return Moments(residual, mu * rest, deviance)
+        return Moments(residual, mu * one_minus_mu, -2 * np.log(y * mu + failure * one_minus_mu))
+    deviance = 2 * (y_log_ratio(y, residual, mu) + y_log_ratio(failure, -residual, one_minus_mu))
+    return Moments(residual, mu * one_minus_mu, deviance)
 
 
 @dataclass(frozen=True, kw_only=True)

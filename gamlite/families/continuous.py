@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.families.base import Family
+from gamlite.families.base import Family, away_from_zero
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Gaussian(Family):
         return at(deviance / n)
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
-        return y if self.is_least_squares else np.where(y / overall > 0.1, y, overall / 10)
+        return y if self.is_least_squares else away_from_zero(y, overall)
 
 
 @dataclass(frozen=True, kw_only=True)

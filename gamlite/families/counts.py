@@ -118,14 +118,14 @@ class NegativeBinomial(Poisson):
     @property
     def extra(self) -> Array:
         """log theta."""
-        return np.log([self.theta] * self.theta_is_estimated)
+        return np.log([self.theta] if self.theta_is_estimated else [])
 
     @property
     def shape(self) -> dict[str, float]:
         return {"theta": self.theta}
 
     def estimated(self) -> list[Estimated]:
-        return [Estimated("theta", self.theta, self.theta)] * self.theta_is_estimated
+        return [Estimated("theta", self.theta, self.theta)] if self.theta_is_estimated else []
 
     def comparable_form(self) -> Hashable:
         """The Poisson is its limit."""

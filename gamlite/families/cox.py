@@ -21,6 +21,7 @@ class Cox(GeneralFamily):
     hides_intercept = True
     has_follow_up = True
     has_density = False
+    has_saturated_fit = False
 
     def __str__(self) -> str:
         return self.name

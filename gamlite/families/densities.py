@@ -27,7 +27,7 @@ class Given(NamedTuple):
 
     y: Array
     mu: Array
-    rest: Callable[[], Array]
+    one_minus_mu: Callable[[], Array]
     others: Array
     precision: Any
 
@@ -41,16 +41,18 @@ class Density(NamedTuple):
 
 
 def gaussian(given: Given, observed: bool) -> Density:
-    precision, residual = given.precision * np.exp(-given.others[0]), given.y - given.mu
-    pull = precision * residual
-    square = pull * residual
+    precision = given.precision * np.exp(-given.others[0])
+    residual = given.y - given.mu
+    in_mean = precision * residual
+    square = in_mean * residual
     log = (np.log(given.precision) - _LOG_2PI - given.others[0] - square) / 2
-    return Density(log, [pull, (square - 1) / 2], [[precision], [pull, square / 2] if observed else [0.0, 0.5]])
+    return Density(log, [in_mean, (square - 1) / 2], [[precision], [in_mean, square / 2] if observed else [0.0, 0.5]])
 
 
 def gamma(given: Given, observed: bool) -> Density:
     y, mu, shape = given.y, given.mu, given.precision * np.exp(-given.others[0])
-    excess, (s, first, second) = y / mu - 1, stirling(shape)
+    excess = y / mu - 1
+    s, first, second = stirling(shape)
     fit = shape * (np.log(y / mu) - excess)
     score = [shape * excess / mu, shape * first - fit - 0.5]
     information = [[shape / mu**2], [0.0, 0.5 + shape**2 * second]]
@@ -67,7 +69,8 @@ def poisson(given: Given, observed: bool) -> Density:
 
 def negative_binomial(given: Given, observed: bool) -> Density:
     y, mu, theta = given.y, given.mu, np.exp(given.others[0])
-    (s, first, second), total = stirling(y + theta) - stirling(theta), mu + theta
+    s, first, second = stirling(y + theta) - stirling(theta)
+    total = mu + theta
     excess, share = (y - mu) / total, y / (y + theta)
     log_ratio = np.where(excess > -0.5, np.log1p(excess), np.log((y + theta) / total))
     log = (y + theta) * log_ratio - np.log1p(y / theta) / 2 + y * (np.log(mu) - 1) + s - special.gammaln(y + 1)
@@ -80,9 +83,13 @@ def negative_binomial(given: Given, observed: bool) -> Density:
 
 
 def beta(given: Given, observed: bool) -> Density:
-    y, phi, means = given.y, np.exp(given.others[0]), np.array([given.mu, given.rest()])
-    shapes, logs, whole = means * phi, np.array([np.log(y), np.log1p(-y)]), stirling(phi)
-    (s, first, second), ratios = stirling(shapes.ravel()).reshape(3, 2, -1), logs - np.log(means)
+    y, phi = given.y, np.exp(given.others[0])
+    # These have a row for each of the two shapes.
+    means = np.array([given.mu, given.one_minus_mu()])
+    shapes, logs = means * phi, np.array([np.log(y), np.log1p(-y)])
+    ratios = logs - np.log(means)
+    s, first, second = stirling(shapes.ravel()).reshape(3, 2, -1)
+    whole = stirling(phi)
     log = (shapes * ratios + np.log(shapes) / 2 - s - logs).sum(axis=0) + whole[0] - (given.others[0] + _LOG_2PI) / 2
     slopes = ratios + 0.5 / shapes - first + (whole[1] - 0.5 / phi)
     score = [phi * (slopes[0] - slopes[1]), (shapes * slopes).sum(axis=0)]
@@ -98,22 +105,25 @@ def student_t(given: Given, observed: bool) -> Density:
     spare = np.exp(given.others[1])
     df, residual = LEAST_DF + spare, given.y - given.mu
     unit = np.exp(-given.others[0]) / df
-    ratio, (s, first, second) = unit * residual**2, stirling((df + 1) / 2) - stirling(df / 2)
-    trust, logs, step = 1 / (1 + ratio), np.log1p(ratio), np.log1p(1 / df)
-    share, pull = ratio * trust, unit * trust * residual
+    ratio = unit * residual**2
+    s, first, second = stirling((df + 1) / 2) - stirling(df / 2)
+    logs, step = np.log1p(ratio), np.log1p(1 / df)
+    # An outlier's weight, beside that of a row on the fit.
+    u = 1 / (1 + ratio)
+    share, damped = ratio * u, unit * u * residual
     log = (df * step - 1 - _LOG_2PI - given.others[0] - (df + 1) * logs) / 2 + s
     in_df = spare * (step - 1 / (df + 1) + first - logs + (df + 1) * share / df) / 2
-    score = [(df + 1) * pull, ((df + 1) * share - 1) / 2, in_df]
+    score = [(df + 1) * damped, ((df + 1) * share - 1) / 2, in_df]
     if not observed:
         # The last is within a few percent of the exact one at any df.
         fisher = unit * df * (df + 1) / (df + 3), df / (2 * (df + 3)), 3.5 * (spare / (df * (df + 1.8))) ** 2
         return Density(log, score, [[fisher[0]], [0.0, fisher[1]], [0.0, 0.0, fisher[2] + _DAMPING * np.abs(in_df)]])
-    shift = spare * (trust / df - share)
-    curvature = second / 4 - 1 / (2 * df * (df + 1) ** 2) + share * (df * share - 1 - trust) / (2 * df**2)
+    shift = spare * (u / df - share)
+    curvature = second / 4 - 1 / (2 * df * (df + 1) ** 2) + share * (df * share - 1 - u) / (2 * df**2)
     information = [
-        [(df + 1) * unit * trust * (2 * trust - 1)],
-        [score[0] * trust, (df + 1) * share * trust / 2],
-        [pull * shift, share * shift / 2, -in_df - spare**2 * curvature],
+        [(df + 1) * unit * u * (2 * u - 1)],
+        [score[0] * u, (df + 1) * share * u / 2],
+        [damped * shift, share * shift / 2, -in_df - spare**2 * curvature],
     ]
     return Density(log, score, information)
 
@@ -122,7 +132,7 @@ class Spread(NamedTuple):
     """A family's own parameter, by `name`.
 
     A response has the distribution of the `unit` family at the `dispersion` that μ and the parameter give. `first` has
-    the parameter of a plain fit, from its family and its mean deviance. Weights are of precision, or else repeat rows.
+    the parameter of a plain fit, from its family and its mean deviance.
     """
 
     name: str
@@ -130,12 +140,11 @@ class Spread(NamedTuple):
     unit: Family
     dispersion: Callable[[Array, Array], Array]
     first: Callable[[Any, float], float]
-    weighs_precision: bool = False
 
 
 SPREADS = {
-    Gaussian.name: Spread("variance", gaussian, Gaussian(), lambda mu, phi: phi, lambda _, deviance: deviance, True),
-    Gamma.name: Spread("dispersion", gamma, Gamma(), lambda mu, phi: phi, lambda _, deviance: deviance, True),
+    Gaussian.name: Spread("variance", gaussian, Gaussian(), lambda mu, phi: phi, lambda _, deviance: deviance),
+    Gamma.name: Spread("dispersion", gamma, Gamma(), lambda mu, phi: phi, lambda _, deviance: deviance),
     NegativeBinomial.name: Spread(
         "theta",
         negative_binomial,

@@ -7,7 +7,7 @@ With a chance π of an excess zero, a zero has the likelihood π + (1 - π) f(0)
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -20,7 +20,7 @@ from gamlite.families.densities import SPREADS, Given, poisson
 from gamlite.families.likelihood import LEAST_MOVE, Working
 from gamlite.families.links import LINKS
 from gamlite.families.several import Constants, Outcome, Several
-from gamlite.families.student import LEAST_DF, StudentT
+from gamlite.families.student import HEAVY_TAILS, LEAST_DF, LIGHT_TAILS, StudentT
 from gamlite.state import Record, State, require
 
 # For a forward difference of the weights, which only the choice of smoothness rests on.
@@ -28,7 +28,8 @@ _NUDGE = 1e-6
 # Beyond e to this power, the square of a parameter overflows.
 _LARGEST_LOG = 330
 # A start that is nearer to its limit than these has too little information to find its way back.
-_MOST_FIRST_THETA, _MOST_FIRST_DF, _LEAST_FIRST_ZERO = 10.0, 20.0, 0.05
+_MOST_FIRST_THETA, _MOST_FIRST_DF = 10.0, 20.0
+_LEAST_FIRST_ZERO, _MOST_FIRST_ZERO = 0.05, 0.9
 # The most by which a dispersion formula lowers -2 log L for each row, unless it fits some rows exactly.
 _MOST_GAIN = 50
 # A deviance of this share of the linear predictor's square is rounding.
@@ -38,15 +39,27 @@ _LIMITS = {
     ("zero", 1): "Every count is zero{}, so the chance of an excess zero runs to 1.",
     ("theta", 1): "The counts vary no more than Poisson counts do{}, so theta is infinite.",
     ("theta", -1): "Every count is zero{}, so theta runs to zero.",
-    ("df", 1): "The errors' tails are no heavier than the normal's, so df is infinite. Use 'gaussian'.",
-    ("df", -1): f"The errors' tails are very heavy, so df is held at its least value, {LEAST_DF:g}.",
+    ("df", 1): LIGHT_TAILS,
+    ("df", -1): HEAVY_TAILS,
 }
+
+
+class _Tallies(NamedTuple):
+    """Sums over the rows, at the plain fit. `loss` is -2 log L, and `size` the weighted square of the predictor."""
+
+    rows: float
+    weight: float
+    response: float
+    deviance: float
+    loss: float
+    size: float
+    unexpected_zeros: float
 
 
 def with_parts(family: Family, has_dispersion: bool, has_zero: bool) -> Family:
     """The family, with the formulas that it was given."""
     if has_dispersion and family.name not in SPREADS:
-        remedy = " For counts, use 'negative_binomial'." * isinstance(family, Poisson)
+        remedy = " For counts, use 'negative_binomial'." if isinstance(family, Poisson) else ""
         raise ValueError(
             f"dispersion= models a family's own parameter, and the {family.name} family has none that it can. "
             f"It is for {listing(map(repr, SPREADS))}.{remedy}"
@@ -68,6 +81,7 @@ class Distributional(Several):
     """Its predictors are those of the mean, of the `base` family's parameters, and of the zeros."""
 
     kind = "family.distributional"
+    has_saturated_fit = False
 
     base: Family
     has_dispersion: bool
@@ -78,7 +92,17 @@ class Distributional(Several):
             object.__setattr__(self, shared, getattr(self.base, shared))
 
     def __str__(self) -> str:
-        return "zero-inflated " * self.has_zero + self.name + " with a dispersion formula" * self.has_dispersion
+        name = f"zero-inflated {self.name}" if self.has_zero else self.name
+        return f"{name} with a dispersion formula" if self.has_dispersion else name
+
+    @property
+    def weighs_precision(self) -> bool:
+        return self.base.weighs_precision
+
+    @property
+    def _base_predictors(self) -> int:
+        """All but that of the zeros."""
+        return len(self.parts) - 1 if self.has_zero else len(self.parts)
 
     def comparable_form(self) -> Hashable:
         return self.base.comparable_form()
@@ -97,7 +121,8 @@ class Distributional(Several):
     @property
     def own_parameters(self) -> Constants:
         places = [k for k, part in enumerate(self.parts) if part.is_constant]
-        names, least = [str(self.parts[k].name) for k in places], LEAST_DF * isinstance(self.base, StudentT)
+        names = [str(self.parts[k].name) for k in places]
+        least = LEAST_DF if isinstance(self.base, StudentT) else 0.0
         return Constants(names, np.eye(len(self.parts))[places], lambda value: least + np.exp(value), np.exp)
 
     def _own(self, name: str) -> float:
@@ -118,8 +143,10 @@ class Distributional(Several):
     def limit_message(self, part: int, sign: float, where: str) -> str | None:
         name = SPREADS[self.name].name if self.parts[part].name == "dispersion" else self.parts[part].name
         message = _LIMITS.get((str(name), int(sign)))
+        if message is None:
+            return None
         infinite = " The coefficients involved are infinite, and the rest of the fit holds."
-        return message and message.format(where) + infinite * (not self.parts[part].is_constant)
+        return message.format(where) + ("" if self.parts[part].is_constant else infinite)
 
     def allows(self, y: Array) -> Array:
         return self.base.allows(y)
@@ -134,54 +161,72 @@ class Distributional(Several):
     def tallies(self, y: Array, weights: Array, plain: Family | None, eta: Array) -> Array:
         assert plain is not None
         mu, ones = plain.mean(eta), np.ones(len(y))
-        missed = (y == 0) - plain.distribution(0 * y, mu, ones, ones) if self.has_zero else 0 * y
         deviance, _, information, _ = plain.working(y, eta, weights)
-        deviance, size = deviance.sum(), information @ eta**2
-        loss = -2 * plain.log_density(y, mu, weights, max(deviance / len(y), 1e-290)).sum()
-        return np.array([len(y), deviance, y.sum(), missed.sum(), size, weights.sum(), loss])
+        log_density = plain.log_density_by_precision if self.weighs_precision else plain.log_density
+        sums = _Tallies(
+            rows=len(y),
+            weight=weights.sum(),
+            response=y.sum(),
+            deviance=deviance.sum(),
+            loss=-2 * log_density(y, mu, weights, max(deviance.mean(), 1e-290)).sum(),
+            size=information @ eta**2,
+            unexpected_zeros=np.sum((y == 0) - plain.distribution(0 * y, mu, ones, ones)) if self.has_zero else 0.0,
+        )
+        return np.array(sums)
 
     def start(self, tallies: Array, plain: Family | None, eta: Array) -> Array:
-        (deviance, mean, missed_zeros, size), others = tallies[1:5] / tallies[0], []
-        if not self.is_discrete and deviance <= _EXACT * size:
+        means = _Tallies(*tallies / tallies[0])
+        if not self.is_discrete and means.deviance <= _EXACT * means.size:
             raise DataError("The mean fits every row exactly, so there is no spread for dispersion= to model.")
-        zero = np.clip(missed_zeros, _LEAST_FIRST_ZERO, 0.9) * self.has_zero
-        if len(self.parts) - self.has_zero > 1:
-            first = SPREADS[self.name].first(plain, deviance)
-            others.append(np.log(min(first, _MOST_FIRST_THETA * max(mean, 1)) if self.is_discrete else first))
+        others, zero = [], 0.0
+        if self._base_predictors > 1:
+            spread = SPREADS[self.name].first(plain, means.deviance)
+            if self.is_discrete:
+                spread = min(spread, _MOST_FIRST_THETA * max(means.response, 1))
+            others.append(np.log(spread))
         if isinstance(plain, StudentT):
             others.append(np.log(np.clip(plain.df, LEAST_DF + 1, _MOST_FIRST_DF) - LEAST_DF))
+        if self.has_zero:
+            zero = np.clip(means.unexpected_zeros, _LEAST_FIRST_ZERO, _MOST_FIRST_ZERO)
+            others.append(special.logit(zero))
         if self.is_discrete:
             # Away from zero, where the plain fit may have been separated.
-            eta = self.functions.link((self.base.mean(eta) + min(mean, 1) / 10) / (1 - zero))
-        return np.array(np.broadcast_arrays(eta, *others, *[special.logit(zero)] * self.has_zero))
+            eta = self.functions.link((self.base.mean(eta) + min(means.response, 1) / 10) / (1 - zero))
+        return np.array(np.broadcast_arrays(eta, *others))
 
     def shift(self, tallies: Array, plain: Family | None) -> float:
-        rows, *_, total_weight, loss = tallies
-        return 0.0 if self.is_discrete else max(_MOST_GAIN * max(rows, total_weight) - loss, 1.0)
+        if self.is_discrete:
+            return 0.0
+        sums = _Tallies(*tallies)
+        rows = sums.rows if self.weighs_precision else max(sums.rows, sums.weight)
+        return max(_MOST_GAIN * rows - sums.loss, 1.0)
 
     def _others(self, eta: Array) -> Array:
         """The predictors of the base family's parameters, with a theta that was given."""
-        others = eta[1 : len(eta) - self.has_zero].clip(-_LARGEST_LOG, _LARGEST_LOG)
+        others = eta[1 : self._base_predictors].clip(-_LARGEST_LOG, _LARGEST_LOG)
         if not len(others) and isinstance(self.base, NegativeBinomial):
             return np.full((1, eta.shape[1]), np.log(self.base.theta))
         return others
 
     def _rows(self, y: Array, eta: Array, weights: Array | None, observed: bool) -> Working:
-        link, spread, count = self.functions, SPREADS.get(self.name), len(eta) - self.has_zero
+        link, spread = self.functions, SPREADS.get(self.name)
         own = link.clipped(eta[0])
-        mu, is_precision = link.mean(own), spread is not None and spread.weighs_precision and weights is not None
+        mu = link.mean(own)
+        is_precision = self.weighs_precision and weights is not None
         given = Given(y, mu, lambda: link.one_minus_mu(own, mu), self._others(eta), weights if is_precision else 1.0)
         density = (spread.density if spread else poisson)(given, observed)
         score, weight = np.zeros(eta.shape), np.zeros((len(eta), *eta.shape))
-        for j in range(count):
+        for j in range(self._base_predictors):
             score[j] = density.score[j]
             for k in range(j + 1):
                 weight[j, k] = weight[k, j] = density.information[j][k]
         if not link.is_identity:
             mu_eta = link.mu_eta(own, mu)
-            for in_mean in (score[0], weight[0], weight[:, 0]):
-                in_mean *= mu_eta
-            weight[0, 0] -= observed * score[0] * link.mu_eta_ratio(own, mu)
+            score[0] *= mu_eta
+            weight[0] *= mu_eta
+            weight[:, 0] *= mu_eta
+            if observed:
+                weight[0, 0] -= score[0] * link.mu_eta_ratio(own, mu)
         log = _inflate(y, eta[-1], density.log, score, weight, observed) if self.has_zero else density.log
         if not np.isfinite(weight.sum()):
             # A step to where the information overflows is halved.
@@ -198,7 +243,8 @@ class Distributional(Several):
             for k in range(len(eta)):
                 nudged = eta.copy()
                 # The mean's predictor may have any unit, and its standard error gives one.
-                nudged[k] += _NUDGE * (1 if k or not self._has_units else np.sqrt(forms[0, 0]) + np.abs(eta[0]) / 1e4)
+                unit = np.sqrt(forms[0, 0]) + np.abs(eta[0]) / 1e4 if k == 0 and self._has_units else 1
+                nudged[k] += _NUDGE * unit
                 change = self._rows(y, nudged, weights, observed).weight - rows.weight
                 step = nudged[k] - eta[k]
                 slopes[k] = np.einsum("jkn,jkn->n", change, forms) / np.where(step > 0, step, np.inf)
@@ -216,7 +262,7 @@ class Distributional(Several):
 
     @property
     def levelling(self) -> tuple[int, ...]:
-        return tuple(k for k, part in enumerate(self.parts) if k and (self.is_discrete or part.is_constant))
+        return tuple(k for k, part in enumerate(self.parts) if k > 0 and (self.is_discrete or part.is_constant))
 
     def diverges(self, move: Array) -> Array:
         is_unbounded = [self.is_discrete or part.is_constant for part in self.parts]

@@ -24,7 +24,10 @@ from gamlite.state import Record, State, require
 class Levels(Several):
     """Where a mean is asked for, it is that of the level's place. Weights repeat rows."""
 
-    has_levels = is_discrete = is_canonical = can_diverge = True
+    has_levels = True
+    is_discrete = True
+    is_canonical = True
+    can_diverge = True
 
     levels: tuple[Hashable, ...] = ()
 
@@ -122,21 +125,27 @@ class Multinomial(Levels):
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
         odds, exponents = self._exponentials(eta)
-        total, is_own = odds.sum(axis=0), np.arange(1, len(odds))[:, None] == y
-        p, own = odds[1:] / total, np.take_along_axis(exponents, y.astype(np.intp)[None], 0)[0]
+        total = odds.sum(axis=0)
+        p = odds[1:] / total
+        is_own = np.arange(1, len(odds))[:, None] == y
+        own = _of_own_level(exponents, y)
         rows = Working(2 * (np.log(total) - own), is_own - p, _covariances(p)).times(weights)
 
         def trace_slopes(forms: Array) -> Array:
-            pulls = p * (np.einsum("kkn->kn", forms) - 2 * np.einsum("jkn,kn->jn", forms, p))
-            return (pulls - p * pulls.sum(axis=0)) * (1 if weights is None else weights)
+            by_level = p * (np.einsum("kkn->kn", forms) - 2 * np.einsum("jkn,kn->jn", forms, p))
+            return (by_level - p * by_level.sum(axis=0)) * (1 if weights is None else weights)
 
         return rows._replace(weight_slope=trace_slopes)
 
     def finite_weights(self, y: Array, move: Array) -> Array:
         """A row still compares the levels that keep up with its own."""
         move = _with_baseline(move)
-        stays = move > np.take_along_axis(move, y.astype(np.intp)[None], 0) - LEAST_MOVE
+        stays = move > _of_own_level(move, y) - LEAST_MOVE
         return _covariances(stays[1:] / stays.sum(axis=0))
+
+
+def _of_own_level(by_level: Array, y: Array) -> Array:
+    return np.take_along_axis(by_level, y.astype(np.intp)[None], 0)[0]
 
 
 def _with_baseline(eta: Array) -> Array:
@@ -211,19 +220,20 @@ class Ordinal(Levels):
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
-        link, places = self.functions, y.astype(np.intp) + np.array([[0], [1]])
+        link, places = self.functions, _edge_places(y)
         edges = np.take_along_axis(self._all_edges(eta), places, 0)
         (p,), below = self._between(edges)
         prior = 1 if weights is None else weights
         # For the lower edge and the upper: the score, the log density's slope, and the information.
-        scores, bends = link.mu_eta(edges, below) / p * [[-1], [1]], link.mu_eta_ratio(edges, below)
-        own, shared = scores * (scores - bends), scores[0] * scores[1]
+        scores = link.mu_eta(edges, below) / p * [[-1], [1]]
+        ratios = link.mu_eta_ratio(edges, below)
+        own, shared = scores * (scores - ratios), scores[0] * scores[1]
         lower, upper = map(self._loadings, places)
 
         def trace_slopes(forms: Array) -> Array:
             pairs = (lower, lower), (upper, upper), (lower, upper)
             *squares, cross = (np.einsum("jn,jkn,kn->n", left, forms, right) for left, right in pairs)
-            alone = own * (bends - 2 * scores) - scores * link.mu_eta_ratio_eta(edges, below)
+            alone = own * (ratios - 2 * scores) - scores * link.mu_eta_ratio_eta(edges, below)
             mixed = -scores[::-1] * (own + scores**2)
             slopes = prior * (alone * squares + 2 * mixed * cross + (mixed * squares)[::-1])
             return lower * slopes[0] + upper * slopes[1]
@@ -233,10 +243,15 @@ class Ordinal(Levels):
         return Working(-2 * prior * np.log(p), score, weight, trace_slopes)
 
     def finite_weights(self, y: Array, move: Array) -> Array:
-        places = y.astype(np.intp) + np.array([[0], [1]])
+        places = _edge_places(y)
         stays = np.abs(np.take_along_axis(self._all_edges(move), places, 0)) <= LEAST_MOVE
         lower, upper = map(self._loadings, places)
         return _edge_products(lower, upper, stays, np.zeros(len(y)))
+
+
+def _edge_places(y: Array) -> Array:
+    """Of each row's lower edge and its upper one."""
+    return y.astype(np.intp) + np.array([[0], [1]])
 
 
 def _edge_products(lower: Array, upper: Array, own: Array, shared: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array
-from gamlite.families.base import Estimated, GeneralFamily
+from gamlite.families.base import Estimated, GeneralFamily, away_from_zero
 from gamlite.families.likelihood import Working
 from gamlite.state import Record, State
 
@@ -18,6 +18,9 @@ from gamlite.state import Record, State
 LEAST_DF, _FIRST_DF, _MOST_DF = 2.0, 5.0, 1e3
 # A scale below this share of the mean is rounding.
 _LEAST_SCALE = 1e-11
+
+LIGHT_TAILS = "The errors' tails are no heavier than the normal's, so df is infinite. Use 'gaussian'."
+HEAVY_TAILS = f"The errors' tails are very heavy, so df is held at its least value, {LEAST_DF:g}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +42,7 @@ class StudentT(GeneralFamily):
     @property
     def extra(self) -> Array:
         """The logs of df and scale."""
-        return np.log([min(self.df, _MOST_DF), self.scale] * self.is_estimated)
+        return np.log([min(self.df, _MOST_DF), self.scale] if self.is_estimated else [])
 
     def with_extra(self, values: Array) -> Self:
         return replace(self, df=float(np.exp(values[0])), scale=float(np.exp(values[1])))
@@ -59,14 +62,12 @@ class StudentT(GeneralFamily):
         if is_reached[1]:
             return self, "Most rows are fitted exactly, so the t's scale is zero and its errors and tests do not hold."
         if self.df > _FIRST_DF:
-            message = "The errors' tails are no heavier than the normal's, so df is infinite. Use 'gaussian'."
-            return replace(self, df=np.inf), message
-        message = f"The errors' tails are very heavy, so df is held at its least value, {LEAST_DF:g}."
-        return replace(self, df=LEAST_DF), message
+            return replace(self, df=np.inf), LIGHT_TAILS
+        return replace(self, df=LEAST_DF), HEAVY_TAILS
 
     def estimated(self) -> list[Estimated]:
         df = Estimated("df", self.df, self.df if LEAST_DF < self.df < np.inf else np.nan)
-        return [df, Estimated("scale", self.scale, self.scale)] * self.is_estimated
+        return [df, Estimated("scale", self.scale, self.scale)] if self.is_estimated else []
 
     def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
         df, total = min(self.df, _MOST_DF), weights.sum()
@@ -84,26 +85,31 @@ class StudentT(GeneralFamily):
     def working(
         self, y: Array, eta: Array, weights: Array | None, observed: bool = False, slope: bool = False
     ) -> Working:
-        link, tau, eta = self.functions, 1 / self.df, self.functions.clipped(eta)
+        link, tau = self.functions, 1 / self.df
+        eta = link.clipped(eta)
         mu = link.mean(eta)
-        z, pace, bend = (y - mu) / self.scale, link.mu_eta(eta, mu) / self.scale, link.mu_eta_ratio(eta, mu)
-        trust = 1 / (1 + tau * z**2)
-        deviance, score = self.unit_deviance(y, mu), (1 + tau) * trust * z * pace
+        z = (y - mu) / self.scale
+        # The derivative of μ / scale in η, and that of its log.
+        dz, ratio = link.mu_eta(eta, mu) / self.scale, link.mu_eta_ratio(eta, mu)
+        # An outlier's weight, beside that of a row on the fit.
+        u = 1 / (1 + tau * z**2)
+        deviance, score = self.unit_deviance(y, mu), (1 + tau) * u * z * dz
         if not observed:
-            fisher = (1 + tau) / (1 + 3 * tau) * pace**2
-            return Working(deviance, score, fisher, 2 * fisher * bend if slope else None).times(weights)
-        curvature, change = (1 + tau) * trust * (2 * trust - 1) * pace**2, None
+            fisher = (1 + tau) / (1 + 3 * tau) * dz**2
+            return Working(deviance, score, fisher, 2 * fisher * ratio if slope else None).times(weights)
+        curvature = (1 + tau) * u * (2 * u - 1) * dz**2
+        weight_slope = None
         if slope:
-            change = 2 * tau * score * trust * (4 * trust - 1) * pace**2 + 3 * curvature * bend
-            change -= score * (bend**2 + link.mu_eta_ratio_eta(eta, mu))
-        return Working(deviance, score, curvature - score * bend, change).times(weights)
+            weight_slope = 2 * tau * score * u * (4 * u - 1) * dz**2 + 3 * curvature * ratio
+            weight_slope -= score * (ratio**2 + link.mu_eta_ratio_eta(eta, mu))
+        return Working(deviance, score, curvature - score * ratio, weight_slope).times(weights)
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         squares = np.square((y - mu) / self.scale)
         return squares if np.isinf(self.df) else (self.df + 1) * np.log1p(squares / self.df)
 
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
-        return y if self.functions.is_identity else np.where(y / overall > 0.1, y, overall / 10)
+        return y if self.functions.is_identity else away_from_zero(y, overall)
 
     @property
     def can_diverge(self) -> bool:

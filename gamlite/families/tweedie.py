@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from gamlite.arrays import Array, kernel
-from gamlite.families.base import Family, where_positive
+from gamlite.families.base import Family, maximised, where_positive
 from gamlite.state import Record, State
 
 # Beyond this λ, the saddlepoint approximation with one correction is exact to rounding.
@@ -88,9 +88,14 @@ class Tweedie(Family):
     def first_mean(self, y: Array, weights: Array, overall: float) -> Array:
         return (y + overall) / 2
 
+    @property
+    def _gamma_shape(self) -> float:
+        """α, of each amount."""
+        return (2 - self.power) / (self.power - 1)
+
     def _series(self, rates: Array) -> tuple[Array, Array]:
         """For each λ: log of y times the saturated density, and twice its derivative in log λ."""
-        shape = (2 - self.power) / (self.power - 1)
+        shape = self._gamma_shape
         short = np.minimum(rates, _LARGEST_SERIES)
         largest = short.max(initial=1)
         j = np.arange(1.0, largest + 10 * np.sqrt(largest) + 40)
@@ -108,24 +113,25 @@ class Tweedie(Family):
         return self._series(self._rates(y[y > 0], dispersion / weights[y > 0]))[1].sum()
 
     def draw(self, random: np.random.Generator, mu: Array, weights: Array, dispersion: Array) -> Array:
-        rates, shape = self._rates(mu, dispersion / weights), (2 - self.power) / (self.power - 1)
+        rates, shape = self._rates(mu, dispersion / weights), self._gamma_shape
         return random.gamma(shape * random.poisson(rates), mu / (rates * shape))
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
-        out = -self.unit_deviance(y, mu) / (2 * dispersion)
-        out[y > 0] += self._series(self._rates(y[y > 0], dispersion))[0] - np.log(y[y > 0])
-        return weights * out
+        return weights * self.log_density_by_precision(y, mu, np.ones(len(y)), dispersion)
+
+    def log_density_by_precision(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
+        out = -weights * self.unit_deviance(y, mu) / (2 * dispersion)
+        is_positive = y * weights > 0
+        amounts = y[is_positive]
+        out[is_positive] += self._series(self._rates(amounts, dispersion / weights[is_positive]))[0] - np.log(amounts)
+        return out
 
     def log_likelihood(self, at: Callable[[float], float], deviance: float, n: int, total_weight: float) -> float:
         """At the best dispersion, as the mean deviance is far from that where many responses are zero."""
-        from scipy.optimize import minimize_scalar
-
-        mean = deviance / total_weight
-        # The tolerance is relative to the argument, so that is kept near 1.
-        return -minimize_scalar(lambda x: -at(mean * np.exp(x - 1)), (1, 1.3), tol=1e-6).fun
+        return maximised(at, deviance / total_weight)
 
     def distribution(self, y: Array, mu: Array, weights: Array, dispersion: Array) -> Array:
-        shape = (2 - self.power) / (self.power - 1)
+        shape = self._gamma_shape
         rates = self._rates(mu, dispersion / weights)
         precision = weights * mu ** (2 - self.power) / dispersion
         limit = special.gammainc(precision, precision * np.maximum(y, 0) / mu)

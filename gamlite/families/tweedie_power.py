@@ -48,12 +48,12 @@ class EstimatedTweedie(Tweedie):
 
     @property
     def extra_parameters(self) -> int:
-        return 1 + self.is_estimated
+        return 2 if self.is_estimated else 1
 
     @property
     def extra(self) -> Array:
         """logit(power - 1), and the log of the relative variance."""
-        return np.array([_unbounded(self.power), np.log(self.relative_variance)] * self.is_estimated)
+        return np.array([_unbounded(self.power), np.log(self.relative_variance)] if self.is_estimated else [])
 
     def with_extra(self, values: Array) -> Self:
         power = 1 + 1 / (1 + np.exp(-values[0]))
@@ -86,7 +86,7 @@ class EstimatedTweedie(Tweedie):
 
     def estimated(self) -> list[Estimated]:
         slope = (self.power - 1) * (2 - self.power) if _LEAST_POWER < self.power < _MOST_POWER else np.nan
-        return [Estimated("power", self.power, slope)] * self.is_estimated
+        return [Estimated("power", self.power, slope)] if self.is_estimated else []
 
     def extra_derivatives(self, y: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
         mu = self.mean(eta)
@@ -102,10 +102,7 @@ class EstimatedTweedie(Tweedie):
 
     def log_density(self, y: Array, mu: Array, weights: Array, dispersion: float) -> Array:
         """Weights divide the dispersion, so that their scale cannot change the power or a likelihood ratio."""
-        out, is_positive = -weights * self.unit_deviance(y, mu) / (2 * dispersion), y * weights > 0
-        amounts = y[is_positive]
-        out[is_positive] += self._series(self._rates(amounts, dispersion / weights[is_positive]))[0] - np.log(amounts)
-        return out
+        return self.log_density_by_precision(y, mu, weights, dispersion)
 
     def state(self) -> State:
         return super().state() | {

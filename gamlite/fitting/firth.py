@@ -19,6 +19,8 @@ from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified
 from gamlite.errors import FormulaError
 from gamlite.families.base import Family
+from gamlite.families.binomial import Binomial
+from gamlite.families.counts import Poisson
 from gamlite.families.likelihood import Likelihood
 from gamlite.linalg.gram import Gram, Inverted
 from gamlite.runtime import warn
@@ -62,7 +64,7 @@ class Descent(Newton[Point, Step]):
         if not np.isfinite(model.deviance):
             return None
         factor = _factor(model.gram, np.zeros(len(at)))
-        return Point(model, factor, model.deviance - self.is_firth * factor.log_determinant)
+        return Point(model, factor, model.deviance - factor.log_determinant if self.is_firth else model.deviance)
 
     def solve(self, point: Point) -> Step:
         score, hessian = self._penalised(point) if self.is_firth else (point.model.score, point.model.gram)
@@ -102,19 +104,16 @@ class Descent(Newton[Point, Step]):
         """The score, and a Hessian that is exact where each cell has a coefficient of its own."""
         family, coordinates, model = self.objective.likelihood, self.coordinates, point.model
         assert isinstance(family, Family)
-        raw, covariance = (
-            coordinates.raw(model.at),
-            coordinates.raw_matrix(model.gram.selected(point.factor.covariance)),
-        )
+        raw = coordinates.raw(model.at)
+        covariance = coordinates.raw_matrix(model.gram.selected(point.factor.covariance))
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             eta = batch.eta(raw)
             variance = family.working(batch.y, eta, None).weight
             half_leverage = batch.full_weights() * variance * batch.rows.quadratic_forms(covariance) / 2
             slope, curvature = family.variance_slopes(family.mean(eta))
-            return batch.rows.transpose_times(half_leverage * slope), batch.rows.gram(
-                -half_leverage * curvature * variance
-            )
+            score = batch.rows.transpose_times(half_leverage * slope)
+            return score, batch.rows.gram(-half_leverage * curvature * variance)
 
         score, gram = self.objective.total(coordinates, sums)
         return model.score + coordinates.gather(score), model.gram + gram.transformed(coordinates.to_raw)
@@ -129,14 +128,14 @@ def _factor(gram: Gram, ridge: Array) -> Inverted:
 
 
 def suits_firth(family: Family) -> bool:
-    return family.is_canonical and not family.estimates_dispersion
+    return isinstance(family, Binomial | Poisson) and family.is_canonical and not family.estimates_dispersion
 
 
 def check_firth(family: Family) -> None:
     if not suits_firth(family):
         raise ValueError(
             "firth=True is for the binomial family with the logit link, and the Poisson with the log link. "
-            f"This fit has the {family.name} family with the {family.link} link."
+            f"This fit has the {family} family with the {family.link} link."
         )
 
 

@@ -12,7 +12,7 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.errors import check_choice
 from gamlite.families.base import Conditional
-from gamlite.families.quantiles import quantile, quantile_with_effect
+from gamlite.families.centiles import quantile, quantile_with_effect
 from gamlite.inference.predictions import (
     BAND,
     SCALES,
