@@ -6,6 +6,7 @@ triangles, and never subtract them; sums of squares always come from residuals.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -108,12 +109,26 @@ class FoldedRows:
             offset = 0.0 if self.offset is None else self.offset[picks]
             return Sample(self.family, self.intercept, n, x, matrix[-1, picks], centres, scales, 0, weights, offset)
         if len(picks) > len(matrix):
-            matrix, picks = compressed(matrix.take(picks, axis=1)), np.arange(len(matrix))
+            matrix, picks = self._triangle(picks), np.arange(len(matrix))
         root = float(np.linalg.norm(matrix[0, picks]))
         constant, y = matrix[0, picks] / root, matrix[self.responses, picks] / root
         x, centres, scales = self._standardised(matrix, picks, constant, np.ones(len(picks)), by_sd, root)
         level = y @ constant * self.intercept
         return Sample(self.family, self.intercept, n, x, y - np.multiply.outer(level, constant), centres, scales, level)
+
+    def _triangle(self, picks: Array) -> Array:
+        """Of some whole cells. Their cross-products serve every fold, if they take little more room than the rows."""
+        size, held = self.matrix.shape
+        if len(self.counts) * size <= 2 * held:
+            root = sound_root(reduce(np.add, (self._grams[cell] for cell in np.unique(self.cells[picks]))))
+            if root is not None:
+                return root
+        return compressed(self.matrix.take(picks, axis=1))
+
+    @cached_property
+    def _grams(self) -> list[Array]:
+        blocks = (self.matrix.compress(self.cells == cell, axis=1) for cell in range(len(self.counts)))
+        return [block @ block.T for block in blocks]
 
     def _standardised(
         self, matrix: Array, picks: Array, constant: Array, weights: Array, by_sd: bool, root: float = 1
