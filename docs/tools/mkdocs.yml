@@ -47,6 +47,7 @@ nav:
       - Effects, tests and tables: effects.md
   - Kinds of model:
       - Kinds of response: responses.md
+      - Survival and quantiles: survival-and-quantiles.md
       - Additive models: additive-models.md
       - Grouped and correlated rows: mixed-models.md
       - Smoothers: smoothers.md
