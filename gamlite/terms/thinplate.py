@@ -24,7 +24,7 @@ from gamlite.linalg.bsplines import count_below
 from gamlite.linalg.dense import cholesky
 from gamlite.runtime import total
 from gamlite.state import Record, State
-from gamlite.terms.base import Basis
+from gamlite.terms.base import Basis, is_remembered
 from gamlite.terms.centres import (
     DISTANCES_AT_A_TIME,
     MAX_CENTRES,
@@ -35,6 +35,8 @@ from gamlite.terms.centres import (
     powers_below,
 )
 from gamlite.terms.penalised import Penalised
+
+_BAND = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +149,12 @@ def _radial_product(centres: Array, order: int, spread: float) -> Callable[[Arra
     if len(centres) == 1:
         return lambda vector: _along_line(centres[0], centres[0], vector.reshape(-1, 1), order)[:, 0]
     matrix = np.empty((centres.shape[1],) * 2)
-    for rows, values in _radial(centres, centres, order, spread):
-        matrix[rows] = values
-    # Memory sets the pace, and this reads only one triangle.
-    return lambda vector: blas.dsymv(1.0, matrix.T, vector)
+    # Memory sets the pace, so only one triangle is written and read.
+    for start in range(0, len(matrix), _BAND):
+        band = matrix[start : start + _BAND, start:]
+        for rows, values in _radial(centres[:, start : start + _BAND], centres[:, start:].copy(), order, spread):
+            band[rows] = values
+    return lambda vector: blas.dsymv(1.0, matrix.T, vector, lower=1)
 
 
 def _radial_constant(order: int, dimension: int) -> float:
@@ -203,7 +207,8 @@ def thin_plate(xs: list[Variable], k: int, m: Any = None, knots: Any = None) -> 
     sizes = np.sqrt(np.concatenate([np.square(radial).mean(axis=0), squares / source.summary.n]))
     root = np.pad(root, [(0, 0), (0, len(powers))]) / sizes
     null = np.eye(k, len(powers), len(powers) - k)
-    sums = total(source.map(basis.sums)) if dimension > 1 else None
+    # Columns that are kept with their rows cost nothing more to sum.
+    sums = None if dimension == 1 or is_remembered((basis,), source.summary.n) else total(source.map(basis.sums))
     return Penalised(basis, np.diag(1 / sizes), root, null, spread ** (2 * order - dimension), sums)
 
 
