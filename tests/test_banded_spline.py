@@ -49,7 +49,7 @@ def test_a_given_smoothness_gives_the_engines_fit(monkeypatch, shape, given):
     assert banded.edf.index.equals(dense.edf.index)
 
 
-@pytest.mark.parametrize("shape", ["even", "more values than knots"])
+@pytest.mark.parametrize("shape", ["even", "five", "more values than knots"])
 @pytest.mark.parametrize("criterion", ["GCV", "LOOCV"])
 def test_cross_validation_finds_the_engines_minimum(monkeypatch, shape, criterion):
     def score(fit):
@@ -104,3 +104,14 @@ def test_copies_predict_the_same_to_the_bit(tmp_path):
     fresh = [gl.smooth_spline("y ~ x", rows, df=5) for _ in range(3)]
     for other in (gl.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fresh[0])), copy.deepcopy(fresh[1])):
         assert_array_equal(other.predict_interval(rows), fresh[2].predict_interval(rows))
+
+
+@pytest.mark.parametrize(("seed", "n", "criterion"), [(120, 40, "LOOCV"), (159, 20, "GCV"), (164, 40, "GCV")])
+def test_level_criteria_end_as_in_the_engine(monkeypatch, seed, n, criterion):
+    """Simulation found these, where REML or the criterion is so level that two searches could part."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=n) if seed == 120 else np.arange(n)
+    y = rng.choice([0, 0.3, 1, 5]) * np.sin(rng.choice([2, 7, 25]) * pd.Series(x).rank(pct=True)) + rng.normal(size=n)
+    weights = rng.lognormal(size=n) if seed % 3 == 0 else None
+    banded, dense = both_ways(monkeypatch, "y ~ x", {"x": x, "y": y}, weights=weights, criterion=criterion)
+    assert_allclose(banded.fittedvalues, dense.fittedvalues, atol=2e-4)

@@ -36,7 +36,7 @@ from gamlite.terms.response import Response
 from gamlite.terms.spec import Spec
 
 # With more rows, or more floats in the dense columns and the influences, the engine's few passes are the cheaper way.
-_MOST_ROWS, _MOST_FLOATS = 20_000, 2**22
+_MOST_ROWS, _MOST_FLOATS = 10_000, 2**22
 # A column of which the others leave less than this share may be aliased, which the engine must decide.
 _LEAST_SHARE = 1e-4
 _TOLERANCE, _MOST_SWEEPS = 1e-10, 60

@@ -17,8 +17,12 @@ from gamlite.linalg.banded import quadratic_form
 from gamlite.linalg.banded_spline import BandedSpline
 
 _SPACING, _MOST_TRIALS = 1.5, 60
-# The scan ends with a trace this near to its limit, or if the criterion still falls, with a line for any purpose.
-_NEAR_LIMIT, _STRAIGHT = 0.05, 1e-6
+# The scan ends with a trace this near to a line's or to the number of knots, or nearer if the criterion still falls.
+_NEAR_LIMIT, _AT_LIMIT = 0.05, 1e-6
+# Values as close as this may have a lower one between them.
+_TIE = 0.1
+# Where REML rises by less than this in one spacing, the engine's rough search of it may come to rest.
+_LEVEL = 0.5
 # Parabolas converge faster than linearly, so after a move this short ρ is nearer still to the minimum.
 _TOLERANCE, _MOST_STEPS = 2e-4, 20
 
@@ -37,7 +41,7 @@ def cross_validated_lam(spline: BandedSpline, y: Array, criterion: str) -> float
     """By "GCV" or "LOOCV"."""
     trial, n = partial(_trial, spline, y, spline.right(y), criterion == "LOOCV"), len(y)
     trials = _scan(trial, spline, n)
-    if trials is None or (best := _clear_minimum([each.value for each in trials])) is None:
+    if trials is None or (best := _clear_minimum(trials, n)) is None:
         return None
     rho = _refined(trial, trials[best - 1 : best + 2]) if best else trials[0].rho
     return None if rho is None else exp(rho)
@@ -47,48 +51,61 @@ def _scan(trial: Callable[[float], _Trial], spline: BandedSpline, n: int) -> lis
     """From a line to the roughest fit that the engine allows: one with half the residual df of REML's choice."""
     trials, reference = [trial(spline.guess(2))], 0
     most = inf if spline.size <= n / 2 else n / 2
-    while trials[-1].trace < min(spline.size - _NEAR_LIMIT, most + trials[reference].trace / 2):
+    while trials[-1].trace < min(spline.size - _gap(trials[::-1]), most + trials[reference].trace / 2):
         trials.append(trial(trials[-1].rho - _SPACING))
-        if trials[-1].reml < trials[-2].reml:
+        if trials[-1].reml < trials[-2].reml + _LEVEL:
             reference = len(trials) - 1
         if len(trials) > _MOST_TRIALS:
             return None
-    # REML's minimum lies within one spacing of the reference.
+    # REML's choice lies within one spacing of the reference.
     rougher = trials[min(reference + 1, len(trials) - 1)]
     if len(trials) < 2 or MOST_INFLATION * rougher.slack < 1 - trials[reference].trace / n:
         return None
-    while trials[0].trace - 2 > (_STRAIGHT if trials[0].value < trials[1].value else _NEAR_LIMIT):
+    while trials[0].trace - 2 > _gap(trials):
         trials.insert(0, trial(trials[0].rho + _SPACING))
         if len(trials) > _MOST_TRIALS:
             return None
     return trials
 
 
-def _clear_minimum(values: list[float]) -> int | None:
-    """The place of the least value, unless it is near the rough end, or a coarser scan could prefer another basin."""
-    best = values.index(min(values))
-    if best > len(values) - 3:
+def _gap(trials: list[_Trial]) -> float:
+    """How near to its limit the trace must come, at the end of the scan from which these trials run."""
+    return _AT_LIMIT if min(trials[:3], key=attrgetter("value")) in trials[:2] else _NEAR_LIMIT
+
+
+def _clear_minimum(trials: list[_Trial], n: int) -> int | None:
+    """The place of the least value, unless it is near the rough end, or another search could prefer another basin."""
+    values = [each.value for each in trials]
+    best = values.index(least := min(values))
+    if best > len(values) - 3 or trials[best].trace > n / 2:
         return None
-    margin = 0.1 + max(values[max(best - 1, 0) : best + 2]) - values[best]
+    # A scan can miss the floor of a basin by as much as its sides rise in one spacing.
+    highest_rival = _TIE + max(values[max(best - 1, 0) : best + 2])
     for place, value in enumerate(values):
-        if place != best and value < values[best] + margin and value == min(values[max(place - 1, 0) : place + 2]):
-            return None
+        if abs(place - best) > 1:
+            is_rival = value < highest_rival and value == min(values[max(place - 1, 0) : place + 2])
+            if is_rival or (value < least + _TIE and abs(trials[place].trace - trials[best].trace) > 1):
+                return None
     return best
 
 
-def _refined(trial: Callable[[float], _Trial], bracket: list[_Trial]) -> float | None:
-    """Each step goes to the vertex of the parabola through the best three trials so far."""
-    trials, least, most = bracket, bracket[-1].rho, bracket[0].rho
+def _refined(trial: Callable[[float], _Trial], trials: list[_Trial]) -> float | None:
+    """From three trials about a minimum. Each step goes to the vertex of the parabola through the best three so far,
+    unless that lies beyond a neighbour of the best. Then it halves the wider side."""
     for _ in range(_MOST_STEPS):
-        best, second, third = trials = sorted(trials, key=attrgetter("value"))[:3]
+        best, second, third = sorted(trials, key=attrgetter("value"))[:3]
+        least = max(each.rho for each in trials if each.rho < best.rho) - best.rho
+        most = min(each.rho for each in trials if each.rho > best.rho) - best.rho
         slope, other = ((each.value - best.value) / (each.rho - best.rho) for each in (second, third))
-        if second.rho == third.rho or not 0 < (curvature := (other - slope) / (third.rho - second.rho)) < inf:
-            break
-        if not least < (rho := (best.rho + second.rho - slope / curvature) / 2) < most:
-            break
-        if abs(rho - best.rho) < _TOLERANCE and abs(second.rho - best.rho) < _SPACING / 10:
-            return rho
-        trials.append(trial(rho if abs(rho - best.rho) > _TOLERANCE else best.rho + _TOLERANCE))
+        curvature = (other - slope) / (third.rho - second.rho)
+        move = (second.rho - best.rho - slope / curvature) / 2 if curvature > 0 else inf
+        if abs(move) < _TOLERANCE and abs(second.rho - best.rho) < _SPACING / 10:
+            return best.rho + move
+        if most - least < _TOLERANCE:
+            return best.rho
+        if not (least < move < most and abs(move) > _TOLERANCE**2):
+            move = max(least, most, key=abs) / 2
+        trials.append(trial(best.rho + move))
     return None
 
 
