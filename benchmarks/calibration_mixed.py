@@ -51,7 +51,7 @@ def series(rng: np.random.Generator, n: int) -> Rates:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=300)
     options = parser.parse_args()
     warnings.simplefilter("ignore", gl.GamliteWarning)
