@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamlite.arrays import Array
+from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import Gram
 from gamlite.linalg.maps import LinearMap
 from gamlite.linalg.rows import DesignRows
@@ -49,6 +50,10 @@ class Coordinates:
     def raw_matrix(self, matrix: Gram) -> Gram:
         """A covariance of working coefficients, as one of raw coefficients."""
         return matrix.transformed(self.to_raw.T)
+
+    def raw_covariance(self, gram: Gram, covariance: Covariance) -> Gram:
+        """The entries that a row's variance needs, which are those that X'WX has, for the raw coefficients."""
+        return self.raw_matrix(gram.selected(covariance))
 
     def raw_block(self, raw_gram: Gram, columns: slice | None = None) -> Array:
         """Of X'WX for the extra and raw columns, the square of these raw ones: by default all but the eliminated."""

@@ -14,11 +14,14 @@ from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.objective import Batch, InitialPass, Objective, Rows
 from gamlite.engine.step import PenalisedStep
 from gamlite.families.likelihood import LEAST_MOVE, Likelihood
+from gamlite.linalg.gram import Gram
 
 # A direction with less than this share of its length in the finite rows is one that they do not determine.
 _LEAST_SHARE = 1e-8
 # A curve whose lam falls without end moves its outer rows by more than this in each step.
 _RUNAWAY_MOVE = 0.3
+# Weights that have fallen by this factor along a step are those of rows whose means near the end of their range.
+_LEAST_FALL = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ def is_diverging(objective: Objective, initial: InitialPass, step: PenalisedStep
         return False
     # Under Laplace's tilt the decrement may be near zero by cancellation.
     present = max(abs(step.decrement), float(step.delta @ (step.model.gram @ step.delta)))
-    return bool(step.delta @ (initial.model.gram @ step.delta) > 1e3 * present)
+    return bool(step.delta @ (initial.model.gram @ step.delta) > _LEAST_FALL * present)
 
 
 def find_divergence(
@@ -61,14 +64,15 @@ def find_divergence(
     if not count:
         return None
     size, eliminated = step.model.gram.sizes
-    free, is_absorbed = (
-        np.flatnonzero(step.penalty.diagonal[: size - eliminated] == 0),
-        not step.penalty.diagonal[size - eliminated :].all(),
-    )
-    finite, whole, present = (
-        gram.profiled_block(free) if is_absorbed else gram.block(free)
-        for gram in (*(gram.transformed(coordinates.to_raw) for gram in grams), step.model.gram)
-    )
+    leading = size - eliminated
+    free = np.flatnonzero(step.penalty.diagonal[:leading] == 0)
+    is_absorbed = not step.penalty.diagonal[leading:].all()
+
+    def free_block(gram: Gram) -> Array:
+        return gram.profiled_block(free) if is_absorbed else gram.block(free)
+
+    finite, whole = (free_block(gram.transformed(coordinates.to_raw)) for gram in grams)
+    present = free_block(step.model.gram)
     # A little more on the diagonal keeps the second matrix positive definite.
     shares, directions = eigh(finite, whole + np.diag(1e-13 * whole.diagonal()))
     directions = directions[:, shares < _LEAST_SHARE]

@@ -27,7 +27,7 @@ _LONGEST_STEP, _LAST_STEP = 3.0, 1e-6
 # For a forward difference of the weights, which only REML's small adjustment rests on.
 _NUDGE = 1e-4
 # The range of lam is set by the first weights, and reaches e¹⁶ beyond them. It is set again after a change of e⁶.
-_MOST_DRIFT = 6.0
+_MOST_LOG_CHANGE = 6.0
 
 Run = tuple[PIRLS, Outcome[PenalisedStep]]
 
@@ -40,7 +40,7 @@ class _Profiled(PIRLS):
 
     def expand_at(self, step: PenalisedStep) -> WorkingModel:
         model = super().expand_at(step)
-        return model._replace(gram=DenseGram(model.gram.head - self.lost))
+        return model._replace(gram=DenseGram(model.gram.leading_columns() - self.lost))
 
 
 def estimate_extra(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Run:
@@ -53,7 +53,8 @@ def estimate_extra(pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Run:
     damping = Damping(len(limits), _LONGEST_STEP)
     last_gain = _LAST_GAIN_WITH_LAM if pirls.optimizer.is_estimating else _LAST_GAIN
     for rounds in range(_MOST_ROUNDS):
-        extra, (gradient, hessian) = likelihood.extra, _derivatives(pirls, outcome.step)
+        extra = likelihood.extra
+        gradient, hessian = _derivatives(pirls, outcome.step)
         is_held = np.where(gradient > 0, extra >= limits - 1e-9, extra <= floors + 1e-9)
         newton = _newton_step(gradient, hessian, ~is_held)
         # Towards a limit the likelihood levels off exponentially, where Newton's steps would be 1 for ever.
@@ -77,8 +78,8 @@ def _newton_step(gradient: Array, hessian: Array, is_free: Array) -> Array:
 def _refitted(pirls: PIRLS, step: PenalisedStep, likelihood: Likelihood) -> Run:
     pirls = replace(pirls, objective=pirls.objective.with_likelihood(likelihood))
     model, optimizer = pirls.expand_at(step), pirls.optimizer
-    drift = np.log(model.gram.diagonal().sum() / pirls.initial.model.gram.diagonal().sum())
-    if abs(drift) > _MOST_DRIFT:
+    log_change = np.log(model.gram.diagonal().sum() / pirls.initial.model.gram.diagonal().sum())
+    if abs(log_change) > _MOST_LOG_CHANGE:
         initial = pirls.objective.initial_pass(model.coordinates)
         optimizer = SmoothingOptimizer(optimizer.criterion, optimizer.penalties, direct, initial.model)
         pirls = replace(pirls, optimizer=optimizer, initial=initial)
@@ -117,8 +118,9 @@ def _derivatives(pirls: PIRLS, step: PenalisedStep) -> Derivatives:
     """Of the log-likelihood. REML's adjustment, -½ log|X'WX + S|, enters the gradient."""
     coordinates, likelihood = step.model.coordinates, pirls.objective.likelihood
     criterion = pirls.optimizer.criterion
-    raw, is_restricted = coordinates.raw(step.coefficients), pirls.optimizer.is_estimating
-    covariance = coordinates.raw_matrix(step.model.gram.selected(criterion.integrated(step))) if is_restricted else None
+    raw = coordinates.raw(step.coefficients)
+    is_restricted = pirls.optimizer.is_estimating
+    covariance = coordinates.raw_covariance(step.model.gram, criterion.integrated(step)) if is_restricted else None
     nudged = [likelihood.with_extra(values) for values in likelihood.extra + _NUDGE * np.eye(len(likelihood.extra))]
 
     def sums(batch: Batch) -> tuple[Any, ...]:

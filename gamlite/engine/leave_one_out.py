@@ -76,7 +76,8 @@ class LOOCV(GCV):
             eta, move = batch.eta(at), batch.rows.times(delta)
             _, score, weight, _ = likelihood.working(batch.y, eta, batch.weights)
             variance = batch.rows.quadratic_forms(covariance)
-            slack, score = 1 - weight * variance, score - weight * move
+            slack = 1 - weight * variance
+            score = score - weight * move
             is_unresolved = slack < LEAST_SLACK
             slack[is_unresolved] = np.inf
             shares = self._shares(batch, weight)
@@ -97,7 +98,7 @@ class LOOCV(GCV):
         return np.clip(MOST_INFLATION * slack / (1 - self.reference.edf / self.objective.n), 0, 1)
 
     def _raw_covariance(self, step: PenalisedStep) -> Gram:
-        return self.coordinates.raw_matrix(step.model.gram.selected(step.covariance))
+        return self.coordinates.raw_covariance(step.model.gram, step.covariance)
 
     @cached_property
     def _reference_covariance(self) -> Gram:

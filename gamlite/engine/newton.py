@@ -90,5 +90,6 @@ class Damping:
 
     def limited(self, step: Array) -> Array:
         """The step within the radius, which is recorded as taken."""
-        self.record(move := step.clip(-self.radius, self.radius))
+        move = step.clip(-self.radius, self.radius)
+        self.record(move)
         return move

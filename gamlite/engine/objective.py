@@ -126,7 +126,9 @@ class Objective:
     def initial_pass(self, coordinates: Coordinates) -> InitialPass:
         likelihood, mean, extra_columns = self.likelihood, self.mean, len(coordinates.extra)
         at = np.zeros(coordinates.size)
-        at[: self.has_intercept] = constant = likelihood.constant_eta(mean) * self.has_intercept
+        constant = 0.0
+        if self.has_intercept:
+            constant = at[0] = likelihood.constant_eta(mean)
         start = None if self.start is None else np.append(np.zeros(extra_columns), self.start)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
@@ -241,19 +243,22 @@ class PartedObjective(Objective):
     def initial_pass(self, coordinates: Coordinates) -> InitialPass:
         """The expansion about `first_eta`, at the coefficients that come nearest to that."""
         likelihood, at = self.likelihood, np.zeros(coordinates.size)
-        at[: self.has_intercept] = likelihood.constant_eta(self.mean)
+        if self.has_intercept:
+            at[0] = likelihood.constant_eta(self.mean)
         raw = coordinates.raw(at)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             rows, eta = batch.rows, self.first_eta(batch)
             deviance, score, weight, _ = likelihood.working(batch.y, eta, batch.weights)
-            pull = np.einsum("jkn,kn->jn", weight, eta - batch.eta(raw))
-            return deviance.sum(), rows.gram(weight), *map(rows.transpose_times, (score, pull, np.ones(rows.n)))
+            weighted_gap = np.einsum("jkn,kn->jn", weight, eta - batch.eta(raw))
+            return deviance.sum(), rows.gram(weight), *map(rows.transpose_times, (score, weighted_gap, np.ones(rows.n)))
 
-        deviance, raw_gram, score, pull, column_sums = self.total(coordinates, sums)
-        gram, pull = raw_gram.transformed(coordinates.to_raw), coordinates.gather(pull)
+        deviance, raw_gram, score, weighted_gap, column_sums = self.total(coordinates, sums)
+        gram = raw_gram.transformed(coordinates.to_raw)
+        weighted_gap = coordinates.gather(weighted_gap)
         # Columns may still be aliased.
-        move = gram.factor(_RIDGE * gram.diagonal() + 1e-290).solve(pull)
-        score, deviance = coordinates.gather(score) + pull - gram @ move, deviance + self.shift
+        move = gram.factor(_RIDGE * gram.diagonal() + 1e-290).solve(weighted_gap)
+        score = coordinates.gather(score) + weighted_gap - gram @ move
+        deviance += self.shift
         model = WorkingModel(coordinates, at + move, deviance, score, gram, raw_gram, self.n)
         return InitialPass(model, deviance, column_sums[len(coordinates.extra) :], np.inf)

@@ -76,7 +76,7 @@ def identify(problem: Problem, initial: InitialPass) -> Identified:
 
     with_constant = initial.model.raw_gram.columns(slice(0, 1))[:, 0]
     total_weight = with_constant[0]
-    along_constant = first.gather(with_constant)[free] ** 2 / total_weight * objective.has_intercept
+    along_constant = first.gather(with_constant)[free] ** 2 / total_weight if objective.has_intercept else 0.0
     columns = _Columns(free, lengths, np.sqrt(np.maximum(gram.diagonal() - along_constant, 0)))
     # Column j of `mix` gives the present column j in terms of the first ones.
     mix, is_kept = np.eye(len(free)), np.ones(len(free), bool)

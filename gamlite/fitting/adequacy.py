@@ -35,9 +35,12 @@ class ResidualPattern(NamedTuple):
 
 
 def is_exact(solution: Solution) -> bool:
+    if solution.family.parts:
+        # The deviance is then -2 log L, whose zero means nothing.
+        return False
     varying = solution.coefficients.copy()
     varying[: solution.spec.intercept] = 0
-    return not solution.family.parts and bool(solution.deviance <= _EXACT * (varying @ (solution.gram @ varying)))
+    return bool(solution.deviance <= _EXACT * (varying @ (solution.gram @ varying)))
 
 
 def residual_patterns(design: Design, solution: Solution, terms: Sequence[Term]) -> list[ResidualPattern]:
@@ -78,7 +81,8 @@ def _binned(term: Term, table: Table, score: Array, weight: Array) -> Array:
     cell, shape = np.zeros(table.n, np.intp), [1]
     if isinstance(by := term.bases[-1], Factor | Numeric):
         (values,), (level,) = by.block(table).entries()
-        cell, shape, score, weight = cell + level, [by.size], score * values, weight * values**2
+        cell, shape = cell + level, [by.size]
+        score, weight = score * values, weight * values**2
     for node, edges in term.dimension.edges:
         cell = cell * len(edges) + count_below(edges[1:], numbers(node, table))
         shape.append(len(edges))

@@ -105,7 +105,7 @@ class Descent(Newton[Point, Step]):
         family, coordinates, model = self.objective.likelihood, self.coordinates, point.model
         assert isinstance(family, Family)
         raw = coordinates.raw(model.at)
-        covariance = coordinates.raw_matrix(model.gram.selected(point.factor.covariance))
+        covariance = coordinates.raw_covariance(model.gram, point.factor.covariance)
 
         def sums(batch: Batch) -> tuple[Any, ...]:
             eta = batch.eta(raw)

@@ -23,7 +23,8 @@ _MOST_USED, MOST_USED_IF_EXACT = 0.65, 0.3
 
 def solve_growing(design: Design, learner: Learner, options: FitOptions, others: Sequence[Learner] = ()) -> Solution:
     """Only the last fit's warnings are kept. `others` learned the terms of any further linear predictors."""
-    is_spline, resized = learner.knots is not None, set[str]()
+    is_spline = learner.knots is not None
+    resized: set[str] = set()
     while True:
         with muted() as notes:
             solution = solve_any(design, options)
@@ -57,7 +58,7 @@ def _wanted_knots(design: Design, solution: Solution, is_spline: bool, resized: 
     Where the residuals are as the model says, the criterion can be trusted with a larger basis. Where they are
     louder, it would follow them, so the basis is small unless their spectrum shows a finer curve.
     """
-    sizes = {t: r.size for t in design.spec.terms if (r := t.dimension) and r.can_grow}
+    sizes = {term: term.dimension.size for term in design.spec.terms if term.dimension and term.dimension.can_grow}
     if not sizes or is_exact(solution):
         return {}
     if solution.spec is not design.spec or design.series:

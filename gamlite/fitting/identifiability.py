@@ -36,7 +36,9 @@ def _first_dependent(gram: Array, squares: Array) -> int | None:
     root, failed = lapack.dpotrf(gram)
     count = failed - 1 if failed else len(gram)
     small = np.flatnonzero(root.diagonal()[:count] ** 2 < _LEAST_SHARE * squares[:count])
-    return int(small[0]) if len(small) else count if failed else None
+    if len(small):
+        return int(small[0])
+    return count if failed else None
 
 
 def check_distinct_variances(design: Design, gram: Gram) -> None:
@@ -70,6 +72,7 @@ def check_free_to_vary(solution: Solution) -> None:
             information = solution.gram.diagonal()[own]
             alone = information / (information + solution.penalty[own])
             edf, most = (each.reshape(-1, term.nonzeros).sum(axis=0) for each in (solution.edf[own], alone))
+            # `most` is the edf that the effects would have with no other term, and each edf has its rounding.
             if edf[0] < 1e-6 * most[0] - 1e-15 * len(alone):
                 raise DataError(
                     f"The fixed terms can fit every effect of {term.label}, so its variance cannot be estimated. "

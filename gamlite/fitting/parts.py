@@ -34,10 +34,13 @@ def learn_terms(request: Request, family: Family, options: FitOptions) -> tuple[
         return spec, [learner]
     specs, learners = [], []
     for part in family.parts:
-        is_own = not family.has_levels and part.name in request.parts
-        own = request.for_part(part.name)
-        learners.append(own.learner(options.select) if is_own else learner)
-        specs.append(learners[-1].spec(own.formula) if is_own else Spec(()) if part.is_constant else spec)
+        if not family.has_levels and part.name in request.parts:
+            own = request.for_part(part.name)
+            learners.append(own.learner(options.select))
+            specs.append(learners[-1].spec(own.formula))
+        else:
+            learners.append(learner)
+            specs.append(Spec(()) if part.is_constant else spec)
         if not (specs[-1].intercept or specs[-1].terms):
             raise FormulaError(f"The {part.name} part has no term and no intercept.")
     parted = PartedSpec.of(family.parts, specs)

@@ -51,8 +51,10 @@ class Centred(NamedTuple):
     @classmethod
     def of(cls, response: Response, spec: Spec, table: Table) -> "Centred | None":
         observed, offset = response.observe(table), spec.offset(table)
-        y, weights = observed.y if offset is None else observed.y - offset, observed.full_weights()
-        y = y - (level := weights @ y / response.total_weight)
+        weights = observed.full_weights()
+        y = observed.y if offset is None else observed.y - offset
+        level = weights @ y / response.total_weight
+        y = y - level
         squares = weights @ (y * y)
         is_usual = is_safe(squares) and is_safe(response.total_weight) and is_safe(weights.min())
         return cls(y, np.array(weights), level, squares) if is_usual else None

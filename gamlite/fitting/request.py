@@ -34,7 +34,7 @@ class Request:
     parts: dict[str, Formula] = field(default_factory=dict)
 
     def for_part(self, name: Hashable) -> "Request":
-        return replace(self, formula=self.parts.get(str(name), self.formula))
+        return replace(self, formula=self.parts[str(name)])
 
     def expressions(self) -> list[Node]:
         return _expressions(self.formula, self.parts)

@@ -20,7 +20,8 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
     """`first_gram` is X'WX of the raw columns, before any weights had vanished."""
     divergence, coordinates = solution.divergence, solution.coordinates
     assert divergence is not None
-    family, is_separated = solution.family, _warn_of_limits(design, solution)
+    family = solution.family
+    is_separated = _warn_of_limits(design, solution)
     if not is_separated.any():
         return
     cells = [term for term in design.spec.terms if _is_cells(term)]
@@ -42,31 +43,38 @@ def warn_of_separation(design: Design, solution: Solution, first_gram: Array) ->
             explained += diverges[whole].sum()
     if explained < diverging or diverging == n:
         terms = _diverging_terms(design.spec, first_gram, coordinates.user(divergence.step))
-        causes = [f"by {listing(terms)}", *causes[: int(diverging < n)]]
-    remedy = "glm(..., firth=True)" if suits_firth(family) and not len(solution.lam) else "ridge"
-    remedy = "a random effect" if family.parts or family.has_follow_up else remedy
+        first_cells = causes[:1] if diverging < n else []
+        causes = [f"by {listing(terms)}", *first_cells]
     warn(
         f"Separation: {design.response.label} is predicted perfectly in {counted(diverging, 'row')}, "
         f"{', and '.join(causes)}. The coefficients involved are infinite, and have no standard errors or Wald "
-        f"tests. The rest of the fit holds, and so does anova(). Merge or drop those levels or terms, or use {remedy}."
+        f"tests. The rest of the fit holds, and so does anova(). Merge or drop those levels or terms, or use "
+        f"{_remedy(solution)}."
     )
 
 
+def _remedy(solution: Solution) -> str:
+    family = solution.family
+    if family.parts or family.has_follow_up:
+        return "a random effect"
+    return "glm(..., firth=True)" if suits_firth(family) and not len(solution.lam) else "ridge"
+
+
 def _warn_of_limits(design: Design, solution: Solution) -> Array:
-    """Of predictors that run to a limit of the family. Gives which of the others diverge."""
+    """Warn of each predictor that runs to a limit of the family. Gives which predictors diverge otherwise."""
     family, coordinates = solution.family, solution.coordinates
     if not isinstance(family, Several) or solution.divergence is None:
         return np.ones(1, bool)
-    step = coordinates.raw(solution.divergence.step)
+    step, signs = coordinates.raw(solution.divergence.step), (-1, 1)
 
     def count(batch: Batch) -> Array:
         move = batch.rows.times(step)
-        return np.array([(family.diverges(move) & (sign * move > 0)).sum(axis=1) for sign in (-1, 1)])
+        return np.array([(family.diverges(move) & (sign * move > 0)).sum(axis=1) for sign in signs])
 
     counts = design.objective.total(coordinates, count)
     for side, part in np.argwhere(counts).tolist():
         where = "" if counts[side, part] == design.source.summary.n else f" in {counted(counts[side, part], 'row')}"
-        if message := family.limit_message(part, 2 * side - 1, where):
+        if message := family.limit_message(part, signs[side], where):
             warn(message)
             counts[side, part] = 0
     return counts.sum(axis=0) > 0

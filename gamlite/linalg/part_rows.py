@@ -81,7 +81,8 @@ class PartRows:
         return self.times(np.pad(vectors, [(0, 0), (0, self.distinct.eliminated)]))
 
     def times(self, vectors: Array) -> Array:
-        stack, (constant, columns) = np.atleast_2d(vectors), self._constants
+        stack = np.atleast_2d(vectors)
+        constant, columns = self._constants
         out = np.empty((len(stack), len(self.parts), self.n))
         for k in self._varying:
             out[:, k] = self.distinct.times(self._spread(stack, k))
@@ -90,7 +91,8 @@ class PartRows:
 
     def transpose_times(self, vectors: Array) -> Array:
         """Σ X_k'v_k. One vector serves for all the predictors."""
-        vectors, (constant, columns) = np.broadcast_to(vectors, (len(self.parts), self.n)), self._constants
+        vectors = np.broadcast_to(vectors, (len(self.parts), self.n))
+        constant, columns = self._constants
         out = np.zeros(self.size)
         for k, sums in zip(self._varying, self.distinct.transpose_times(vectors[self._varying]), strict=True):
             out[self.parts[k].all] += sums[self.parts[k].distinct]
@@ -106,7 +108,8 @@ class PartRows:
         )
 
     def gram(self, weights: Array) -> Gram:
-        eliminated, (constant, columns) = self.distinct.eliminated, self._constants
+        eliminated = self.distinct.eliminated
+        constant, columns = self._constants
         out, tail = np.zeros((self.size, self.size - eliminated)), np.zeros(self.size)
         for j, k in combinations_with_replacement(self._varying, 2):
             products, diagonal = self.distinct.products(weights[j, k])
@@ -124,13 +127,16 @@ class PartRows:
 
     def quadratic_forms(self, matrix: Gram) -> Array:
         """For each row, x_j'Vx_k."""
-        entries, diagonal, (constant, columns) = matrix.leading_columns(), matrix.diagonal(), self._constants
-        out, leading = np.empty((len(self.parts), len(self.parts), self.n)), self._width - self.distinct.eliminated
+        entries, diagonal = matrix.leading_columns(), matrix.diagonal()
+        constant, columns = self._constants
+        leading = self._width - self.distinct.eliminated
+        out = np.empty((len(self.parts), len(self.parts), self.n))
         for j, k in combinations_with_replacement(self._varying, 2):
             own = np.zeros((self._width, leading))
             for here, there in (self._block(j, k), self._block(k, j)):
                 own[there] += entries[here] / 2
-            tail = self._spread(diagonal[None], j)[0, leading:] * (j == k)
+            # An eliminated column is in one predictor only.
+            tail = self._spread(diagonal[None], j)[0, leading:] if j == k else np.zeros(self.distinct.eliminated)
             out[j, k] = out[k, j] = self.distinct.leading_forms(own, np.append(own.diagonal(), tail))
         for k in self._varying if len(constant) else ():
             out[k, constant] = out[constant, k] = self.distinct.times(self._spread(entries[:, columns].T, k))

@@ -35,7 +35,7 @@ class Meat:
 
 
 @dataclass(frozen=True, eq=False)
-class _Filling:
+class _NetMeat:
     """With a penalty, the sandwich gains VSV = V - V(X'WX)V. This is M less that X'WX."""
 
     meat: Meat
@@ -50,38 +50,41 @@ class _Filling:
 
 def sandwich(bread: Covariance, meat: Meat, penalised: Gram | None) -> Covariance:
     """`penalised` is X'WX, if V is the inverse of that plus a penalty."""
-    filling = _Filling(meat, penalised)
+    net = _NetMeat(meat, penalised)
     if not isinstance(bread, SchurCovariance):
-        return DenseCovariance(_between(bread.whole(), filling))
-    return SchurSandwich(_between(np.concatenate(bread.split(len(bread.head))[:2]), filling), bread, filling)
+        return DenseCovariance(_between(bread.whole(), net))
+    head, border, _ = bread.split(len(bread.head))
+    return SchurSandwich(_between(np.concatenate([head, border]), net), bread, net)
 
 
-def _between(columns: Array, filling: _Filling) -> Array:
+def _between(columns: Array, meat: _NetMeat) -> Array:
     """The sandwich's leading square, from these leading columns of V."""
-    matrix = columns.T @ (filling @ columns)
-    if filling.less is not None:
+    matrix = columns.T @ (meat @ columns)
+    if meat.less is not None:
         matrix += columns[: len(matrix)]
     return (matrix + matrix.T) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class SchurSandwich(Covariance):
+    """Beside one eliminated factor. Only its leading block, `head`, is formed at once."""
+
     bread: SchurCovariance
-    filling: _Filling
+    meat: _NetMeat
 
     def __matmul__(self, vectors: Array) -> Array:
         once = self.bread @ vectors
-        return self.bread @ (self.filling @ once) + (0 if self.filling.less is None else once)
+        return self.bread @ (self.meat @ once) + (0 if self.meat.less is None else once)
 
     @cached_property
     def _border_and_tail(self) -> tuple[Array, Array]:
         """An eliminated column of V is a combination of the leading ones, plus its conditional variance."""
         size, regression, conditional = len(self.head), self.bread.regression, self.bread.conditional
         head, border, _ = self.bread.split(size)
-        own = conditional[:, None] * (self.filling @ np.concatenate([head, border]))[size:]
+        own = conditional[:, None] * (self.meat @ np.concatenate([head, border]))[size:]
         border = regression @ self.head + own
-        tail = np.einsum("ij,ij->i", border + own, regression) + conditional**2 * self.filling.diagonal()[size:]
-        return border, tail + (0 if self.filling.less is None else conditional)
+        tail = np.einsum("ij,ij->i", border + own, regression) + conditional**2 * self.meat.diagonal()[size:]
+        return border, tail + (0 if self.meat.less is None else conditional)
 
     def diagonal(self) -> Array:
         return np.concatenate([self.head.diagonal(), self._border_and_tail[1]])
@@ -95,4 +98,4 @@ class SchurSandwich(Covariance):
     def whole(self) -> Array:
         size = self.sizes[0]
         check_memory(5 * size**2, f"The covariance of all {size:,} coefficients", "Use bse or predict_interval")
-        return _between(self.bread.whole(), self.filling)
+        return _between(self.bread.whole(), self.meat)

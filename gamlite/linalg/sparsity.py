@@ -78,8 +78,8 @@ class Sparsity(Saved):
     def _is_within(self, fine: int, coarse: int) -> bool:
         """Whether no level of the first term meets two of the second."""
         pair = max(fine, coarse), min(fine, coarse)
-        own = np.divmod(self.meetings[pair], self.levels[pair[1]])[fine < coarse]
-        return bool(np.bincount(own).max(initial=0) <= 1)
+        later, earlier = np.divmod(self.meetings[pair], self.levels[pair[1]])
+        return bool(np.bincount(earlier if fine < coarse else later).max(initial=0) <= 1)
 
     @cached_property
     def _nested(self) -> list[int]:

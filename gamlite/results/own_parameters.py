@@ -27,5 +27,6 @@ def with_own_parameters(solution: Solution, family: Several) -> Solution:
 
 
 def own_parameter_table(predictor: SolvedPredictor, family: Several) -> pd.DataFrame:
-    (values, variances), own = _combined(predictor, family), family.own_parameters
+    own = family.own_parameters
+    values, variances = _combined(predictor, family)
     return pd.DataFrame({"estimate": own.transform(values), "se": own.slope(values) * np.sqrt(variances)}, own.names)

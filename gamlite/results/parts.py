@@ -59,7 +59,8 @@ class PartPredictor(TermPredictor):
 
     def _own(self, by_coefficient: Array) -> Array:
         own = by_coefficient[self._alone.coefficients[: self.spec.listed]]
-        own[: self.hides_intercept] = 0
+        if self.hides_intercept:
+            own[0] = 0
         return own
 
     @cached_property
@@ -96,7 +97,7 @@ class PartPredictor(TermPredictor):
 
     def _in_whole(self, columns: Array, rows: Array) -> tuple[Array, Array]:
         has_constant = self.spec.intercept and not self.hides_intercept
-        return self.solved_columns(columns), rows if has_constant else rows * (columns > 0)
+        return self.solved_columns(columns), rows if has_constant else _without_constant(columns, rows)
 
     def working_rows(self, columns: Array, rows: Array) -> tuple[Array, Array]:
         return self.whole.working_rows(*self._in_whole(columns, rows))
@@ -111,7 +112,8 @@ class PartPredictor(TermPredictor):
         return self.whole.combine(*self._in_whole(columns, rows))
 
     def is_estimable(self, columns: Array, rows: Array) -> Array:
-        return self.whole.is_estimable(self.solved_columns(columns), rows * (self.spec.intercept | (columns > 0)))
+        rows = rows if self.spec.intercept else _without_constant(columns, rows)
+        return self.whole.is_estimable(self.solved_columns(columns), rows)
 
     def _rows_and_eta(self, table: Table) -> tuple[Rows, Array]:
         rows, (eta,) = self.whole.extended_and_eta(self._parted.rows_of(self.part, table), self.spec.offset(table))
@@ -121,7 +123,8 @@ class PartPredictor(TermPredictor):
         return self._rows_and_eta(table)[1]
 
     def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
-        (rows, eta), whole = self._rows_and_eta(table), self.whole
+        whole = self.whole
+        rows, eta = self._rows_and_eta(table)
         variance = rows.quadratic_forms(whole.raw_covariance)[0, 0]
         if self.hides_intercept:
             used, (intercept,) = whole.coefficient_rows(np.zeros(1, int), np.ones((1, 1)))
@@ -133,15 +136,20 @@ class PartPredictor(TermPredictor):
         return self.whole.unseen_variance(table, self.part)
 
 
+def _without_constant(columns: Array, rows: Array) -> Array:
+    """Raw column 0 is the constant."""
+    return np.where(columns > 0, rows, 0)
+
+
 def part_model(model: Model, part: int, with_intercept: bool = False) -> Model:
     family, whole = model.family, model.predictor
     assert isinstance(whole, SolvedPredictor)
-    _, _, link, label, _ = family.parts[part]
+    own = family.parts[part]
     return replace(
         model,
         predictor=PartPredictor(whole, part, family.hides_intercept and part == 0 and not with_intercept),
-        family=PartScale(link=link, is_discrete=family.wants_whole_numbers and part == 0),
-        response=replace(model.response, label=label.format(model.response.label)),
+        family=PartScale(link=own.link, is_discrete=family.wants_whole_numbers and part == 0),
+        response=replace(model.response, label=own.label.format(model.response.label)),
     )
 
 

@@ -205,7 +205,8 @@ class TermPredictor(Predictor):
     def contribution(self, term: Term, table: Table) -> Array:
         """The term's centred share of the linear predictor."""
         own = self.raw_coefficients(term)
-        return term.rows(table).times(own) - self.is_centred(term) * (self.raw_means[self.spec.layout.raw[term]] @ own)
+        mean = self.raw_means[self.spec.layout.raw[term]] @ own if self.is_centred(term) else 0.0
+        return term.rows(table).times(own) - mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,7 +281,7 @@ class SolvedPredictor(TermPredictor):
 
     @cached_property
     def raw_covariance(self) -> Gram:
-        return self.solution.coordinates.raw_matrix(self.solution.gram.selected(self.working_covariance))
+        return self.solution.coordinates.raw_covariance(self.solution.gram, self.working_covariance)
 
     def extended_and_eta(self, rows: Any, offset: Array | None) -> tuple[Rows, Array]:
         coordinates = self.solution.coordinates
@@ -327,7 +328,8 @@ class SolvedPredictor(TermPredictor):
         return self.working_covariance.after(columns, rows)
 
     def combine(self, columns: Array, rows: Array) -> Combination:
-        solution, (used, rows) = self.solution, self.working_rows(columns, rows)
+        solution = self.solution
+        used, rows = self.working_rows(columns, rows)
         estimate = rows @ solution.coefficients[used] + solution.limits(used, rows)
         if len(used) > len(rows) and self.spec.eliminated:
             # The covariance of the combinations is then the smaller matrix.
@@ -340,20 +342,21 @@ class SolvedPredictor(TermPredictor):
         return (np.abs(rows[:, is_leading] @ aliases[:, columns[is_leading]].T) <= 1).all(axis=1)
 
     def finite_rows(self, table: Table) -> Array:
-        divergence, coordinates = self.solution.divergence, self.solution.coordinates
-        if divergence is None or not self.solution.converged:
-            return np.ones((len(self.solution.family.parts), table.n) if self.solution.family.parts else table.n)
-        return 1.0 - divergence.diverging_rows(
-            self.solution.family, coordinates, coordinates.extend(self.spec.rows(table))
-        )
+        solution = self.solution
+        family, coordinates = solution.family, solution.coordinates
+        if solution.divergence is None or not solution.converged:
+            return np.ones((len(family.parts), table.n) if family.parts else table.n)
+        return 1.0 - solution.divergence.diverging_rows(family, coordinates, coordinates.extend(self.spec.rows(table)))
 
     @cached_property
     def limits(self) -> Array:
-        limits, leading = np.zeros(self.spec.layout.size), slice(0, self.spec.layout.size - self.spec.layout.eliminated)
+        layout = self.spec.layout
+        limits = np.zeros(layout.size)
+        leading = slice(0, layout.size - layout.eliminated)
         if self.solution.divergence is not None:
             limits[leading] = self.solution.limits(*self.solution.coordinates.to_user.rows(leading))
             if any(term.is_absorbed for term in self.spec.eliminated):
-                limits[leading.stop :] = self.solution.divergence.own_limits(slice(-self.spec.layout.eliminated, None))
+                limits[leading.stop :] = self.solution.divergence.own_limits(slice(-layout.eliminated, None))
         return limits[: self.spec.listed]
 
     def raw_coefficients(self, term: Term) -> Array:

@@ -54,7 +54,8 @@ class RawPredictor(SolvedPredictor):
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
-        spec = (solution := saved.take("solution", Solution)).spec
+        solution = saved.take("solution", Solution)
+        spec = solution.spec
         require(spec.intercept and not solution.family.parts)
         raw = saved.array("raw", spec.layout.raw_size)[spec.file_order.argsort()]
         return cls(solution, spec, raw, saved.array("edf", len(spec.terms)))

@@ -33,7 +33,11 @@ def number(value: float, digits: int = 4) -> str:
 def pvalue(value: float) -> str:
     if np.isnan(value):
         return "NA"
-    return "< 2e-16" if value < 2e-16 else f"{value:.2e}" if value < 1e-4 else f"{value:.{4 + (value < 1e-3)}f}"
+    if value < 2e-16:
+        return "< 2e-16"
+    if value < 1e-4:
+        return f"{value:.2e}"
+    return f"{value:.5f}" if value < 1e-3 else f"{value:.4f}"
 
 
 def _column(name: str, values: Sequence[float]) -> list[str]:
@@ -67,12 +71,12 @@ def _cells(section: Section) -> list[list[str]]:
     names = list(map(str, section.table.columns))
     columns = [["", *map(as_label, section.table.index)]]
     for name, header, (_, values) in zip(names, section.headers or names, section.table.items(), strict=True):
-        is_text = pd.api.types.is_string_dtype(values)
-        if is_text:
+        if pd.api.types.is_string_dtype(values):
             cells = values.tolist()
         else:
             cells = [cell.replace("NA", section.missing) for cell in _column(name, values.astype(float).tolist())]
-        columns.append([header + "    " * name.startswith("pvalue"), *cells])
+        # The header of a p-value stands over its number, and not over its stars.
+        columns.append([f"{header}    " if name.startswith("pvalue") else header, *cells])
     return columns
 
 

@@ -41,7 +41,8 @@ class LocalLeverage:
     def restore(cls, saved: Record, size: int) -> Self:
         polynomials = saved.many("polynomials", Polynomials)
         # Without the rows, it only marks the fit as backfitted.
-        size, nodes = size * bool(polynomials), sum(len(found.targets) for found in polynomials)
+        size = size if polynomials else 0
+        nodes = sum(len(found.targets) for found in polynomials)
         return cls(polynomials, saved.array("direct", size, size), saved.array("local", size, nodes))
 
 
@@ -79,6 +80,7 @@ class Solution(Estimate, Saved):
         if self.divergence is None:
             return np.zeros(len(rows))
         variances = np.einsum("ij,ij->i", self.covariance.after(columns, rows), rows)
+        # Where a combination is finite, the diverging directions have next to none of its variance.
         diverges = row_squares(rows @ self.divergence.root[columns]) > variances / 100
         step = self.divergence.step[columns]
         # Two levels that both run to minus infinity leave a difference that the step does not move.
@@ -187,17 +189,16 @@ class Solution(Estimate, Saved):
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
-        spec, covariance, gram = (
-            saved.take("spec", Spec),
-            saved.take("covariance", Covariance),
-            saved.take("gram", Gram),
-        )
+        spec = saved.take("spec", Spec)
+        covariance, gram = saved.take("covariance", Covariance), saved.take("gram", Gram)
         coordinates = _restored_coordinates(saved, spec)
         size, places = coordinates.size, spec.file_order.argsort()
         require(covariance.sizes == gram.sizes == (size, spec.layout.eliminated))
         meat = saved.take("meat", Gram, None)
         require(meat is None or meat.sizes == gram.sizes)
-        penalties, leading = penalties_of(spec).restricted(coordinates), places[: coordinates.extra.shape[1]]
+        leading = places[: coordinates.extra.shape[1]]
+        penalties = penalties_of(spec).restricted(coordinates)
+        parameters = penalties.is_estimated.sum() + penalties.shears
         divergence = None
         if "divergence" in saved:
             section = saved.section("divergence")
@@ -223,9 +224,7 @@ class Solution(Estimate, Saved):
             lam=saved.array("lam", len(penalties.given)),
             deviance=saved.take("deviance", float),
             converged=saved.take("converged", bool),
-            rho_hessian=saved.array(
-                "rho_hessian", *[penalties.is_estimated.sum() + penalties.shears] * 2, optional=True
-            ),
+            rho_hessian=saved.array("rho_hessian", parameters, parameters, optional=True),
             reml_dispersion=saved.take("reml_dispersion", float, None),
             edf_matrix=saved.array("edf_matrix", size, size, optional=True),
             divergence=divergence,

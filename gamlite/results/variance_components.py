@@ -5,7 +5,7 @@ nlme. On the boundary those have no meaning, and are NaN.
 """
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -61,36 +61,49 @@ def vanished(solution: Solution, block: RandomBlock) -> Array:
 
 def variance_components(solution: Solution, dispersion: float) -> pd.DataFrame:
     parameters, root = random_penalties(solution).tolist(), parameter_root(solution)
-    shear, rows = len(parameters), {}
+    rows, first_shear = {}, len(parameters)
     for block in random_blocks(solution):
-        width, to_user = len(block.places), block.to_user
-        variances = np.where(vanished(solution, block), 0, 1 / solution.lam[block.places])
-        covariance, slopes = to_user * variances @ to_user.T, np.zeros((len(root), width, width))
-        for k, place in enumerate(block.places.tolist()):
-            if place in parameters:
-                slopes[parameters.index(place)] = -variances[k] * np.outer(to_user[:, k], to_user[:, k])
-        pairs = list(zip(*np.tril_indices(width, -1), strict=True))
-        for i, j in pairs:
-            cross = variances[j] * np.outer(to_user[:, i], to_user[:, j])
-            slopes[shear], shear = cross + cross.T, shear + 1
-        is_known, sds = block.places[0] in parameters, np.sqrt(covariance.diagonal())
+        covariance, slopes = _covariance_and_slopes(solution, block, parameters, first_shear)
+        pairs = list(combinations(range(len(block.effects)), 2))
+        first_shear += len(pairs)
+        sds = np.sqrt(covariance.diagonal())
         log_slopes = slopes.diagonal(0, 1, 2) / np.where(sds > 0, sds**2, np.nan)
+        is_estimated = block.places[0] in parameters
         for k, effect in enumerate(block.effects):
-            rows[block.group, f"sd({effect})"] = _sd_row(
-                solution, sds[k] * np.sqrt(dispersion), log_slopes[:, k], is_known
-            )
-        for i, j in sorted(pairs, key=lambda pair: pair[::-1]):
-            r = np.clip(covariance[i, j] / (sds[i] * sds[j]), -1, 1)
+            sd = sds[k] * np.sqrt(dispersion)
+            rows[block.group, f"sd({effect})"] = _sd_row(solution, sd, log_slopes[:, k], is_estimated)
+        for i, j in pairs:
+            r = np.clip(covariance[j, i] / (sds[i] * sds[j]), -1, 1)
             slope = slopes[:, i, j] / (sds[i] * sds[j]) - r * (log_slopes[:, i] + log_slopes[:, j]) / 2
-            reach = _QUANTILE * np.linalg.norm(slope @ root) / (1 - r**2) if abs(r) < 1 - 1e-9 else np.nan
-            ends = np.tanh(np.arctanh(r) + np.array([-reach, reach]))
-            rows[block.group, f"cor({block.effects[j]}, {block.effects[i]})"] = [r, *ends]
+            rows[block.group, f"cor({block.effects[i]}, {block.effects[j]})"] = _correlation_row(r, slope @ root)
     if solution.family.estimates_dispersion:
         rows["Residual", "sd"] = _sd_row(
             solution, np.sqrt(dispersion), np.zeros(len(root)), solution.reml_dispersion is not None
         )
     index = pd.MultiIndex.from_tuples(rows, names=["group", "parameter"])
     return pd.DataFrame(list(rows.values()), index, ["estimate", "lower", "upper"], float)
+
+
+def _covariance_and_slopes(
+    solution: Solution, block: RandomBlock, parameters: list[int], first_shear: int
+) -> tuple[Array, Array]:
+    """At unit dispersion. The derivatives are in the ρ of these `parameters`, and then in every term's shears."""
+    width, to_user = len(block.places), block.to_user
+    variances = np.where(vanished(solution, block), 0, 1 / solution.lam[block.places])
+    slopes = np.zeros((len(parameters) + solution.penalties.shears, width, width))
+    for k, place in enumerate(block.places.tolist()):
+        if place in parameters:
+            slopes[parameters.index(place)] = -variances[k] * np.outer(to_user[:, k], to_user[:, k])
+    for shear, (i, j) in enumerate(zip(*np.tril_indices(width, -1), strict=True), first_shear):
+        cross = variances[j] * np.outer(to_user[:, i], to_user[:, j])
+        slopes[shear] = cross + cross.T
+    return to_user * variances @ to_user.T, slopes
+
+
+def _correlation_row(r: float, root: Array) -> list[float]:
+    """The length of `root` is the standard error."""
+    reach = _QUANTILE * np.linalg.norm(root) / (1 - r**2) if abs(r) < 1 - 1e-9 else np.nan
+    return [r, *np.tanh(np.arctanh(r) + np.array([-reach, reach]))]
 
 
 def _sd_row(solution: Solution, sd: float, log_variance_slopes: Array, has_interval: bool) -> list[float]:

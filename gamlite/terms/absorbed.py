@@ -4,6 +4,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
+
 from gamlite.data.table import Table
 from gamlite.formula.algebra import Formula
 from gamlite.formula.syntax import Node, label_of
@@ -37,7 +39,7 @@ class Dummies(Basis):
 
     @property
     def size(self) -> int:
-        return self.factor.size - (self.baseline is not None)
+        return self.factor.size if self.baseline is None else self.factor.size - 1
 
     @property
     def nonzeros(self) -> int:
@@ -48,7 +50,9 @@ class Dummies(Basis):
         if self.baseline is None:
             return block
         (codes,) = block.entries()[1]
-        return indicator_block((codes - (codes >= self.baseline)).clip(0), self.size, 1.0 * (codes != self.baseline))
+        # The baseline's rows hold a zero, in any column.
+        columns = np.where(codes < self.baseline, codes, codes - 1).clip(0)
+        return indicator_block(columns, self.size, (codes != self.baseline).astype(float))
 
     def state(self) -> State:
         return {"factor": self.factor, "baseline": self.baseline}

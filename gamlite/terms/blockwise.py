@@ -22,7 +22,7 @@ def blockwise_spectrum(margins: list[Penalised], full: bool) -> Spectrum:
         values, vectors = right_singular(margin.root)
         rotations.append(np.hstack([margin.null, vectors / values]))
         # Block 0 is the penalised one.
-        blocks.append([1 + place * full for place in range(margin.null.shape[1])] + [0] * len(values))
+        blocks.append([1 + place if full else 1 for place in range(margin.null.shape[1])] + [0] * len(values))
     cells = np.array(list(product(*blocks)))
     is_penalised = (cells == 0).any(axis=1)
     penalties = (np.unique(cells[is_penalised], axis=0)[:, None] == cells).all(axis=2).astype(float)

@@ -117,10 +117,8 @@ def learn_follow_up(call: Node, strata: Sequence[Node], freezer: Freezer) -> Fol
         refuse_without_rows()
     if not isinstance(freezer.source, Snapshot):
         raise DataError("A Cox fit sorts its rows by time, so they must be in memory. Read the columns into a frame.")
-    table, variables = (
-        freezer.source.table,
-        list(map(freezer.variable, positional(call, _ARGUMENTS[len(call.children)]))),
-    )
+    table = freezer.source.table
+    variables = [freezer.variable(node) for node in positional(call, _ARGUMENTS[len(call.children)])]
     event = _event(variables.pop(), table) if len(variables) > 1 else Constant(1.0, "1")
     _check_times(variables, table)
     groups = [x for x in map(freezer.variable, strata) if len(x.levels().counts) > 1]

@@ -33,7 +33,8 @@ class Fourier(Basis):
         rounding = 4 * np.pi * EPSILON * (1 + np.abs(x) / self.period)
         out, wave = np.empty((self.harmonics, 2, table.n)), first
         for harmonic, pair in enumerate(out, 1):
-            pair[0], pair[1], wave = wave.imag, wave.real, wave * first
+            pair[0], pair[1] = wave.imag, wave.real
+            wave = wave * first
             # A wave sampled only at its zeros must be aliased, and not fitted as a column of rounding errors.
             pair *= np.abs(pair) > harmonic * rounding
         return dense_block(out.reshape(self.size, table.n))

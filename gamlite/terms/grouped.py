@@ -111,9 +111,8 @@ class Cells(Basis):
     @classmethod
     def restore(cls, saved: Record) -> Self:
         factors = saved.many("factors", Factor)
-        cells = cls(
-            tuple(own.inputs[0] for own in factors), factors, saved.array("codes", len(factors), None, kinds="i")
-        )
+        codes = saved.array("codes", len(factors), None, kinds="i")
+        cells = cls(tuple(own.inputs[0] for own in factors), factors, codes)
         require((np.diff(cells._keys) > 0).all(), "levels are out of order")
         return cells
 
@@ -131,12 +130,9 @@ def grouping(xs: list[Variable]) -> Factor | Cells:
     found: Factor | Cells = factors[0]
     if len(factors) > 1:
         inputs = tuple(x.node for x in xs)
-        keys = total(
-            xs[0].source.narrowed(names_in(*inputs)).map(lambda table: [np.unique(_cell_keys(factors, table)[0])])
-        )
-        found = Cells(
-            inputs, factors, np.array(np.unravel_index(np.unique(np.concatenate(keys)), [own.size for own in factors]))
-        )
+        rows = xs[0].source.narrowed(names_in(*inputs))
+        keys = np.unique(np.concatenate(list(rows.map(lambda table: np.unique(_cell_keys(factors, table)[0])))))
+        found = Cells(inputs, factors, np.array(np.unravel_index(keys, [own.size for own in factors])))
     if found.size < 2:
         label = ":".join(x.label for x in xs)
         raise DataError(
@@ -148,10 +144,15 @@ def grouping(xs: list[Variable]) -> Factor | Cells:
 def grouped_term(label: str, call: Call, effects: Spec, groups: Factor | Cells, source: Source) -> Term:
     """Each level's effects have one covariance matrix, which is estimated whole."""
     width = effects.layout.size
-    check_memory((20 + width) * width**2 * groups.size, f"{label}, with {groups.size:,} levels,")
+    _check_size(label, width, groups.size)
     bases = (_orthonormal(label, effects, source), groups) if effects.terms else (groups,)
     smooth = Smooth(label, 0, None, np.tile(np.eye(width), groups.size), np.ones(width))
     return Term(label, (call,), bases, None, ("",) * smooth.width, (smooth,))
+
+
+def _check_size(label: str, width: int, levels: int) -> None:
+    """Each level has a square block: in about 20 working arrays, and once more for each penalty."""
+    check_memory((20 + width) * width**2 * levels, f"{label}, with {levels:,} levels,")
 
 
 def _orthonormal(label: str, spec: Spec, source: Source) -> Effects:
@@ -160,7 +161,7 @@ def _orthonormal(label: str, spec: Spec, source: Source) -> Effects:
     centres = np.zeros(spec.layout.size)
     if spec.intercept:
         centres[1:] = total(rows.map(lambda table: spec.matrix(table).sum(axis=0)))[1:] / n
-    squares = total(rows.map(lambda table: (centred := spec.matrix(table) - centres).T @ centred)) / n
+    squares = _cross_products(spec, rows, centres) / n
     spreads = np.sqrt(squares.diagonal())
     try:
         root = cholesky(squares / spreads / spreads[:, None])
@@ -172,18 +173,26 @@ def _orthonormal(label: str, spec: Spec, source: Source) -> Effects:
     return Effects(inputs, spec, centres, triangular_inverse(root) / spreads[:, None])
 
 
+def _cross_products(spec: Spec, rows: Source, centres: Array) -> Array:
+    def products(table: Table) -> Array:
+        centred = spec.matrix(table) - centres
+        return centred.T @ centred
+
+    return total(rows.map(products))
+
+
 def factor_smooth(call: Call, curve: Penalised, x: Variable, by: Variable) -> Term:
     """`s(x, g, bs="fs")`. As in mgcv, each function that the curve's penalty leaves free has a variance of its own."""
     groups, label = grouping([by]), call.text
     transform, rotation, (eigenvalues,) = spectrum_of([curve])
     width, free = len(rotation), curve.null.shape[1]
-    check_memory((20 + width) * width**2 * groups.size, f"{label}, with {groups.size:,} levels,")
-    spec = Spec(
-        (Term(x.label, (x.node,), (curve.basis,), transform @ rotation, tuple(numbered(width))),), intercept=False
-    )
+    _check_size(label, width, groups.size)
+    one_curve = Term(x.label, (x.node,), (curve.basis,), transform @ rotation, tuple(numbered(width)))
+    spec = Spec((one_curve,), intercept=False)
     # The curves are made orthogonal to the free functions, over the rows. Of those, the first is the nearest to the
     # spline of the first knot, as mgcv's is, and the rest are orthogonal to it.
-    mixing, squares = np.eye(width), total(x.rows.map(lambda table: (columns := spec.matrix(table)).T @ columns))
+    mixing = np.eye(width)
+    squares = _cross_products(spec, x.rows, np.zeros(width))
     projection = np.linalg.solve(squares[:free, :free], squares[:free])
     first = projection @ np.linalg.solve(rotation, np.eye(width)[0])
     mixing[:free, :free] = np.column_stack([first / np.linalg.norm(first), complement(squares[:free, :free] @ first)])

@@ -109,13 +109,10 @@ class Kernel(Basis):
         inputs, name = saved.many("inputs", Node), saved.take("name", str)
         origin, centres = saved.array("origin", len(inputs)), saved.array("centres", len(inputs), None)
         require(name in KERNELS and (name != "sphere" or len(inputs) == 2) and 0 < centres.shape[1] <= MAX_CENTRES)
-        weights, powers = (
-            saved.array("weights", centres.shape[1], None),
-            saved.array("powers", None, len(inputs), kinds="i"),
-        )
-        return cls(
-            inputs, name, saved.take("power", float), saved.take("reach", float), origin, centres, weights, powers
-        )
+        weights = saved.array("weights", centres.shape[1], None)
+        powers = saved.array("powers", None, len(inputs), kinds="i")
+        power, reach = saved.take("power", float), saved.take("reach", float)
+        return cls(inputs, name, power, reach, origin, centres, weights, powers)
 
 
 def _unit_vectors(latitude: Array, longitude: Array) -> Array:
@@ -131,7 +128,9 @@ def gaussian_process(xs: list[Variable], k: int, m: Any = 3, knots: Any = None) 
 
     if len(given := constants("m", m)) > 3 or abs(given[0]) not in range(1, 6):
         raise FormulaError("m is the kernel's number, from 1 to 5 or its negative; then its range; then its power.")
-    number, reach, power = map(float, np.append(given, [0, 1][len(given) - 1 :]))
+    number = given[0]
+    reach = float(given[1]) if len(given) > 1 else 0.0
+    power = float(given[2]) if len(given) > 2 else 1.0
     if not 0 < power <= 2:
         raise FormulaError("the power, which is the third number of m, must be above 0 and at most 2.")
     basis = _centred(xs, k, knots, list(KERNELS)[abs(int(number)) - 1], power, order=2 if number > 0 else 1)
@@ -144,7 +143,9 @@ def duchon(xs: list[Variable], k: int, m: Any = (2, 0), knots: Any = None) -> Pe
     """`m` is the order of the derivatives, then the power of the frequency that weights them."""
     if len(given := constants("m", m)) > 2:
         raise FormulaError("m must be one or two numbers.")
-    order, frequency, half = whole("m", given[0], most=6), float(np.append(given, 0)[1]), len(xs) / 2
+    order = whole("m", given[0], most=6)
+    frequency = float(given[1]) if len(given) > 1 else 0.0
+    half = len(xs) / 2
     if frequency % 0.5 or abs(frequency) >= half or order + frequency <= half:
         raise FormulaError(
             f"in m=c(m, s), s must be a multiple of 0.5, less than {half:g} in size, and m + s above {half:g}."

@@ -192,7 +192,9 @@ def _parametric(product: Product, bases: tuple[Basis, ...], full: list[bool]) ->
 
 def _distinctly_named(terms: list[Term], intercept: bool) -> tuple[Term, ...]:
     """A column called Intercept or a:b keeps its backticks, where another term has that label."""
-    counts = Counter([INTERCEPT] * intercept + [term.label for term in terms])
+    counts = Counter(term.label for term in terms)
+    if intercept:
+        counts[INTERCEPT] += 1
 
     def quoted(term: Term) -> Term:
         names = tuple(f"`{term.label}`{name.removeprefix(term.label)}" for name in term.names)

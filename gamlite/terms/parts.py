@@ -70,10 +70,10 @@ class PartedSpec(Spec):
     def of(cls, parts: Sequence[Part], specs: Sequence[Spec]) -> Self:
         terms = []
         for k, (part, spec) in enumerate(zip(parts, specs, strict=True)):
-            constant = [Term(INTERCEPT, (Constant(1.0, "1"),), (Ones(()),), None, (INTERCEPT,))] * (
-                k > 0 and spec.intercept
-            )
-            terms += [_relabelled(term, k, "", part.prefix) for term in (*constant, *spec.terms)]
+            own = list(spec.terms)
+            if k > 0 and spec.intercept:
+                own.insert(0, Term(INTERCEPT, (Constant(1.0, "1"),), (Ones(()),), None, (INTERCEPT,)))
+            terms += [_relabelled(term, k, "", part.prefix) for term in own]
         return cls(
             terms=tuple(terms),
             intercept=specs[0].intercept,
@@ -109,14 +109,16 @@ class PartedSpec(Spec):
         return [self._alone(part) for part in range(len(self.prefixes))]
 
     def _alone(self, part: int) -> Alone:
-        layout, own = self.layout, [term for term in self.terms if term.part == part]
+        layout = self.layout
+        own = [term for term in self.terms if term.part == part]
         original = {_relabelled(term, part, self.prefixes[part], ""): term for term in own if not term.is_constant}
-        stripped, constant = {old: new for new, old in original.items()}, next((t for t in own if t.is_constant), None)
+        stripped = {old: new for new, old in original.items()}
+        constant = next((term for term in own if term.is_constant), None)
         spec = Spec(
-            tuple(original),
-            constant is not None if part else self.intercept,
-            tuple(node for node, k in zip(self.offsets, self.offset_parts, strict=True) if k == part),
-            tuple(stripped[term] for term in self.eliminated if term in stripped),
+            terms=tuple(original),
+            intercept=self.intercept if part == 0 else constant is not None,
+            offsets=tuple(node for node, k in zip(self.offsets, self.offset_parts, strict=True) if k == part),
+            eliminated=tuple(stripped[term] for term in self.eliminated if term in stripped),
         )
         raw, place = (layout.raw[constant].start, layout.coefficients[constant].start) if constant else (0, 0)
         raws = (layout.raw[original[term]] for term in spec.layout.raw)
@@ -138,7 +140,8 @@ class PartedSpec(Spec):
         terms, columns = found
         distinct = self._joined(terms, table)
         if distinct.grouped:
-            parts = tuple(term.part * (len(columns) > 1) for term in self.eliminated)
+            # The rows of one predictor have only the place 0.
+            parts = tuple(term.part if len(columns) > 1 else 0 for term in self.eliminated)
             distinct = replace(distinct, grouped=replace(distinct.grouped, parts=parts))
         return PartRows(distinct, columns, self.layout.raw_size)
 
@@ -148,7 +151,10 @@ class PartedSpec(Spec):
 
     def _columns(self, parts: Sequence[int]) -> tuple[list[Term], tuple[Columns, ...]]:
         """The terms that give these predictors' distinct columns, and where each predictor's lie."""
-        raw, terms, shared, starts, end = self.layout.raw, [], dict[tuple[Basis, ...], int](), {}, 1
+        raw = self.layout.raw
+        # Where each product of bases starts among the distinct columns. Column 0 is the constant.
+        shared: dict[tuple[Basis, ...], int] = {}
+        terms, starts, end = [], {}, 1
         for term in raw:
             is_eliminated = term in self.eliminated
             if term.is_constant or (term.bases in shared and not is_eliminated):
@@ -161,10 +167,12 @@ class PartedSpec(Spec):
                 end += term.size
         columns = []
         for part in parts:
-            own, first = [term for term in raw if term.part == part], np.zeros(int(part == 0), int)
-            distinct = np.r_[first, *(starts[term] + np.arange(term.size) for term in own)]
+            own = [term for term in raw if term.part == part]
+            intercept = np.array([0] if part == 0 else [], int)
+            distinct = np.r_[intercept, *(starts[term] + np.arange(term.size) for term in own)]
             leading = len(distinct) - sum(term.size for term in own if term in self.eliminated)
-            columns.append(Columns(np.r_[first, *(raw[t] for t in own)], distinct, leading, distinct.tolist() == [0]))
+            among_all = np.r_[intercept, *(raw[term] for term in own)]
+            columns.append(Columns(among_all, distinct, leading, is_constant=distinct.tolist() == [0]))
         return terms, tuple(columns)
 
     def offset(self, table: Table) -> Array | None:

@@ -97,13 +97,15 @@ def check_replicated(term: Term, source: Source) -> None:
     """For Gaussian rows of equal weight, an effect for each row is the residual over again."""
     n = source.summary.n
     is_intercept = all(basis.storage == Storage.SINGLES for basis in term.bases)
-    if not (
-        is_intercept and term.smooths[0].is_estimated and term.size >= n and raw_sums(term.bases, source).max() < 2
-    ):
+    if not is_intercept or not term.smooths[0].is_estimated or term.size < n:
         return
-    weights = total(
-        source.map(lambda table: [] if table.weights is None else [table.weights.min(), table.weights.max()])
-    )
+    if raw_sums(term.bases, source).max() >= 2:
+        return
+
+    def extremes(table: Table) -> list[float]:
+        return [] if table.weights is None else [table.weights.min(), table.weights.max()]
+
+    weights = total(source.map(extremes))
     if len(set(weights)) <= 1:
         raise DataError(
             f"{term.label} has only one row for each of its levels, so its variance cannot be told apart from the "

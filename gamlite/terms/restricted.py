@@ -19,6 +19,9 @@ from gamlite.terms.splines import Spline
 
 # With fewer rows than this, Harrell's outer knots are the fifth smallest and the fifth largest values.
 _FEW_ROWS = 100
+# Harrell's share of the rows beyond each outer knot, by the number of knots; and for more knots than these.
+_OUTER_SHARES = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
+_LEAST_OUTER_SHARE = 0.025
 
 
 def rcs(x: Any, parms: Any = 5) -> Spline:
@@ -39,7 +42,7 @@ def rcs(x: Any, parms: Any = 5) -> Spline:
 
 def _default_knots(x: Variable, count: int) -> Array:
     check_width("The spline", count)
-    outer, n = 0.1 if count == 3 else 0.05 if count < 7 else 0.025, x.count()
+    n, outer = x.count(), _OUTER_SHARES.get(count, _LEAST_OUTER_SHARE)
     shares = np.linspace(outer, 1 - outer, count)
     if 10 <= n < _FEW_ROWS:
         shares[[0, -1]] = 4 / (n - 1), 1 - 4 / (n - 1)

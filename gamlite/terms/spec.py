@@ -64,19 +64,23 @@ class Spec(Saved):
 
     @cached_property
     def layout(self) -> Layout:
-        raw, raw_size, leading = {}, 1, [term for term in self.terms if term not in self.eliminated]
+        leading = [term for term in self.terms if term not in self.eliminated]
+        raw, raw_size = {}, 1
         for term in [*sorted(leading, key=lambda term: term.storage != Storage.DENSE), *self.eliminated]:
-            raw[term] = slice(raw_size, raw_size := raw_size + term.size)
+            raw[term] = slice(raw_size, raw_size + term.size)
+            raw_size = raw[term].stop
         coefficients, size = {}, int(self.intercept)
         for term in [*sorted(leading, key=lambda term: (term.part, bool(term.smooths))), *self.eliminated]:
-            coefficients[term] = slice(size, size := size + len(term.names))
+            coefficients[term] = slice(size, size + len(term.names))
+            size = coefficients[term].stop
         return Layout(raw, coefficients, raw_size, size, sum(term.size for term in self.eliminated))
 
     @property
     def names(self) -> list[str]:
         """Of the coefficients that are listed, which come first."""
         listed = (term for term in self.layout.coefficients if not term.is_grouped)
-        return [self.prefix(0) + INTERCEPT] * self.intercept + [name for term in listed for name in term.names]
+        names = [name for term in listed for name in term.names]
+        return [self.prefix(0) + INTERCEPT, *names] if self.intercept else names
 
     @cached_property
     def listed(self) -> int:
@@ -140,10 +144,12 @@ class Spec(Saved):
     @cached_property
     def penalty_rows(self) -> dict[Smooth, slice]:
         """Where each smooth's smoothing parameters lie among all."""
-        rows, by_owner, end = {}, dict[Smooth | str, slice](), 0
+        by_owner: dict[Smooth | str, slice] = {}
+        rows, end = {}, 0
         for _, smooth, _ in self.smooths():
             if (owner := smooth.id or smooth) not in by_owner:
-                by_owner[owner] = slice(end, end := end + len(smooth.penalties))
+                by_owner[owner] = slice(end, end + len(smooth.penalties))
+                end = by_owner[owner].stop
             rows[smooth] = by_owner[owner]
             if rows[smooth].stop - rows[smooth].start != len(smooth.penalties):
                 raise FormulaError(f"{smooth.label} has not as many penalties as the other smooths of its id.")
@@ -151,13 +157,15 @@ class Spec(Saved):
 
     @cached_property
     def floats_per_row(self) -> int:
+        """Four values share one 32-bit column number, which adds an eighth."""
         return 1 + sum(term.nonzeros for term in self.terms) * 9 // 8
 
     @property
     def chunk_rows(self) -> int:
         """Few enough to stay in cache, and enough that the chunk's X'WX is the smaller cost."""
         cells = (self.layout.raw_size - self.layout.eliminated) * self.layout.raw_size
-        return max(min(CHUNK_ROWS, _CHUNK_FLOATS // self.floats_per_row), 4 * cells // self.floats_per_row, 1)
+        in_cache = min(CHUNK_ROWS, _CHUNK_FLOATS // self.floats_per_row)
+        return max(in_cache, 4 * cells // self.floats_per_row, 1)
 
     def rows(self, table: Table) -> Any:
         """DesignRows; or for several linear predictors, PartRows."""

@@ -140,7 +140,7 @@ def _term(make: Callable[..., Term], builder: SmoothBuilder, args: tuple[Any, ..
         builder = replace(builder, knots=_FIRST_KNOTS)
     term = make(builder, *map(source.variable, xs), **keywords)
     # A by that has one value in each row multiplies the whole sum.
-    count = len(term.bases) - (keywords.get("by") is not None)
+    count = len(term.bases) if keywords.get("by") is None else len(term.bases) - 1
     summed = Summed(tuple(x.node for x in xs), term.bases[:count], None if weight is None else weight.node)
     outer = term.bases[count:] if weight is None else (SummedBy((weight.node,)),)
     # A row has many places, so its residual belongs to none. All share one bin, and the basis grows by its edf.
