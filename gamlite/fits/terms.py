@@ -192,6 +192,7 @@ class WithTerms(Fit):
         >>> [ax.get_xlabel() for ax in fit.plot().axes]
         ['age', 'jobclass']
         """
-        from gamlite.plots.terms import Style, plot_terms
+        from gamlite.plots.term_panel import Style
+        from gamlite.plots.terms import plot_terms
 
         return plot_terms(self._model, terms, Style(scale, residuals, level, simultaneous), ax, part)
