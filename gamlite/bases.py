@@ -14,7 +14,6 @@ from gamlite.data.table import Table, as_categorical
 from gamlite.formula import learned
 from gamlite.formula.evaluate import column
 from gamlite.formula.registry import register
-from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.interop.transforms import refuse_to_relearn, stateful
 from gamlite.runtime import computation
@@ -37,7 +36,7 @@ def _learned(
     frame = pd.Series(x).rename("x").to_frame()
     if not state:
         source = take_snapshot(frame, ["x"])
-        state.update(learned=learn(Variable(Name("x", "x"), source), *args, **keywords), types=source.summary.types)
+        state.update(learned=learn(Variable.named("x", source), *args, **keywords), types=source.summary.types)
     rows = read_rows(frame, ["x"], expected=state["types"])
     return state["learned"], rows.table, slice(None) if rows.kept is None else rows.kept
 

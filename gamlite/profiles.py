@@ -147,7 +147,8 @@ def shape_parameters(shape: str, given: dict[str, Any]) -> dict[str, Array]:
         is_allowed = (values >= low) & (values <= high) if has_ends else (values > low) & (values < high)
         if len(wrong := values[~(is_allowed & np.isfinite(values))]):
             above = f"{'at least' if has_ends else 'above'} {low:g}" if np.isfinite(low) else "finite"
-            raise ValueError(f"{name} must be {above}{f' and at most {high:g}' * (high < np.inf)}, not {wrong[0]:g}.")
+            below = f" and at most {high:g}" if np.isfinite(high) else ""
+            raise ValueError(f"{name} must be {above}{below}, not {wrong[0]:g}.")
     return found
 
 

@@ -55,7 +55,7 @@ class Meter:
                 self._look = {"desc": description, "total": total if self._stages == 1 else None, "unit": unit}
         try:
             self._advance(0)
-            yield lambda steps: self._advance(steps * is_counted)
+            yield lambda steps: self._advance(steps if is_counted else 0)
         finally:
             with self._lock:
                 self._depth -= 1

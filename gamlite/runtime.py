@@ -81,7 +81,8 @@ def _first_result(waiting: deque[tuple[Future[Result], Callable[[], Result]]]) -
             # In short spells: with the signal handler that polars installs, Ctrl-C does not end a wait.
             wait([waiting[0][0]], timeout=0.2)
             continue
-        future, task = waiting[place] = Future[Result](), waiting[place][1]
+        future, task = Future[Result](), waiting[place][1]
+        waiting[place] = future, task
         try:
             future.set_result(task())
         except Exception as error:
@@ -149,7 +150,8 @@ def computation() -> Iterator[list[str]]:
     NumPy's floating-point warnings are off, because results are checked for NaN where it matters.
     """
     outer = running_meter.get()
-    token = running_meter.set(meter := outer or Meter())
+    meter = outer or Meter()
+    token = running_meter.set(meter)
     try:
         with computing() as notes:
             yield notes

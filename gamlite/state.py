@@ -96,8 +96,9 @@ class Record:
 def restored(kind: str, values: State, functions: Functions) -> Any:
     if kind not in KINDS:
         raise UnknownContentError(f"a record of the kind {kind!r:.60}")
+    saved = Record(values, functions)
     try:
-        found = KINDS[kind].restore(saved := Record(values, functions))
+        found = KINDS[kind].restore(saved)
     except ValueError as error:
         raise ValueError(f"in a {kind} record, {error}") from None
     # To ignore a key might give other numbers than the fit's own.

@@ -32,7 +32,8 @@ def read_lists(name: str, series: pd.Series) -> tuple[Lists, Array]:
         for position in _not_lists(entries):
             if not _is_missing(entries[position]):
                 raise _misplaced(name, lists, position, entries[position], "a list")
-            missing[_rows_of(lists, position)], entries[position] = True, ()
+            missing[_rows_of(lists, position)] = True
+            entries[position] = ()
         lengths = np.fromiter(map(len, entries), np.int64, len(entries))
         lists = replace(lists, offsets=(*lists.offsets, offsets_of(lengths)))
         if not is_list(next((inner for inner in chain.from_iterable(entries) if not _is_missing(inner)), None)):

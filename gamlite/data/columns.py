@@ -148,7 +148,8 @@ def read_labels(name: str, series: pd.Series) -> Reading:
         codes, uniques = array.factorize()
     except TypeError as error:
         raise DataError(f"Column {name!r} holds lists or other containers, which cannot be levels.") from error
-    check_not_printed_lists(name, levels := uniques.tolist())
+    levels = uniques.tolist()
+    check_not_printed_lists(name, levels)
     return _labels(codes, levels, declared=False)
 
 

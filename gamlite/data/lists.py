@@ -52,7 +52,8 @@ class Lists(Saved):
         for edges in self.offsets:
             starts = edges[:-1][entries]
             lengths = edges[1:][entries] - starts
-            offsets.append(own := offsets_of(lengths))
+            own = offsets_of(lengths)
+            offsets.append(own)
             if isinstance(entries, slice):
                 first = starts[0] if len(starts) else 0
                 entries = slice(first, first + own[-1])

@@ -148,12 +148,9 @@ class ParquetStore(Store):
 
     def _check_listing(self) -> None:
         before, now = {file.path for file in self.files}, set(list_files(self.root))
-        if before != now:
-            what = (
-                f"{listing(sorted(before - now))} is gone"
-                if before - now
-                else f"{listing(sorted(now - before))} is new"
-            )
+        gone, new = sorted(before - now), sorted(now - before)
+        if gone or new:
+            what = f"{listing(gone)} is gone" if gone else f"{listing(new)} is new"
             raise DataError(f"The data has changed since it was first read: {what}. Fit again once it stays the same.")
 
     @cached_property
@@ -192,7 +189,8 @@ def _read(piece: _Piece, footer: Any, names: Sequence[str], most: int) -> Iterat
         for batch in batches:
             frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False)
             # An error names a row by its place in the file.
-            frame.index = pd.RangeIndex(first, first := first + len(frame))
+            frame.index = pd.RangeIndex(first, first + len(frame))
+            first += len(frame)
             for name in file.keys.keys() & names:
                 frame[name] = file.keys[name]
             # Arrow restores only dictionaries of text.

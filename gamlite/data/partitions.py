@@ -222,4 +222,7 @@ def _local_files(given: Any) -> list[Path]:
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
-    return ((status := path.stat()).st_size, status.st_mtime_ns) if path.exists() else None
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

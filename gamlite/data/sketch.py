@@ -126,7 +126,8 @@ def quantiles(total: Total, probabilities: Array) -> Array:
 def _at_ranks(total: Total, sketch: Sketch, ranks: Array) -> Array:
     """Count the rows between the sketch's values, and search again in only the bins that hold the ranks."""
     if sketch.is_complete:
-        order = (values := sketch.values()).argsort()
+        values = sketch.values()
+        order = values.argsort()
         return values[order][sketch.counts[order].cumsum(dtype=np.int64).searchsorted(ranks, "right")]
     edges = np.append(sketch.distinct(), np.inf)
     before = total(partial(_count_below, edges))

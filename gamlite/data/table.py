@@ -66,6 +66,10 @@ class ColumnType:
     depth: int = 0
 
     @property
+    def is_time(self) -> bool:
+        return self.kind in ("date", "duration")
+
+    @property
     def plural(self) -> str:
         """What a message calls such values."""
         if self.kind == "date":
@@ -76,7 +80,7 @@ class ColumnType:
 
     def restore(self, values: Array) -> Any:
         """The values as the user would write them."""
-        if self.kind not in ("date", "duration"):
+        if not self.is_time:
             return values
         if self.kind == "duration":
             longest = np.fmax.reduce(np.abs(values), initial=0)

@@ -84,7 +84,7 @@ def why_not_numbers(label: str, levels: list[Hashable]) -> str:
     words = [text for text in others if not _is_number(text.strip())]
     if len(words) == len(texts):
         is_truth = all(_folded(text) in _TRUTH or _is_missing(text.strip()) for text in texts)
-        remedy = " Map it to True and False, or read the file with true_values= and false_values=." * is_truth
+        remedy = " Map it to True and False, or read the file with true_values= and false_values=." if is_truth else ""
         return f"{label!r} holds text, such as {listing(map(repr, texts[:3]))}, where numbers are needed.{remedy}"
     dressed = [text for text in others if _is_number(bare := text.strip()) and not _PLAIN_NUMBER.fullmatch(bare)]
     if not (words or dressed):

@@ -14,9 +14,10 @@ from gamlite.fits.base import Fit
 from gamlite.fits.effects import WithEffects
 from gamlite.inference import new_responses, predictions
 from gamlite.inference.anova import by_term, compare
-from gamlite.inference.influence import INFLUENCE, influence_of, simulate
+from gamlite.inference.influence import INFLUENCE, influence_of
 from gamlite.inference.profile_likelihood import profile_intervals
 from gamlite.inference.robust import robust_covariance
+from gamlite.inference.simulation import simulate
 from gamlite.runtime import computation
 from gamlite.spellings import explains_arguments
 

@@ -163,7 +163,11 @@ def column(node: Node, table: Table) -> Any:
 
 def numbers(node: Node, table: Table) -> Array:
     """One finite float64 for each row."""
-    values = as_numbers(node, column(node, table))
+    return as_one_column(node, column(node, table))
+
+
+def as_one_column(node: Node, value: Any) -> Array:
+    values = as_numbers(node, value)
     if values.ndim != 1:
         raise FormulaError(f"{node.text} gives several columns where one is needed.")
     return values

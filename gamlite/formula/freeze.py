@@ -187,9 +187,9 @@ class Freezer:
         complaint = (
             f"{node.text} must give one value for each row, from that row alone, or predictions would be "
             "wrong. Pass summaries as arguments, as in f(x, mean(x)), or make the column beforehand."
-            + " For a convolution or a differential equation, pass whole_columns=True."
-            * bool(self.parameters)
         )
+        if self.parameters:
+            complaint += " For a convolution or a differential equation, pass whole_columns=True."
         # One row alone has its own maximum, mean and rank. The rows with each column's extremes must differ.
         codes = [_ranks(table.columns[name]) for name in columns]
         alone = [np.full(2, row) for own in codes for row in (own.argmin(), own.argmax())]
@@ -219,12 +219,9 @@ def _first_unusual(name: str, usual: Column, table: Table) -> Table:
     values = table.columns[name]
     if isinstance(values, Lists) and isinstance(usual, Lists):
         values, usual = values.hashes(), usual.hashes()
-    is_unusual = (
-        values.codes != usual.codes
-        if isinstance(values, Categorical) and isinstance(usual, Categorical)
-        else values != usual
-    )
-    return table[np.flatnonzero(is_unusual)[:1]]
+    elif isinstance(values, Categorical) and isinstance(usual, Categorical):
+        values, usual = values.codes, usual.codes
+    return table[np.flatnonzero(values != usual)[:1]]
 
 
 def _agrees(whole: Any, part: Any, rows: Array, n: int, noise: float) -> bool:

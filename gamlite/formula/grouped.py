@@ -21,7 +21,8 @@ class Grouped(NamedTuple):
 
 def grouped_call(effects: Sequence[tuple[Node, ...]], intercept: bool, group: tuple[Node, ...]) -> Call:
     products = [Call("<product>", term, (), ":".join(node.text for node in term)) for term in (group, *effects)]
-    left = " + ".join(["0"] * (not intercept) + [product.text for product in products[1:]]) or "1"
+    texts = [product.text for product in products[1:]]
+    left = " + ".join(texts if intercept else ["0", *texts]) or "1"
     return Call(GROUPED, (Constant(intercept, ""), *products), (), f"({left} | {products[0].text})")
 
 

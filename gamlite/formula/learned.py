@@ -122,7 +122,7 @@ def _texts(labels: Any) -> tuple[str, ...]:
 def _with_levels(x: Variable, levels: tuple[Hashable, ...]) -> Node:
     """Dates and durations are named as such, unless they lie too close together for their names to differ."""
     node, kind, zone = _apply("<factor>", x.node, levels), x.type.kind, x.type.zone
-    if kind in ("date", "duration") and len(set(time_names(levels, kind, zone))) == len(levels):
+    if x.type.is_time and len(set(time_names(levels, kind, zone))) == len(levels):
         return _apply("<dated>", node, kind, zone)
     return node
 
@@ -132,7 +132,8 @@ def as_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = 
     if flag("ordered", ordered):
         return _ordered(x, levels, labels)
     x = variable("x", x)
-    wanted = tuple(present := list(Variable(_apply("<factor>", x.node), x.source).levels().counts))
+    present = list(Variable(_apply("<factor>", x.node), x.source).levels().counts)
+    wanted = tuple(present)
     if levels is not None:
         wanted = tuple(_as_level(level, present) for level in np.atleast_1d(levels).tolist())
         if unlisted := set(present).difference(wanted):
@@ -141,7 +142,8 @@ def as_factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = 
         return _with_levels(x, wanted)
     if len(set(wanted)) < len(wanted):
         raise FormulaError("levels= names a level twice.")
-    if len(names := _texts(labels)) == 1 < len(wanted):
+    names = _texts(labels)
+    if len(names) == 1 and len(wanted) > 1:
         names = tuple(f"{names[0]}{i + 1}" for i in range(len(wanted)))
     if len(names) != len(wanted):
         raise FormulaError(

@@ -51,13 +51,8 @@ def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tu
     kept: dict[str, Any] = {}
     for root in nodes:
         for node in walk(root):
-            if (
-                isinstance(node, Call)
-                and node.name in ("s", "te", "ti", "t2")
-                and "xt" in (options := dict(node.keywords))
-            ):
-                # What it holds could not be read, and that error would hide this one.
-                spellings.refuse_xt(node.text, getattr(options.get("bs"), "value", None))
+            if isinstance(node, Call) and node.keywords:
+                _refuse_xt(node)
             if isinstance(node, Name) and node.name in known:
                 used[node.name] = None
             elif isinstance(node, Name):
@@ -65,6 +60,13 @@ def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tu
             elif (name := getattr(node, "name", "")) and _is_function(scope.get(name)):
                 kept[name] = scope[name]
     return list(used), kept
+
+
+def _refuse_xt(call: Call) -> None:
+    """What mgcv's xt holds could not be read, and that error would hide the one that says so."""
+    options = dict(call.keywords)
+    if call.name in ("s", "te", "ti", "t2") and "xt" in options:
+        spellings.refuse_xt(call.text, getattr(options.get("bs"), "value", None))
 
 
 def _is_function(value: Any) -> bool:

@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS, DataSummary, Result, Source, sample_positions
 from gamlite.data.table import NUMBER, Table
 from gamlite.errors import DataError, listing
-from gamlite.formula.syntax import Name, Node, label_of, names_in
+from gamlite.formula.syntax import Node, label_of, names_in
 from gamlite.formula.variable import Variable, aligned_numbers
 from gamlite.runtime import total
 
@@ -48,7 +48,7 @@ class Unnested(Source):
         return cls(rows, nodes, DataSummary({x.label: NUMBER for x in variables}, count))
 
     def variable(self, x: Variable) -> Variable:
-        return Variable(Name(x.label, x.label), self)
+        return Variable.named(x.label, self)
 
     def map(self, function: Callable[[Table], Result], rows: int = CHUNK_ROWS) -> Iterator[Result]:
         """Chunks hold whole cells, and so have `rows` numbers only on average."""

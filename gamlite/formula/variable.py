@@ -14,7 +14,7 @@ from gamlite.data.sketch import PointSketch
 from gamlite.data.source import CHUNK_ROWS, Result, Snapshot, Source
 from gamlite.data.table import NUMBER, Categorical, Column, ColumnType, Table, as_categorical
 from gamlite.errors import DataError, FormulaError
-from gamlite.formula.evaluate import as_numbers, column
+from gamlite.formula.evaluate import as_one_column, column
 from gamlite.formula.syntax import Call, Name, Node, label_of, names_in
 from gamlite.runtime import total
 
@@ -29,6 +29,11 @@ class Variable:
 
     node: Node
     source: Source
+
+    @classmethod
+    def named(cls, name: str, source: Source) -> "Variable":
+        """A plain column."""
+        return cls(Name(name, name), source)
 
     @property
     def label(self) -> str:
@@ -125,6 +130,11 @@ class Variable:
         rows = self.source.summary.n if self._is_like_ids() else CHUNK_ROWS
         return self._recalled("levels", lambda: total(self.rows.map(count, rows)).levels())
 
+    def level_values(self) -> Any:
+        """The levels, as the user would write them."""
+        levels = list(self.levels().counts)
+        return self.type.restore(np.array(levels)) if self.type.is_time else levels
+
     def _is_like_ids(self) -> bool:
         if not isinstance(self.source, Snapshot) or self.source.summary.n <= CHUNK_ROWS:
             return False
@@ -153,11 +163,7 @@ def aligned_numbers(nodes: Sequence[Node], table: Table) -> tuple[list[Array], L
 
 def _numbers_or_lists(node: Node, table: Table) -> Array | Lists:
     values = column(node, table)
-    if isinstance(values, Lists):
-        return values
-    if (numbers := as_numbers(node, values)).ndim != 1:
-        raise FormulaError(f"{node.text} gives several columns where one is needed.")
-    return numbers
+    return values if isinstance(values, Lists) else as_one_column(node, values)
 
 
 def constant_error(x: Variable) -> DataError:

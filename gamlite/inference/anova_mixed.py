@@ -51,8 +51,9 @@ def likelihood_ratios(models: Sequence[Model], directions: Sequence[int], lines:
         statistic = max(change * np.sign(df), 0) if df else np.nan
         rows.append([df_resid[place], deviances[place], df, change, statistic, special.chdtrc(abs(df), statistic)])
     is_refitted = any(fit is not model for fit, model in zip(fits, models, strict=True))
-    title = f"Likelihood ratio tests, by {criterion}{' (refitted)' * is_refitted}"
-    notes = [_AT_EDGE] * (len({len(random_penalties(fit.solved("anova()"))) for fit in fits}) > 1)
+    title = f"Likelihood ratio tests, by {criterion}{' (refitted)' if is_refitted else ''}"
+    variance_counts = {len(random_penalties(fit.solved("anova()"))) for fit in fits}
+    notes = [_AT_EDGE] if len(variance_counts) > 1 else []
     table = PrintedFrame(rows, pd.RangeIndex(len(rows), name="model"), COLUMNS, float)
     headers = ["Resid. Df", "-2 log L", "Df", "Change", "Chisq", "Pr(>Chi)"]
     return table.captioned("\n".join([title, *lines, *notes]), headers, ["---", STAR_LEGEND])

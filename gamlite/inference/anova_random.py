@@ -63,11 +63,8 @@ def _test_beside_random(small: _Held, large: _Held, model: Model, kept: Collecti
         rows = {smooth: own.start for smooth, own in solution.spec.penalty_rows.items()}
         gradient = np.zeros(len(solution.lam))
         gradient[[rows[smooth] for key in kept for smooth in random_terms(model)[key].smooths]] = large.edf - small.edf
-        scale = scale._replace(
-            df=float(
-                satterthwaite_df(solution, np.pad(gradient[estimated], (0, solution.penalties.shears)) / max(df, 1))[0]
-            )
-        )
+        gradient = np.pad(gradient[estimated], (0, solution.penalties.shears)) / max(df, 1)
+        scale = scale._replace(df=float(satterthwaite_df(solution, gradient)[0]))
     return [scale.df or large.stage.df_resid, *deviance_test(small.stage, large.stage, scale)]
 
 
@@ -78,7 +75,7 @@ def compared_beside_random(before: Model, after: Model, direction: float, kept: 
     small = replace(small, family=large.family)
     held = [_holding(model, model.solved("anova()").spec.terms, large, kept) for model in (small, large)]
     df_resid, df, change, *test = _test_beside_random(held[0], held[1], large, kept)
-    first, second = held[:: int(direction)]
+    first, second = held if direction > 0 else reversed(held)
     return [first_row(first.stage), [df_resid, second.stage.deviance, direction * df, direction * change, *test]]
 
 

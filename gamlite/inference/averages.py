@@ -70,7 +70,8 @@ def means_to_keep(model: Model) -> dict[str, Array]:
 
 
 def _key(term: Term, bases: tuple[Basis, ...]) -> str:
-    return f"{term.label} {[term.bases.index(basis) for basis in bases]}" + f" of part {term.part}" * bool(term.part)
+    key = f"{term.label} {[term.bases.index(basis) for basis in bases]}"
+    return f"{key} of part {term.part}" if term.part else key
 
 
 def slowest_first(bases: Sequence[Basis]) -> list[Basis]:

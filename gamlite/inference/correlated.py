@@ -81,7 +81,8 @@ def window_sums(solution: Solution, source: Source, scores: Scores, lags: int) -
 
     shape = lags, len(solution.coordinates.extra) + solution.spec.layout.raw_size
     earlier, size = sparse.csr_array(shape), shape[1] - solution.spec.layout.eliminated
-    for chunk in chain(source.map(scored_rows, solution.spec.chunk_rows), [sparse.csr_array(shape)] * bool(lags)):
+    overhang = [sparse.csr_array(shape)] if lags else []
+    for chunk in chain(source.map(scored_rows, solution.spec.chunk_rows), overhang):
         rows, n = sparse.vstack([earlier, chunk], format="csr"), chunk.shape[0]
         step = max(_FLOATS_AT_A_TIME // (lags + 1), 1)
         for first in range(0, n, step):

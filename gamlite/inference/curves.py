@@ -18,10 +18,10 @@ from gamlite.data.containers import as_frame
 from gamlite.data.frames import read_rows
 from gamlite.data.table import Table
 from gamlite.errors import FormulaError, check_choice
-from gamlite.formula.syntax import Name, names_in
+from gamlite.formula.syntax import names_in
 from gamlite.formula.variable import Variable
 from gamlite.inference.averages import averaged_columns
-from gamlite.inference.estimates import combination_df
+from gamlite.inference.estimates import NOT_ESTIMABLE, combination_df
 from gamlite.inference.places import coefficients_by_place, has_places
 from gamlite.inference.predictions import BAND, SCALES, band, critical_value
 from gamlite.inference.selection import Selection, discrete_variables, multiplier_of, points_of, select
@@ -34,6 +34,7 @@ from gamlite.results.predictor import Combination, TermPredictor
 from gamlite.runtime import warn
 from gamlite.terms.base import Term
 
+# A simultaneous band is simulated by so many draws, at no more than so many of its points.
 _DRAWS = 10_000
 _MOST_SIMULTANEOUS = 400
 _FLOATS_AT_A_TIME = 2**21
@@ -73,7 +74,8 @@ def partial(
 
 def by_part(model: Model, part: Hashable, scale: str, table: Callable[[Model], pd.DataFrame]) -> pd.DataFrame:
     """The table of one linear predictor's curve. Where each level has a predictor, those of all, one after another."""
-    if (shown := on_scale(model, scale, part)) is not model or not model.family.parts:
+    shown = on_scale(model, scale, part)
+    if shown is not model or not model.family.parts:
         return table(shown)
     if scale == "response":
         raise ValueError("On the response scale this fit's mean rests on several parts. Use means(), or name a part.")
@@ -134,7 +136,8 @@ class Curve:
         return -special.stdtrit(df, (1 - level) / 2)
 
     def _band(self, points: Table, critical: float | Array, simultaneous_level: float | None) -> Array:
-        family, dispersion = self.model.family if self.is_mean else None, self.model.dispersion
+        family = self.model.family if self.is_mean else None
+        dispersion = self.model.dispersion
         wide = bias_adjusted(self.predictor, self.terms)
         if simultaneous_level is not None:
             critical = np.maximum(self._simultaneous(wide, points, simultaneous_level), critical)
@@ -161,10 +164,7 @@ class Curve:
             own = predictor.combine(self._columns, rows)
             other = own if wide is predictor else wide.combine(self._columns, rows)
             if not is_known.all():
-                warn(
-                    "The fitted data do not determine some of these values, which are NaN: they rest on an empty "
-                    "cell, or on columns that are aliased with others. A term's label gives its own share all the same."
-                )
+                warn(f"{NOT_ESTIMABLE} A term's label gives its own share all the same.")
             yield np.where(is_known, [own.estimate, own.variances(), other.variances()], np.nan)
 
     @cached_property
@@ -199,7 +199,7 @@ class Curve:
         name, names = self.selection.variables[0], set(self.selection.set_variables)
         if name in discrete_variables(self.model, self.selection) or any(has_steps(t, name) for t in self.terms):
             raise ValueError(f"{self.terms[0].label} has levels or steps in {name!r}, and so no derivative.")
-        ends = Variable(Name(name, name), self.model.source).range()
+        ends = Variable.named(name, self.model.source).range()
         inputs = [node for term in self.terms for node in term.inputs if names.issuperset(names_in(node))]
         return differenced(self._averaged, inputs, points, name, ends, self.derivative)
 

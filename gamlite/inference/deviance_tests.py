@@ -38,7 +38,8 @@ def stage_of(model: Model, by_likelihood: bool = False) -> Stage:
         return stage
     estimated = [term for term, smooth, _ in model.solution.spec.smooths() if smooth.is_estimated]
     counts = [sum(isinstance(basis, Spline) for basis in term.bases) for term in estimated]
-    return stage._replace(is_adaptive=True, margins=model.is_binary * sum(count for count in counts if count > 1))
+    margins = sum(count for count in counts if count > 1) if model.is_binary else 0
+    return stage._replace(is_adaptive=True, margins=margins)
 
 
 def scale_of(model: Model) -> Scale:

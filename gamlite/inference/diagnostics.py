@@ -69,7 +69,8 @@ def basis_remarks(model: Model) -> list[str]:
 def concurvity(model: Model) -> pd.DataFrame:
     """mgcv's three measures of how much of each term the other terms could stand in for."""
     model.solved("concurvity()")
-    spec = (model := first_part(model)).additive("concurvity()").spec
+    model = first_part(model)
+    spec = model.additive("concurvity()").spec
     check_memory(6 * spec.listed**2, f"Concurvity of {spec.listed:,} coefficients")
     root = _root(model)
     coefficients = np.nan_to_num(model.predictor.coefficients)
@@ -81,7 +82,8 @@ def concurvity(model: Model) -> pd.DataFrame:
     for label, columns in (({"parametric": parametric} if parametric.stop else {}) | groups).items():
         own, others = root[:, columns], _span(np.delete(root, columns, axis=1))
         shared = others.T @ own
-        worst = eigvalsh((overlap := others.T @ _span(own)).T @ overlap).max(initial=0)
+        overlap = others.T @ _span(own)
+        worst = eigvalsh(overlap.T @ overlap).max(initial=0)
         observed = np.square(shared @ coefficients[columns]).sum() / np.square(own @ coefficients[columns]).sum()
         rows[label] = (worst, observed, row_squares(shared).sum() / row_squares(own).sum())
     return pd.DataFrame(list(rows.values()), list(rows), ["worst", "observed", "estimate"]).clip(0, 1)

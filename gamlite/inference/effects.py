@@ -67,8 +67,10 @@ def contrasts(
     check_choice("adjust", adjust, ("auto", "holm", "bonferroni", "none"))
     check_level(level)
     quantity = ratio_name(model, "scale='ratio'") if scale == "ratio" else ""
-    model, groups = on_scale(model, own := "link" if quantity else scale), as_names("by", by)
-    grid = ReferenceGrid.of(model, [_one_name(variable), *groups], at, over, own)
+    # A ratio is a difference on the link scale.
+    compared_on = "link" if scale == "ratio" else scale
+    model, groups = on_scale(model, compared_on), as_names("by", by)
+    grid = ReferenceGrid.of(model, [_one_name(variable), *groups], at, over, compared_on)
     axes = grid.axes([variable, *groups])
     values, labels, later, earlier = _comparisons(grid, axes[variable], reference, " / " if quantity else " - ")
     margins = grid.margins(axes | {variable: values}, is_linear=scale != "response")
@@ -81,8 +83,10 @@ def contrasts(
 
     found = margins.estimates(Linearised(*map(differences, margins.linearised())))
     method = adjust
-    if adjust == "auto":
-        method = "none" if not has_levels(model, variable) else "tukey" if reference is None else "dunnett"
+    if adjust == "auto" and not has_levels(model, variable):
+        method = "none"
+    elif adjust == "auto":
+        method = "tukey" if reference is None else "dunnett"
     critical, pvalues = np.empty((2, len(found.values)))
     for family in (slice(first, None, families) for first in range(families)):
         critical[family], pvalues[family] = adjusted(found[family], method, level, len(values))
@@ -144,7 +148,7 @@ def slopes(model: Model, variable: str, by: Any, at: At, over: str, scale: str, 
     axes = grid.axes(names)
     margins = grid.margins(axes, is_linear=scale == "link", along=variable)
     found = margins.estimates(margins.linearised())
-    per_day = " (per day)" * (model.source.summary.types[variable].kind in ("date", "duration"))
+    per_day = " (per day)" if model.source.summary.types[variable].is_time else ""
     quantity = f"slope of {_quantity(grid, scale)} in {variable}{per_day}"
     return Effects(
         table=pd.DataFrame(
@@ -180,7 +184,9 @@ def _quantity(grid: ReferenceGrid, scale: str) -> str:
     if grid.outcome_axis:
         baseline = model.response.levels[0] if model.response.levels else None
         return f"P({model.response.label})" if scale == "response" else f"log odds against {baseline}"
-    label = mean_label(model) + " (rate)" * (is_rate(model) and not grid.over_rows)
+    label = mean_label(model)
+    if is_rate(model) and not grid.over_rows:
+        label += " (rate)"
     return label if scale == "response" or model.family.functions.is_identity else f"{model.family.link} {label}"
 
 

@@ -17,6 +17,10 @@ from gamlite.results.model import Model
 
 # A correlation matrix with a smaller eigenvalue than this is singular but for rounding.
 SINGULAR = 1e-12
+NOT_ESTIMABLE = (
+    "The fitted data do not determine some of these values, which are NaN: they rest on an empty cell, "
+    "or on columns that are aliased with others."
+)
 
 
 class WaldTest(NamedTuple):

@@ -1,6 +1,6 @@
-"""How much each row matters, how much each term is masked by the others, and new responses from the fit."""
+"""How much each row matters, and how much each term is masked by the others."""
 
-from numbers import Integral
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,8 @@ from gamlite.errors import DataError, listing
 from gamlite.inference.hypotheses import of_coefficients
 from gamlite.inference.predictions import leverages_of, residuals_of
 from gamlite.inference.robust import plain
-from gamlite.inference.serial import correlated
-from gamlite.inference.survival_curves import draw_times
 from gamlite.results.model import Model
 from gamlite.results.parts import first_part
-from gamlite.settings import check_memory
-from gamlite.terms.base import Term
 
 INFLUENCE = ("leverage", "standardized", "studentized", "cooks_distance")
 
@@ -51,48 +47,9 @@ def vif(model: Model) -> pd.DataFrame:
         names = predictor.names
         raise DataError(f"The variance of {listing(names[i] for i in unknown)} is infinite, by aliasing or separation.")
     correlations = found.covariance / found.errors / found.errors[:, None]
-    inverse, rows, end = np.linalg.inv(correlations), [], 0
-    for term in terms:
-        own = slice(end, end := end + len(term.names))
+    inverse, rows = np.linalg.inv(correlations), []
+    for start, stop in pairwise(accumulate((len(term.names) for term in terms), initial=0)):
+        own = slice(start, stop)
         log_gvif = np.linalg.slogdet(correlations[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]
-        rows.append((np.exp(log_gvif), len(term.names)))
+        rows.append((np.exp(log_gvif), stop - start))
     return pd.DataFrame(rows, [term.label for term in terms], ["gvif", "df"])
-
-
-def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -> pd.DataFrame:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"n={count!r} must be a whole number, one or more.")
-    n, random = model.source.summary.n, np.random.default_rng(seed)
-    check_memory(n * (count + 6.0), f"{count:,} new responses for {n:,} rows", "Ask for fewer at a time")
-
-    solution, family = model.solution, model.family
-    grouped = [term for term in solution.spec.eliminated if term.is_grouped] if solution else []
-    eta = model.by_row(model.predictor.eta)
-    weights = model.by_row(lambda table: model.response.observe(table).full_weights())
-    # Whole columns are drawn in turn, so that the size of the chunks does not count.
-    draws = np.empty((count, n))
-    if model.autocorrelation:
-        draws[:] = correlated(model, random.standard_normal(draws.shape)) * np.sqrt(model.dispersion / weights)
-    for column in draws:
-        own = eta.copy()
-        for term in grouped:
-            np.atleast_2d(own)[term.part] += _redrawn(model, term, random)
-        if family.has_follow_up:
-            column[:] = draw_times(model, random, own)
-        elif model.autocorrelation:
-            column += own
-        else:
-            column[:] = family.conditional(own, model.dispersion).draw(random, weights)
-    if not family.has_levels:
-        return pd.DataFrame(draws.T, model.source.index(), copy=False)
-    dtype = pd.CategoricalDtype(model.response.levels, family.is_ordered)
-    columns = (pd.Categorical.from_codes(codes.astype(int), dtype=dtype) for codes in draws)
-    return pd.DataFrame(dict(enumerate(columns)), model.source.index())
-
-
-def _redrawn(model: Model, term: Term, random: np.random.Generator) -> Array:
-    """The change in each row when the term's levels get new effects, as in lme4."""
-    solution = model.solved("simulate()")
-    own = solution.coordinates.within(solution.spec.layout.coefficients[term])
-    change = random.normal(0, np.sqrt(model.dispersion / solution.penalty[own])) - solution.coefficients[own]
-    return model.by_row(lambda table: term.rows(table).times(change))

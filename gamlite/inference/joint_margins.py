@@ -53,15 +53,24 @@ class JointMargins(Margins):
     def _predictors(self, along: str | None) -> tuple[Array, Array]:
         """Each one's average over the grid, or its slope; and the Jacobians."""
         count, size = len(self.model.family.parts), self.model.solved("A mean").spec.layout.raw_size
-        values, rows = np.empty((count, self.points.n)), np.empty((count, self.points.n, len(self.columns)))
+        values, rows = np.empty((count, self.points.n)), np.zeros((count, self.points.n, len(self.columns)))
         for part in range(count):
             model = part_model(self.model, part, with_intercept=True)
-            given = {"points": self.points, "others": self.others, "along": along, "ends": self.ends}
-            own, predictor = Margins(model=model, over_rows=False, is_linear=True, **given), model.additive("A mean")  # type: ignore[arg-type]
+            predictor = model.additive("A mean")
+            own = Margins(
+                model=model,
+                points=self.points,
+                others=self.others,
+                over_rows=False,
+                is_linear=True,
+                along=along,
+                ends=self.ends,
+            )
             values[part], found = own.linearised()
             places = np.full(size, -1)
             places[self.columns] = np.arange(len(self.columns))
-            rows[part], first = 0, int(not predictor.spec.intercept)
+            # The first raw column is the constant, which a part without an intercept does not use.
+            first = 0 if predictor.spec.intercept else 1
             rows[part][:, places[predictor.solved_columns(own.columns[first:])]] = found[:, first:]
         return values, rows
 
@@ -69,8 +78,11 @@ class JointMargins(Margins):
         model, settings = self.model, crossed(self.others, self.points)
         self.check_room(settings.n * self.count // self.points.n)
         values, rows, count = total(model.source.map(partial(self._row_sums, settings), model.predictor.chunk_rows))
-        by_point = (each.reshape(self.points.n, -1, *each.shape[1:]).mean(axis=1) / count for each in (values, rows))
-        return Linearised(next(by_point).ravel(), next(by_point).reshape(self.count, -1))
+
+        def by_point(sums: Array) -> Array:
+            return sums.reshape(self.points.n, -1, *sums.shape[1:]).mean(axis=1) / count
+
+        return Linearised(by_point(values).ravel(), by_point(rows).reshape(self.count, -1))
 
     def _row_sums(self, settings: Table, table: Table) -> tuple[Array, Array, int]:
         given = (settings[np.full(table.n, i)].columns for i in range(settings.n))

@@ -14,7 +14,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.data.table import Column, Table
 from gamlite.formula.syntax import Name, Node, names_in
-from gamlite.inference.estimates import Estimates
+from gamlite.inference.estimates import NOT_ESTIMABLE, Estimates
 from gamlite.inference.stencils import stencil
 from gamlite.linalg.blocks import Block, dense_block
 from gamlite.linalg.rows import DesignRows
@@ -88,12 +88,13 @@ def _parts(predictor: Predictor, with_offset: bool) -> tuple[list[_Part], Array]
     if not isinstance(predictor, TermPredictor):
         size, inputs = len(predictor.names), tuple(Name(name, name) for name in predictor.variables)
         return [_Part(inputs, slice(0, size), partial(_curve_values, predictor))], np.arange(size)
-    spec, end = predictor.spec, 1
+    spec = predictor.spec
     parts = [_Part((), slice(0, 1), partial(_constant_values, predictor.coefficients[0] if spec.intercept else 0.0))]
     terms = [term for term in spec.layout.raw if not term.is_random]
     for term in terms:
         evaluate = partial(_term_values, term, predictor.raw_coefficients(term))
-        parts.append(_Part(term.inputs, slice(end, end := end + term.size), evaluate))
+        start = parts[-1].columns.stop
+        parts.append(_Part(term.inputs, slice(start, start + term.size), evaluate))
     if with_offset and spec.offsets:
         parts.append(_Part(spec.offsets, slice(0, 0), partial(_offset_values, predictor)))
     return parts, np.concatenate([[0], *(np.r_[spec.layout.raw[term]] for term in terms)])
@@ -152,15 +153,15 @@ class Margins:
         model, predictor, columns = self.model, self.model.predictor, self.columns
         is_known = _is_estimable(model, columns, found.rows)
         if not is_known.all():
-            warn("The fitted data do not determine some of these values, which are NaN: they rest on an empty cell, "
-                 "or on columns that are aliased with others.")  # fmt: skip
+            warn(NOT_ESTIMABLE)
         values = np.where(is_known, found.values, np.nan)
         return Estimates.of(model, values, *predictor.working_rows(columns, found.rows), self.is_linear)
 
     def _link(self, eta: Array) -> tuple[Array, Array, Array]:
-        """The mean and its first two derivatives in η."""
+        """The mean and its first two derivatives in η. Only a slope uses the second."""
         link = self.model.family.functions
-        mu = link.mean(eta := link.clipped(eta))
+        eta = link.clipped(eta)
+        mu = link.mean(eta)
         slope = link.mu_eta(eta, mu)
         return mu, slope, slope * link.mu_eta_ratio(eta, mu) if self.along else slope
 

@@ -42,8 +42,8 @@ def likelihood_lines(model: Model) -> list[str]:
     """Where a deviance and R² would credit the fit with its random effects, or have no saturated fit to refer to."""
     name = "Restricted log-likelihood" if is_restricted(model) else "Log-likelihood"
     criteria = f"AIC: {number(model.information(2), 6)},  BIC: {number(model.bic, 6)}"
-    has_error = model.family.estimates_dispersion and not model.solved("A summary").spec.is_grouped
-    return [
-        *[f"Residual standard error: {number(np.sqrt(model.dispersion))}"] * has_error,
-        f"{name}: {number(model.log_likelihood, 6)},  {criteria}",
-    ]
+    lines = []
+    # Beside lme4's terms, the residual error is among the variance components.
+    if model.family.estimates_dispersion and not model.solved("A summary").spec.is_grouped:
+        lines.append(f"Residual standard error: {number(np.sqrt(model.dispersion))}")
+    return [*lines, f"{name}: {number(model.log_likelihood, 6)},  {criteria}"]

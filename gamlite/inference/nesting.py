@@ -55,8 +55,10 @@ def check_comparable(first: Model, second: Model) -> int:
 
 
 def _direction(forward: bool, backward: bool, has_rows: bool, names: str) -> int:
+    if forward and backward:
+        return 0
     if forward or backward:
-        return forward - backward
+        return 1 if forward else -1
     if has_rows:
         raise DataError(f"The fits {names} are not nested, so anova's test does not apply. Compare their aic.")
     raise DataError(f"The fits {names} are not nested, as far as can be told without their rows. {REMEDY}")
@@ -112,7 +114,7 @@ def _same_rows(first: Model, second: Model, names: str) -> tuple[Table, Table]:
     has_same_weight = not is_sampled or np.isclose(response.total_weight, other.total_weight, 1e-11, 0)
     has_same_mean = not is_sampled or abs(response.mean - other.mean) <= 1e-11 * (abs(other.mean) + np.abs(y).max())
     if y.shape != other_y.shape or not np.allclose(y, other_y, 1e-12, 0) or (has_same_weight and not has_same_mean):
-        what = "responses" + " or strata" * first.family.has_follow_up
+        what = "responses or strata" if first.family.has_follow_up else "responses"
         raise DataError(f"anova needs one response on the same rows, but the fits {names} have different {what}.")
     prior, other_prior = (1 if given is None else given for given in (weights, other_weights))
     if not (has_same_weight and np.allclose(prior, other_prior, 1e-12, 0)):
@@ -172,7 +174,8 @@ def _is_within(small: TermPredictor, table: Table, large: TermPredictor, other: 
 
 
 def _standardised(values: Array, predictor: TermPredictor) -> Array:
-    values = values - values.mean() * predictor.spec.intercept
+    if predictor.spec.intercept:
+        values = values - values.mean()
     return values / (np.abs(values).max() or 1)
 
 
@@ -188,9 +191,8 @@ def _is_spanned(target: Array, spec: Spec, table: Table) -> bool:
     columns = table.columns | {_TARGET: target}
     source = snapshot_of(Table(columns, table.n), dict.fromkeys(columns, NUMBER))
     response = Response(_TARGET, (Name(_TARGET, _TARGET),), n=table.n, mean=target.mean())
-    left = Design.prepare(
-        with_elimination(Spec(terms, spec.intercept), source), response, Gaussian(), source
-    ).deviance()
+    spanning = with_elimination(Spec(terms, spec.intercept), source)
+    left = Design.prepare(spanning, response, Gaussian(), source).deviance()
     return bool(left <= 1e-13 * (target @ target))
 
 

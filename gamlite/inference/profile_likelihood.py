@@ -54,7 +54,8 @@ class Profile:
 
     def _rows(self, places: Array) -> Array:
         rows = np.zeros((len(places), self._solution.coordinates.size))
-        used, rows[:, used] = self.model.predictor.coefficient_rows(places, np.eye(len(places)))
+        used, entries = self.model.predictor.coefficient_rows(places, np.eye(len(places)))
+        rows[:, used] = entries
         return rows
 
     def fitted(self, places: Array, values: Array, guesses: Sequence[Array] = ()) -> Point | None:
@@ -73,9 +74,11 @@ class Profile:
 
         best = min(filter(None, map(near, guesses)), key=lambda point: point.loss, default=None)
         # A start that is out of range is drawn towards the constant fit.
-        if not (best := best or halved(lambda share: near(share * start + (1 - share) * self._constant.at))):
+        best = best or halved(lambda share: near(share * start + (1 - share) * self._constant.at))
+        if not best:
             return None
-        if (step := descent.run(best).step).decrement > 1e5 * tolerance:
+        step = descent.run(best).step
+        if step.decrement > 1e5 * tolerance:
             warn("A profile likelihood did not converge at some values, so an interval may be too short.")
         return step.point
 
@@ -84,15 +87,14 @@ class Profile:
 
     @cached_property
     def least(self) -> float:
-        solution, shift = (
-            self._solution,
-            self._objective.shift if self.model.family.hides_intercept or self.model.family.parts else 0,
-        )
-        return (
-            solution.deviance
-            + shift
-            - (solution.gram.factor(solution.penalty).log_determinant if self.model.is_firth else 0)
-        )
+        """The loss at the estimates, on the objective's own scale."""
+        solution, family = self._solution, self.model.family
+        loss = solution.deviance
+        if family.hides_intercept or family.parts:
+            loss += self._objective.shift
+        if self.model.is_firth:
+            loss -= solution.gram.factor(solution.penalty).log_determinant
+        return loss
 
     def bound(self, place: int, critical: float) -> float:
         """On the side that the sign of `critical` gives."""
@@ -146,9 +148,8 @@ def profile_intervals(model: Model, level: float) -> Array:
         raise ValueError(f"method='profile' follows a likelihood, which a {model.family.name} fit lacks. Use 'wald'.")
     if model.family.is_least_squares:
         # The profile is a parabola.
-        reach = -special.stdtrit(model.df_resid, (1 - level) / 2) * np.sqrt(
-            model.dispersion * model.predictor.variances()
-        )
+        errors = np.sqrt(model.dispersion * model.predictor.variances())
+        reach = -special.stdtrit(model.df_resid, (1 - level) / 2) * errors
         return model.predictor.coefficients[:, None] + reach[:, None] * [-1, 1]
     profile, critical = Profile(model), -special.ndtri((1 - level) / 2)
     places = np.arange(len(model.predictor.names))[model.shown].tolist()

@@ -111,9 +111,10 @@ class TimeTrends:
         """
         mixing, effects = np.zeros((len(self.places), len(self.columns))), np.ones(len(self.places))
         for row, own in enumerate(self.places.values()):
-            mixing[row, own], effects[row] = (
-                (1, self.coefficients[own[0]]) if len(own) == 1 else (self.coefficients[own], 1)
-            )
+            if len(own) == 1:
+                mixing[row, own], effects[row] = 1, self.coefficients[own[0]]
+            else:
+                mixing[row, own] = self.coefficients[own]
         hazards, covariance = self.fitted.hazards, symmetric_inverse(mixing @ self._constant_information @ mixing.T)
         residuals = np.array([schoenfeld(hazards, column) for column in mixing @ self.columns])
         return dict(

@@ -13,7 +13,7 @@ from gamlite.data.frames import read_rows
 from gamlite.data.table import Column
 from gamlite.errors import DataError, FormulaError, check_choice, listing, suggestion
 from gamlite.families.several import Outcome
-from gamlite.formula.syntax import Name, names_in
+from gamlite.formula.syntax import names_in
 from gamlite.formula.variable import Variable
 from gamlite.inference.joint_margins import JointMargins
 from gamlite.inference.marginal import Margins, crossed
@@ -27,10 +27,6 @@ from gamlite.terms.base import Term
 # The points along each number that is named without values, by the count of such numbers.
 _GRID_POINTS = (100, 100, 25, 10, 5)
 _PROBE_ROWS = 256
-
-
-def _variable(model: Model, name: str) -> Variable:
-    return Variable(Name(name, name), model.source)
 
 
 def fixed_terms(model: Model) -> list[Term]:
@@ -53,7 +49,7 @@ def two_values(model: Model, name: str) -> Array:
     """Those of a number that takes only two, such as 0 and 1. Else it is empty."""
 
     def find() -> Array:
-        x, source = _variable(model, name), model.source
+        x, source = Variable.named(name, model.source), model.source
         if not source.has_rows or len(np.unique(np.asarray(source.sample(_PROBE_ROWS).columns[name]))) > 2:
             return np.empty(0)
         return values if len(values := x.distinct()) == 2 else np.empty(0)
@@ -62,7 +58,9 @@ def two_values(model: Model, name: str) -> Array:
 
 
 def mean_value(model: Model, name: str) -> Array:
-    return model.source.recall("means", f"mean of {name}", lambda: np.array([_variable(model, name).mean()]))
+    return model.source.recall(
+        "means", f"mean of {name}", lambda: np.array([Variable.named(name, model.source).mean()])
+    )
 
 
 def values_to_keep(model: Model) -> dict[str, Array]:
@@ -77,7 +75,9 @@ def values_to_keep(model: Model) -> dict[str, Array]:
 
 
 def as_names(argument: str, given: Any) -> list[str]:
-    names = [] if given is None else [given] if isinstance(given, str) else given
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str) else given
     if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"{argument} must be the name of a variable, or a list of names.")
     return list(names)
@@ -141,12 +141,9 @@ class ReferenceGrid:
 
     def values_in_data(self, name: str, points: int = _GRID_POINTS[1]) -> pd.Index:
         """A variable's levels, or even steps over its range."""
-        x = _variable(self.model, name)
+        x = Variable.named(name, self.model.source)
         if has_levels(self.model, name):
-            levels = list(x.levels().counts)
-            return pd.Index(
-                x.type.restore(np.array(levels)) if x.type.kind in ("date", "duration") else levels, name=name
-            )
+            return pd.Index(x.level_values(), name=name)
         pair = two_values(self.model, name)
         return pd.Index(x.type.restore(pair if len(pair) else np.linspace(*x.range(), points)), name=name)
 
@@ -169,12 +166,14 @@ class ReferenceGrid:
         for name in () if self.over_rows else _predictors(self.model):
             if name in others or name in named:
                 continue
-            if _variable(self.model, name).type.depth:
+            if Variable.named(name, self.model.source).type.depth:
                 raise DataError(f"{name!r} holds lists, which have no typical value to hold them at. Use over='rows'.")
             if has_levels(self.model, name):
                 others[name] = self.values_in_data(name)
             else:
-                others[name] = pd.Index(_variable(self.model, name).type.restore(mean_value(self.model, name)))
+                others[name] = pd.Index(
+                    Variable.named(name, self.model.source).type.restore(mean_value(self.model, name))
+                )
         return {name: values for name, values in others.items() if name not in named}
 
     def _columns(self, axes: Mapping[str, pd.Index]) -> dict[str, Column]:
@@ -182,14 +181,15 @@ class ReferenceGrid:
         return {name: read(pd.DataFrame({name: own}), [name]).table.columns[name] for name, own in axes.items()}
 
     def margins(self, axes: Mapping[str, pd.Index], is_linear: bool, along: str | None = None) -> Margins:
-        return (partial(JointMargins, outcome=self.outcome) if self.outcome else Margins)(
+        make = partial(JointMargins, outcome=self.outcome) if self.outcome else Margins
+        return make(
             model=self.model,
             points=crossed(self._columns(axes)),
             others=self._columns(self._others(axes)),
             over_rows=self.over_rows,
             is_linear=is_linear or (self.model.family.functions.is_identity and not self.outcome),
             along=along,
-            ends=_variable(self.model, along).range() if along else (np.nan, np.nan),
+            ends=Variable.named(along, self.model.source).range() if along else (np.nan, np.nan),
         )
 
     def notes(self, named: Iterable[str]) -> list[str]:
@@ -198,15 +198,20 @@ class ReferenceGrid:
         held = [f"{name} = {as_label(values[0])}" for name, values in others.items() if len(values) == 1]
         several = {name: values for name, values in others.items() if len(values) > 1}
         factors = [name for name in several if name not in self.at]
-        averaged = [f"the levels of {listing(factors, 12)}"] * bool(factors)
+        averaged = [f"the levels of {listing(factors, 12)}"] if factors else []
         averaged += [f"{name} = {listing(map(as_label, several[name]))}" for name in several if name in self.at]
-        notes = [f"Held at {listing(held, 12)}."] * bool(held)
-        notes += [f"Averaged equally over {'; '.join(averaged)}."] * bool(averaged)
-        notes += [f"Averaged over the {self.model.source.summary.n:,} fitted rows."] * self.over_rows
+        notes = []
+        if held:
+            notes.append(f"Held at {listing(held, 12)}.")
+        if averaged:
+            notes.append(f"Averaged equally over {'; '.join(averaged)}.")
+        if self.over_rows:
+            notes.append(f"Averaged over the {self.model.source.summary.n:,} fitted rows.")
         if isinstance(predictor, TermPredictor):
             if predictor.spec.offsets and not self.over_rows:
-                notes.append(f"The offset is left out{', so a mean is a rate' * is_rate(self.model)}.")
-            notes += ["Random effects are left out."] * any(term.is_random for term in predictor.spec.terms)
+                notes.append(f"The offset is left out{', so a mean is a rate' if is_rate(self.model) else ''}.")
+            if any(term.is_random for term in predictor.spec.terms):
+                notes.append("Random effects are left out.")
         return notes
 
 

@@ -43,6 +43,11 @@ class Errors(NamedTuple):
     groupings: tuple[Any, ...] = ()
     lags: int | None = None
 
+    @property
+    def columns(self) -> list[str | None]:
+        """The name of each grouping's column, or None for one that came as values."""
+        return [each if isinstance(each, str) else None for each in self.groupings]
+
     @classmethod
     def read(cls, kind: str | None, cluster: Any = None, lags: int | None = None, has_leverages: bool = True) -> Self:
         if cluster is not None and lags is not None:
@@ -68,12 +73,12 @@ class RobustPredictor(SolvedPredictor):
 
     @property
     def label(self) -> str:
-        kind, groupings, lags = self.errors
-        names = [each if isinstance(each, str) else None for each in groupings]
-        ways = [
-            f"{count:,} clusters{f' of {name}' if name else ''}" for count, name in zip(self.counts, names, strict=True)
-        ]
-        return ", ".join([kind, *ways, *([] if lags is None else [f"Newey-West to lag {lags}"])])
+        words = [self.errors.kind]
+        for count, name in zip(self.counts, self.errors.columns, strict=True):
+            words.append(f"{count:,} clusters of {name}" if name else f"{count:,} clusters")
+        if self.errors.lags is not None:
+            words.append(f"Newey-West to lag {self.errors.lags}")
+        return ", ".join(words)
 
     @property
     def covariance_df(self) -> float | None:
@@ -92,8 +97,7 @@ class RobustPredictor(SolvedPredictor):
         return SolvedPredictor(self.solution).leverages(table, weights)
 
     def state(self) -> State:
-        kind, groupings, lags = self.errors
-        names = [each if isinstance(each, str) else None for each in groupings]
+        kind, lags, names = self.errors.kind, self.errors.lags, self.errors.columns
         ways = tuple({"column": name, "count": count} for name, count in zip(names, self.counts, strict=True))
         sums = None if self.meat.sums is None else {"sums": self.meat.sums, "factors": self.meat.factors}
         correlated = {"clusters": ways or None, "lags": lags, "eliminated": sums}
@@ -104,7 +108,8 @@ class RobustPredictor(SolvedPredictor):
         solution, meat = saved.take("solution", Solution), Meat(saved.take("meat", Gram))
         require(meat.gram.sizes[0] == solution.gram.sizes[0])
         if "eliminated" in saved:
-            factors = (section := saved.section("eliminated")).array("factors", None)
+            section = saved.section("eliminated")
+            factors = section.array("factors", None)
             sums = sparse.csr_array(section.array("sums", len(factors), solution.spec.layout.eliminated))
             meat = Meat(meat.gram, sums, factors)
         ways = saved.sections("clusters") if "clusters" in saved else []
@@ -119,12 +124,9 @@ def robust_kind(model: Model) -> str | None:
 
 def plain(model: Model) -> Model:
     """With the covariance that its family gives."""
-    predictor = model.predictor
-    return (
-        replace(model, predictor=SolvedPredictor(predictor.solution))
-        if isinstance(predictor, RobustPredictor)
-        else model
-    )
+    if not isinstance(model.predictor, RobustPredictor):
+        return model
+    return replace(model, predictor=SolvedPredictor(model.predictor.solution))
 
 
 def with_errors_of(other: Model, model: Model) -> Model:
@@ -187,7 +189,8 @@ def _clustered(model: Model, errors: Errors, unit: float) -> tuple[Meat, tuple[i
     if power := _POWERS[errors.kind]:
         matrix = np.sum([sign * deleted_cluster_meat(model, source, way, power) for sign, way in signed], axis=0)
         return Meat(DenseGram(matrix / unit)), tuple(map(len, ways))
-    factor, scores = (model.n - 1) / model.df_resid if errors.kind == "HC1" else 1, partial(_scores, model, "HC0")
+    factor = (model.n - 1) / model.df_resid if errors.kind == "HC1" else 1
+    scores = partial(_scores, model, "HC0")
     scaled = [(sign * factor * len(way) / (len(way) - 1), way) for sign, way in signed]
     if model.family.has_follow_up:
         return Meat(DenseGram(total(own * score_products(model, way) for own, way in scaled))), tuple(map(len, ways))
@@ -204,8 +207,8 @@ def robust_covariance(model: Model, kind: str) -> Array:
     bread = predictor.covariance()
 
     def products(table: Table) -> Array:
-        pulls = predictor.matrix(table) @ np.nan_to_num(bread) * _scores(model, kind, table)[:, None]
-        return pulls.T @ pulls
+        influences = predictor.matrix(table) @ np.nan_to_num(bread) * _scores(model, kind, table)[:, None]
+        return influences.T @ influences
 
     return np.where(np.isnan(bread), np.nan, total(model.source.map(products, predictor.chunk_rows)))
 

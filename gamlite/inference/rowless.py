@@ -9,7 +9,6 @@ from gamlite.arrays import Array
 from gamlite.data.lists import Lists
 from gamlite.data.outline import Outline
 from gamlite.data.table import Categorical, Column, Table
-from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.inference.averages import means_to_keep
 from gamlite.inference.dispersion import errors_to_keep
@@ -37,7 +36,7 @@ def without_rows(model: Model) -> RowlessModel:
 
 def _outline(model: Model) -> Outline:
     source, predictor = model.source, model.predictor
-    variables = {name: Variable(Name(name, name), source) for name in predictor.variables}
+    variables = {name: Variable.named(name, source) for name in predictor.variables}
     terms = predictor.spec.terms if isinstance(predictor, TermPredictor) else ()
     factored = {name for term in terms for name in term.variables if is_discrete(model, [term], name)}
     ranges = {name: x.range() for name, x in variables.items() if not x.is_factor()}
@@ -45,7 +44,7 @@ def _outline(model: Model) -> Outline:
     means = {key: value for part in part_models(model).values() for key, value in means_to_keep(part).items()}
     if (follow_up := model.response.follow_up) is not None:
         means |= {BASELINE: baseline_steps(model), CONCORDANCE: np.array([concordance(model)])}
-        levels |= {name: Variable(Name(name, name), source).levels().counts for name in follow_up.plain_variables}
+        levels |= {name: Variable.named(name, source).levels().counts for name in follow_up.plain_variables}
     return Outline(source.summary, ranges, levels, means | values_to_keep(model) | errors_to_keep(model))
 
 

@@ -179,12 +179,11 @@ def axes_of(model: Model, selection: Selection) -> dict[str, Any]:
     points = _GRID_POINTS[min(sum(not value for value in discrete.values()), len(_GRID_POINTS) - 1)]
     axes = {}
     for name, has_levels in discrete.items():
-        x = Variable(Name(name, name), model.source)
-        if not has_levels:
-            axes[name] = x.type.restore(np.linspace(*_extent(x, selection.terms), points))
+        x = Variable.named(name, model.source)
+        if has_levels:
+            axes[name] = x.level_values()
         else:
-            levels = list(x.levels().counts)
-            axes[name] = x.type.restore(np.array(levels)) if x.type.kind in ("date", "duration") else levels
+            axes[name] = x.type.restore(np.linspace(*_extent(x, selection.terms), points))
     return axes
 
 

@@ -45,9 +45,9 @@ def correlated(model: Model, noise: Array) -> Array:
     if model.autocorrelation is None:
         return noise
     series, order = _series(model), time_order(model.autocorrelation.given, model.source)
-    phi = np.concatenate(list(series.source.map(lambda table: series.previous(table)[1])))
+    gaps = np.concatenate(list(series.source.map(lambda table: series.previous(table)[1])))
     ordered = np.ascontiguousarray(noise[:, order])
-    _autoregress(series.shares(phi, model.autocorrelation.rho), ordered)
+    _autoregress(series.shares(gaps, model.autocorrelation.rho), ordered)
     noise[:, order] = ordered
     return noise
 

@@ -98,10 +98,8 @@ def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
         return pd.DataFrame({"estimate": scaled(predictor.coefficients)}, predictor.names)
     shown = model.solution.spec.parametric if model.solution else np.arange(len(predictor.names))
     shown = shown if isinstance(model.shown, slice) else np.intersect1d(shown, model.shown)
-    estimates, errors = (
-        (predictor.coefficients + predictor.limits)[shown],
-        np.sqrt(model.dispersion * predictor.variances()[shown]),
-    )
+    estimates = (predictor.coefficients + predictor.limits)[shown]
+    errors = np.sqrt(model.dispersion * predictor.variances()[shown])
     names = predictor.names
     reach, statistics = special.stdtrit(model.coefficient_df[shown], 0.975) * errors, estimates / errors
     tests, bounds = [errors, statistics, two_sided(model, statistics)], [estimates - reach, estimates + reach]
@@ -109,11 +107,11 @@ def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
 
 
 def heading_lines(model: Model) -> list[str]:
-    weights, kind = model.recipe.weights, robust_kind(model)
+    weights, kind, family = model.recipe.weights, robust_kind(model), model.family
     return [
         f"Formula: {' '.join(model.recipe.formula.text.split())}",
         *_part_lines(model),
-        f"Family:  {model.family}" + f", {model.family.link} link" * model.family.has_density,
+        f"Family:  {family}, {family.link} link" if family.has_density else f"Family:  {family}",
         f"Models:  {model.response.outcome(model.family, model.source.summary.types)}",
         f"Rows:    {rows_used(model.source.summary, model.n)}",
         *_follow_up_lines(model),
@@ -131,7 +129,9 @@ def rows_used(summary: DataSummary, n: int) -> str:
 
 
 def _part_lines(model: Model) -> list[str]:
-    parts, given = model.family.parts[1:] * (not model.family.has_levels), model.recipe.arguments
+    if model.family.has_levels:
+        return []
+    parts, given = model.family.parts[1:], model.recipe.arguments
     return [
         f"         {part.link} {part.label.format(model.response.label)} {' '.join(given[str(part.name)].split())}"
         for part in parts
@@ -188,10 +188,10 @@ def _fit_lines(model: Model) -> list[str]:
         null_df = model.n - model.null_has_intercept
         source = "estimated" if model.family.estimates_dispersion else "fixed"
         # Beside a precision or a scale, a dispersion of 1 would mislead.
-        has_dispersion = model.family.estimates_dispersion or not own
+        if model.family.estimates_dispersion or not own:
+            own.append(f"Dispersion: {number(model.dispersion)} ({source})")
         return [
             *own,
-            *[f"Dispersion: {number(model.dispersion)} ({source})"] * has_dispersion,
             f"Null deviance: {number(model.null_deviance, 6)} on {null_df} degrees of freedom",
             f"Residual deviance: {number(model.deviance, 6)} on {df} degrees of freedom",
             f"Deviance explained: {model.rsquared:.1%},  {information}",

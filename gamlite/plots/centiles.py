@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from gamlite.data.table import as_categorical
 from gamlite.errors import FormulaError
-from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.inference.reference_grid import ReferenceGrid, has_levels, mean_value
 from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter, spread
@@ -69,7 +68,7 @@ def held_value(grid: ReferenceGrid, name: str) -> Any:
         if len(grid.at[name]) > 1:
             raise ValueError(f"at must give one value of {name!r}. Draw each on its own axes.")
         return grid.at[name][0]
-    x = Variable(Name(name, name), grid.model.source)
+    x = Variable.named(name, grid.model.source)
     if has_levels(grid.model, name):
         return grid.values_in_data(name)[np.argmax(list(x.levels().counts.values()))]
     return x.type.restore(mean_value(grid.model, name))[0]

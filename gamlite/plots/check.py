@@ -54,10 +54,12 @@ def plot_checks(model: Model) -> Figure:
     _name_rows(against_fit, labels, extreme, eta, residuals)
     against_fit.axhline(0, color="0.3", linewidth=0.8)
     groups = np.array_split(np.argsort(eta), int(np.clip(table.n // 30, 1, 20)))
-    against_fit.plot(*([values[rows].mean() for rows in groups] for values in (eta, residuals)), color=colour(1))
+    middles, means = [eta[rows].mean() for rows in groups], [residuals[rows].mean() for rows in groups]
+    against_fit.plot(middles, means, color=colour(1))
     label_axes(against_fit, "linear predictor", name)
 
-    (_calibration if model.family.has_levels else _against_mean)(response, model, table)
+    draw_response = _calibration if model.family.has_levels else _against_mean
+    draw_response(response, model, table)
 
     if len(bases):
         draw_basis_sizes(last, bases)
@@ -88,7 +90,8 @@ def draw_basis_sizes(ax: Axes, bases: pd.DataFrame) -> None:
 def _against_mean(ax: Axes, model: Model, table: Table) -> None:
     mu = model.family.mean(model.predictor.eta(table))
     scatter(ax, mu, model.response.observe(table).y)
-    ax.plot(*[[mu.min(), mu.max()]] * 2, color=colour(1), linewidth=1)
+    ends = [mu.min(), mu.max()]
+    ax.plot(ends, ends, color=colour(1), linewidth=1)
     label_axes(ax, "fitted mean", model.response.label)
 
 
@@ -126,10 +129,12 @@ def _row_labels(model: Model, table: Table) -> pd.Index | None:
 
 def _name_rows(ax: Axes, labels: pd.Index | None, rows: Array, x: Array, y: Array) -> None:
     """Each label points inwards, and those of neighbouring points take turns above and below."""
+    if labels is None:
+        return
     middle = (np.nanmin(x) + np.nanmax(x)) / 2
-    for turn, row in enumerate(rows[np.argsort(y[rows])] if labels is not None else ()):
-        assert labels is not None
-        side, height = -1 if x[row] > middle else 1, ("top", "center", "bottom")[turn]
+    for turn, row in enumerate(rows[np.argsort(y[rows])]):
+        side = -1 if x[row] > middle else 1
+        height = ("top", "center", "bottom")[turn]
         place: dict[str, Any] = {"textcoords": "offset points", "ha": "right" if side < 0 else "left", "va": height}
         ax.annotate(
             literal(as_label(labels[row]), 16), (x[row], y[row]), (4 * side, 3 * (turn - 1)), size="x-small", **place

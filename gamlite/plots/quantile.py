@@ -28,19 +28,22 @@ def plot_quantile_checks(model: Model) -> Figure:
     variables = dict.fromkeys(name for term in fixed_terms(model) for name in term.variables if not types[name].depth)
     levels = {name: as_categorical(table.columns[name]) for name in variables if has_levels(model, name)}
     names = [name for name in variables if name not in levels or len(levels[name].levels) <= _MOST_GROUPS]
-    figure, (first, *axes) = panels(2 + len(names := names[:_MOST_VARIABLES]) + bool(len(bases)))
+    names = names[:_MOST_VARIABLES]
+    figure, (first, *axes) = panels(2 + len(names) + bool(len(bases)))
 
     shown = slice(None, None, -(-table.n // MOST_POINTS))
     scatter(first, eta[shown], residuals[shown])
     first.axhline(0, color="0.3", linewidth=0.8)
-    label_axes(first, label := f"fitted {model.family.summarised_by}", "residual")
+    label = f"fitted {model.family.summarised_by}"
+    label_axes(first, label, "residual")
 
     count = int(np.clip(table.n * min(probability, 1 - probability) // 8, 2, _MOST_GROUPS))
     for ax, name in zip(axes, [None, *names], strict=False):
         if name in levels:
-            groups, places = np.unique(levels[name].codes, return_inverse=True)[::-1]
-            labels = [literal(as_label(levels[name].levels[code]), 14) for code in places]
-            ax.set_xticks(places := np.arange(len(places)), labels, rotation=30, ha="right", rotation_mode="anchor")
+            codes, groups = np.unique(levels[name].codes, return_inverse=True)
+            labels = [literal(as_label(levels[name].levels[code]), 14) for code in codes]
+            places: Array = np.arange(len(codes))
+            ax.set_xticks(places, labels, rotation=30, ha="right", rotation_mode="anchor")
             ax.set_xlim(-0.6, len(places) - 0.4)
         else:
             x = eta if name is None else np.asarray(table.columns[name], float)

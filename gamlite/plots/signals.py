@@ -65,7 +65,7 @@ class _Picture:
     def _without_rows(cls, model: Model, node: Node, ax: Any) -> "_Picture":
         """A grid stands in for the rows. If they were evenly spaced, it has their places."""
         (name,), count = model.predictor.variables, (model.n - 1) * -(-_GRID_POINTS // model.n) + 1
-        table = Table({name: np.linspace(*Variable(Name(name, name), model.source).range(), count)}, count)
+        table = Table({name: np.linspace(*Variable.named(name, model.source).range(), count)}, count)
         order = np.argsort(x := numbers(node, table), kind="stable")
         type_ = Variable(node, model.source).type
         picture = cls(model, table[order], x[order], type_, order, _groups(table, ()), *panels(1, ax))

@@ -35,11 +35,8 @@ _MOST_TRENDS, _MOST_GROUPS = 10, 10
 def plot_survival(model: Model, variable: str | None, at: Mapping[str, Any] | None, level: float, given: Any) -> Figure:
     check_level(level)
     population, follow_up, baseline = model.population(), follow_up_of(model), baseline_of(model)
-    points = (
-        grid_of(axes := _axes(population, variable, at))
-        if population.predictor.variables or follow_up.strata
-        else pd.DataFrame(index=[0])
-    )
+    axes = _axes(population, variable, at)
+    points = grid_of(axes) if axes else pd.DataFrame(index=[0])
     varying = [name for name in points if len(axes[name]) > 1]
     if len(points) > _MOST_CURVES:
         raise ValueError(f"This would draw {len(points):,} curves. Choose values of {varying[0]!r} in at=.")
@@ -75,7 +72,7 @@ def _time_type(model: Model) -> ColumnType:
 
 
 def _time_label(model: Model) -> str:
-    return label_of(follow_up_of(model).stop) + " (days)" * (_time_type(model).kind == "duration")
+    return label_of(follow_up_of(model).stop) + (" (days)" if _time_type(model).kind == "duration" else "")
 
 
 def _axes(model: Model, variable: str | None, at: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -90,9 +87,7 @@ def _axes(model: Model, variable: str | None, at: Mapping[str, Any] | None) -> d
         if name in given or name in grid.at:
             axes[name] = grid.at[name] if name in grid.at else pd.Index(np.atleast_1d(given[name]))
         elif name in follow_up.plain_variables:
-            x = Variable(Name(name, name), model.source)
-            levels = list(x.levels().counts)
-            axes[name] = x.type.restore(np.array(levels)) if x.type.kind in ("date", "duration") else levels
+            axes[name] = Variable.named(name, model.source).level_values()
         elif name in others:
             raise FormulaError(f"The strata are made from {name!r}. Give its values in at=.")
         elif name == variable:
@@ -117,18 +112,12 @@ def plot_hazard_checks(model: Model) -> Figure:
         is_line = len(own) == 1 and label not in trends.curves
         _trend(ax, model, times, residuals[label], sets.weights, groups)
         ax.axhline(trends.coefficients[own[0]] if len(own) == 1 else 1, color="0.3", linewidth=0.8)
-        ax.set_title(
-            f"proportional hazards: p {'= ' * bool(tests[label] >= 2e-16)}{pvalue(tests[label])}",
-            loc="right",
-            fontsize="small",
-        )
+        title = f"proportional hazards: p = {pvalue(tests[label])}".replace("= <", "<")
+        ax.set_title(title, loc="right", fontsize="small")
         label_axes(ax, _time_label(model), f"{'coefficient' if is_line else 'multiple'} of {label}")
     table, ax = model.source.sample(MOST_POINTS), axes[len(labels)]
-    eta, deviance, is_event = (
-        model.predictor.eta(table),
-        residuals_of(model, table, "deviance"),
-        model.response.observe(table).y > 0,
-    )
+    eta, deviance = model.predictor.eta(table), residuals_of(model, table, "deviance")
+    is_event = model.response.observe(table).y > 0
     scatter(ax, eta[~is_event], deviance[~is_event])
     scatter(ax, eta[is_event], deviance[is_event], colour(0))
     ax.axhline(0, color="0.3", linewidth=0.8)

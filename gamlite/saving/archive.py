@@ -87,7 +87,8 @@ def _fill(file: BinaryIO, document: dict[str, Any], pools: Mapping[str, Array]) 
         text = json.dumps(document, allow_nan=False, separators=(",", ":"))
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text, zipfile.ZIP_DEFLATED)
         for dtype, pool in pools.items():
-            np.save(buffer := io.BytesIO(), pool, allow_pickle=False)
+            buffer = io.BytesIO()
+            np.save(buffer, pool, allow_pickle=False)
             # More effort gains little on the digits of measurements.
             archive.writestr(zipfile.ZipInfo(f"{dtype}.npy"), buffer.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
 

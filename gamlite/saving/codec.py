@@ -56,7 +56,7 @@ class Encoder:
                 return {"index": self.encode(index_parts(value))}
             case datetime.date() if type(value) is datetime.date:
                 return {"date": value.isoformat()}
-        remedy = " If it labels the rows, fit to data.reset_index(drop=True)." * self._has_rows
+        remedy = " If it labels the rows, fit to data.reset_index(drop=True)." if self._has_rows else ""
         raise ValueError(f"This fit holds a {type(value).__name__}, which cannot be saved.{remedy}")
 
     def _place(self, record: Saved) -> int:

@@ -65,7 +65,8 @@ def read_fit(path: str | os.PathLike[str], functions_named: Callable[[list[str]]
     name = repr(os.fspath(path))
     with Path(path).expanduser().open("rb") as file:
         with _blaming(name):
-            document = read_document(archive := zipfile.ZipFile(file))
+            archive = zipfile.ZipFile(file)
+            document = read_document(archive)
             version = _version_of(document)
         writer = f"{name} was saved by a newer gamlite ({document.get('written_by')!s:.20})"
         if version > VERSION:

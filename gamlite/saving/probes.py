@@ -16,7 +16,7 @@ from gamlite.data.table import Categorical, Column, Table
 from gamlite.errors import FormulaError, listing
 from gamlite.formula.evaluate import evaluate
 from gamlite.formula.scope import Scope, resolve
-from gamlite.formula.syntax import Call, Name, names_in, with_values
+from gamlite.formula.syntax import Call, names_in, with_values
 from gamlite.formula.variable import Variable
 from gamlite.results.model import Model
 from gamlite.results.predictor import Predictor
@@ -82,7 +82,7 @@ class Predictions(Saved):
     def of(cls, model: Model) -> "Predictions | None":
         """None where the made-up rows cannot be predicted, as outside the domain of a transform."""
         random, names = np.random.default_rng(0), model.predictor.variables
-        inputs = {name: _made_up(Variable(Name(name, name), model.source), random) for name in names}
+        inputs = {name: _made_up(Variable.named(name, model.source), random) for name in names}
         eta = _eta(model.predictor, inputs, _PROBE_ROWS)
         return None if eta is None else cls(inputs, eta)
 
@@ -117,7 +117,7 @@ def probes_of(model: Model, call: Call) -> Iterator[Probe]:
         # A vector goes into the call itself, where it cannot be taken for a column.
         call = cast(Call, with_values(call, given))
         names, given = names_in(call), {}
-    columns = {name: _made_up(Variable(Name(name, name), model.source), random) for name in names if name not in given}
+    columns = {name: _made_up(Variable.named(name, model.source), random) for name in names if name not in given}
     rounded = {name: x.round() if isinstance(x, np.ndarray) and x.dtype == float else x for name, x in columns.items()}
     # A solver of differential equations takes its times in order.
     ordered = {name: np.sort(x) if isinstance(x, np.ndarray) else x for name, x in columns.items()}

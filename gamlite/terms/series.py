@@ -15,7 +15,6 @@ from gamlite.data.source import Snapshot, Source, snapshot_of
 from gamlite.data.table import Categorical, ColumnType, Table, as_categorical, joined
 from gamlite.engine.objective import Batch
 from gamlite.errors import DataError
-from gamlite.formula.syntax import Name
 from gamlite.formula.variable import Variable
 from gamlite.runtime import Result, total
 from gamlite.state import Record, Saved, State
@@ -89,7 +88,7 @@ class Series:
         gaps, places = np.unique(np.concatenate([gaps for gaps, _ in found]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([counts for _, counts in found]))
         runs = counts[np.isinf(gaps)].sum()
-        if errors.by is not None and runs > len(Variable(Name(errors.by, errors.by), source).levels().counts):
+        if errors.by is not None and runs > len(Variable.named(errors.by, source).levels().counts):
             raise DataError(
                 f"Outside memory, the rows of each {errors.by} must lie together, in time order. Sort them."
             )
@@ -160,7 +159,7 @@ def _values(table: Table, name: str) -> Any:
 def _clock(time: str | None, source: Source) -> Callable[[Array], Array]:
     if time is None:
         return np.asarray
-    x = Variable(Name(time, time), source)
+    x = Variable.named(time, source)
     if x.is_factor():
         raise DataError(f"The time {time!r} must be whole numbers or dates, and it holds {x.type.plural}.")
     times = x.distinct()
