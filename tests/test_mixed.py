@@ -247,6 +247,23 @@ def test_ar1_counts_the_steps_of_dates(d, unit):
     assert got.rho == pytest.approx(want.rho)
 
 
+def test_ar1_without_an_intercept_has_a_whitened_null_deviance(d):
+    y = d.series.to_numpy()
+    squares = y[0] ** 2 + np.square(y[1:] - 0.7 * y[:-1]).sum() / (1 - 0.7**2)
+    assert gl.lm("series ~ 0 + u", d, correlation=gl.AR1(rho=0.7)).null_deviance == pytest.approx(squares)
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian", gl.Tweedie(1.6)])
+@pytest.mark.parametrize("unit", [1, 20])
+def test_a_variance_of_zero_gains_no_likelihood(rng, family, unit):
+    """Each group has the same rows, so the mixed fit is the plain one."""
+    x, w = rng.random(40), rng.uniform(0.5, 2, 40)
+    group = pd.DataFrame({"x": x, "w": unit * w, "y": rng.gamma(w, np.exp(x) / w) + 0.05})
+    d = pd.concat([group.assign(g=level) for level in "abcde"], ignore_index=True)
+    plain, mixed = (gl.glm(text, d, family=family, link="log", weights="w") for text in ("y ~ x", "y ~ x + (1 | g)"))
+    assert_allclose(*gl.anova(plain, mixed).iloc[:, 1], atol=1e-3)
+
+
 def test_ar1_in_many_chunks(rng, tmp_path):
     n = 70_000
     d = pd.DataFrame({"x": rng.random(n), "t": np.arange(n), "g": np.arange(n) // 9000})

@@ -139,6 +139,24 @@ def test_the_unit_of_the_response(kind, unit):
     assert_allclose(got.predict_quantiles() / unit, want.predict_quantiles(), atol=2e-3, rtol=0)
 
 
+@pytest.mark.parametrize("kind", ["variance", "gamma"])
+@pytest.mark.parametrize("unit", [1e-6, 1e12])
+def test_the_unit_of_weights_of_precision(kind, unit):
+    want, got = (fit_of(kind, "x", weights=weights) for weights in (D.w, D.w * unit))
+    assert_allclose([got.rsquared, got.llf, got.params["x"]], [want.rsquared, want.llf, want.params["x"]], 1e-7)
+
+
+@pytest.mark.parametrize("weights", [None, 10 * D.w])
+def test_a_plain_gamma_fit_is_tested_as_one_of_constant_dispersion(weights):
+    plain, constant, varying = (fit_of("gamma", "x", weights=weights, dispersion=text) for text in (None, "~ 1", "~ z"))
+    assert gl.anova(plain, varying)["statistic"][1] == pytest.approx(2 * (varying.llf - constant.llf), abs=1e-6)
+
+
+def test_a_smooth_fit_is_compared_with_a_constant_however_that_is_written():
+    want, got = (fit_of("variance", right).null_deviance for right in ("g + s(x)", "0 + g + s(x)"))
+    assert got == pytest.approx(want)
+
+
 def test_a_constant_dispersion_is_the_plain_fit():
     plain, constant, varying = (gl.glm("fan ~ x", D, weights="w", dispersion=text) for text in (None, "~ 1", "~ z"))
     assert_allclose([*constant.params[:2], constant.aic, constant.rsquared > 0], [*plain.params, plain.aic, True])

@@ -204,7 +204,7 @@ def _statistics(fit: Fit) -> dict[str, list[str]]:
         found |= {"Events": f"{follow_up.events:,}", "Concordance": f"{concordance(model):.3f}"}
     else:
         name = "R²" if model.family.is_least_squares else "Deviance explained"
-        found["Cox-Snell R²" if model.family.parts and not model.family.has_levels else name] = f"{model.rsquared:z.3f}"
+        found[name if model.family.has_saturated_fit else "Cox-Snell R²"] = f"{model.rsquared:z.3f}"
     if np.isfinite(aic := getattr(fit, "aic", np.nan)):
         # These cannot be compared with one another, so each has its own row.
         is_conditional = _has_random_effects(model) and not model.is_marginal

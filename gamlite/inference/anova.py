@@ -101,8 +101,9 @@ def _compare_parted(models: Sequence[Model], directions: Sequence[int], lines: l
     """By their likelihoods, as a fit with a dispersion formula may be compared with one that has none."""
     stages = []
     for model in models:
-        stage = stage_of(model, by_likelihood=True)
-        stages.append(stage._replace(df_resid=stage.df_resid - model.family.extra_parameters, deviance=stage.misfit))
+        stage, misfit = stage_of(model), -2 * model.maximised_log_likelihood
+        df_resid = stage.df_resid - model.family.extra_parameters
+        stages.append(stage._replace(df_resid=df_resid, deviance=misfit, misfit=misfit))
     rows, notes = [first_row(stages[0])], []
     for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
         direction = direction or np.copysign(1, before.df_resid - after.df_resid)

@@ -26,7 +26,8 @@ from gamlite.inference.survival_residuals import score_products
 from gamlite.linalg.covariance import Covariance
 from gamlite.linalg.gram import DenseGram, Gram
 from gamlite.linalg.sandwich import Meat
-from gamlite.results.model import Model, without_own_pull
+from gamlite.results.deletion import deleted_scores
+from gamlite.results.model import Model
 from gamlite.results.predictor import SolvedPredictor, TermPredictor
 from gamlite.results.solution import Solution
 from gamlite.runtime import total, warn
@@ -229,7 +230,7 @@ def _scores(model: Model, kind: str, table: Table) -> Array:
     if model.family.parts:
         if power < 1:
             raise ValueError(f"{kind} is for one linear predictor, unless there are clusters. Use 'HC1' or 'HC3'.")
-        corrected = without_own_pull(score, weight, model.predictor.eta_and_variance(table)[1])
+        corrected = deleted_scores(score, weight, model.predictor.eta_and_variance(table)[1])
     else:
         slack = 1 - model.predictor.leverages(table, weight)
         corrected = np.where(slack < 1e-10, np.nan, score / slack**power)

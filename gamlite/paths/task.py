@@ -8,7 +8,6 @@ import numpy as np
 
 from gamlite.arrays import Array
 from gamlite.data.source import Source
-from gamlite.data.table import Table
 from gamlite.families.base import Family
 from gamlite.paths.folds import Folds, pooled_error
 from gamlite.paths.method import Method, Trace
@@ -17,7 +16,7 @@ from gamlite.paths.rows import FoldedRows, Sample, Score, read_matrix
 from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Watch
 from gamlite.progress import progress_bar
-from gamlite.results.model import Model, Recipe
+from gamlite.results.model import Model, Recipe, log_weights
 from gamlite.results.predictor import Predictor
 from gamlite.runtime import ordered_map, total, warn
 from gamlite.settings import check_memory
@@ -144,7 +143,7 @@ class Task:
         """-2 times the log-likelihood. It differs from the deviance, or from n log RSS, by a constant."""
         n = self.response.n
         if self.family.is_least_squares:
-            logs = total(self.source.map(_log_weights)) if self.recipe.weights else 0
+            logs = total(self.source.map(log_weights)) if self.recipe.weights else 0
             return n * (np.log(2 * np.pi * deviance / n) + 1) - logs
         level = np.array([self.family.functions.link(self.response.mean)])
         null = self.model("", ShrunkenPredictor(Spec(()), level, np.ones(1), np.ones(1)), 1.0)
@@ -161,7 +160,3 @@ def _in_fold(
     watch.tick(fold, 1)
     # A fold's path may end sooner, and then stays where it ended.
     return sample.unscaled(trace.coefficients.take(np.arange(len(whole.index)), axis=0, mode="clip")), trace.converged
-
-
-def _log_weights(table: Table) -> float:
-    return 0.0 if table.weights is None else float(np.log(table.weights).sum())

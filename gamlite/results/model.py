@@ -11,9 +11,10 @@ import pandas as pd
 from gamlite.arrays import EPSILON, Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
-from gamlite.families.base import Family
+from gamlite.families.base import Family, maximised
 from gamlite.formula.algebra import Formula
 from gamlite.results.corrected_df import CorrectedDf, corrected_df
+from gamlite.results.deletion import own_influence
 from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
 from gamlite.results.satterthwaite import combination_df, random_penalties
 from gamlite.results.solution import Autocorrelation, Solution
@@ -23,6 +24,9 @@ from gamlite.terms.design import Design
 from gamlite.terms.random import population
 from gamlite.terms.response import Observed, Response
 from gamlite.terms.spec import Spec
+
+# As in mgcv, Fletcher's correction raises the dispersion at most tenfold.
+_LEAST_SKEW = -0.9
 
 
 @lru_cache(maxsize=8)
@@ -119,8 +123,11 @@ class Model:
 
     @property
     def has_satterthwaite_df(self) -> bool:
-        solution, is_plain = self.solution, type(self.predictor) is SolvedPredictor
-        return bool(solution and is_plain and self.family.estimates_dispersion and len(random_penalties(solution)))
+        solution = self.solution
+        # Robust errors, and one part of a fit, have predictors of other types.
+        if solution is None or type(self.predictor) is not SolvedPredictor:
+            return False
+        return self.family.estimates_dispersion and len(random_penalties(solution)) > 0
 
     @property
     def autocorrelation(self) -> Autocorrelation | None:
@@ -132,10 +139,12 @@ class Model:
         family, solution = self.family, self.solution
         if solution is None or not (family.parts or family.hides_intercept):
             return slice(None)
-        constants = (
-            own for t, own in solution.spec.layout.coefficients.items() if t.part and family.parts[t.part].is_constant
-        )
-        return np.delete(np.arange(solution.spec.listed), np.r_[0 : int(family.hides_intercept), *constants])
+        is_shown = np.ones(solution.spec.listed, bool)
+        is_shown[0] = not family.hides_intercept
+        for term, own in solution.spec.layout.coefficients.items():
+            if term.is_constant and family.parts[term.part].is_constant:
+                is_shown[own] = False
+        return np.flatnonzero(is_shown)
 
     @property
     def coefficient_index(self) -> pd.Index:
@@ -215,8 +224,10 @@ class Model:
             return weights @ (residual**2 / variance), (weights > 0) @ skews
 
         pearson, skew = self.total(sums)
-        is_corrected = self.solution is not None and self.solution.estimates_smoothness
-        return max(float(pearson / self.df_resid / (1 + is_corrected * max(skew / self.n, -0.9))), self.rounding)
+        estimate = pearson / self.df_resid
+        if self.solution is not None and self.solution.estimates_smoothness:
+            estimate /= 1 + max(skew / self.n, _LEAST_SKEW)
+        return max(float(estimate), self.rounding)
 
     @cached_property
     def rounding(self) -> float:
@@ -250,13 +261,15 @@ class Model:
     @cached_property
     def null_deviance(self) -> float:
         """That of the intercept and the offsets alone."""
-        if self.solution and self.family.parts:
-            return self.solution.design(self.response, self.source, self.solution.spec.with_terms(())).deviance()
+        solution, has_intercept = self.solution, self.null_has_intercept
+        if solution and self.family.parts:
+            null = replace(solution.spec.with_terms(()), intercept=has_intercept)
+            return solution.design(self.response, self.source, null).deviance()
         offsets = self.predictor.spec.offsets if isinstance(self.predictor, TermPredictor) else ()
-        null = Spec((), self.null_has_intercept, offsets)
-        if null.intercept and (offsets or self.autocorrelation or not self.family.is_fitted_by_mean):
-            if self.solution:
-                return self.solution.design(self.response, self.source, null).deviance()
+        null = Spec((), has_intercept, offsets)
+        if self.autocorrelation or (has_intercept and (offsets or not self.family.is_fitted_by_mean)):
+            if solution:
+                return solution.design(self.response, self.source, null).deviance()
             return Design.prepare(null, self.response, self.family, self.source).deviance()
         family, observe = self.family, self.response.observe
         constant = family.functions.link(self.response.mean) if null.intercept else 0.0
@@ -279,19 +292,41 @@ class Model:
         return family.log_likelihood(self._log_likelihood_at, self.deviance, self.n, self.response.total_weight)
 
     @property
+    def maximised_log_likelihood(self) -> float:
+        """For a likelihood ratio: at the likeliest dispersion, which the weights divide.
+
+        Outside the Gaussian family, `log_likelihood` follows R's glm and does neither.
+        """
+        if not self.family.estimates_dispersion or self.family.is_normal or not np.isfinite(self.log_likelihood):
+            return self.log_likelihood
+        return maximised(self._log_likelihood_by_precision, self.deviance / self.n)
+
+    @property
     def marginal_log_likelihood(self) -> float:
         """By the fit's own criterion, REML or ML. Laplace's approximation is exact for a Gaussian."""
         solution = self.solved("A marginal likelihood")
         if solution.reml_dispersion is None or solution.determinants is None:
-            return self.log_likelihood
+            return self.maximised_log_likelihood
         dispersion = solution.reml_dispersion
         integrated = np.count_nonzero(solution.penalty == 0) if self.criterion == "REML" else 0
         penalty = solution.roughness / dispersion + solution.determinants - integrated * np.log(2 * np.pi * dispersion)
-        given = self._log_likelihood_at(dispersion) if self.family.has_density else -self.deviance / 2
+        given = self._log_likelihood_by_precision(dispersion) if self.family.has_density else -self.deviance / 2
         return float(given - penalty / 2)
 
+    def _log_likelihood_by_precision(self, dispersion: float) -> float:
+        """Given the coefficients, with the weights read as the fit itself read them."""
+        family = self.family
+        if family.is_normal or not family.estimates_dispersion:
+            return self._log_likelihood_at(dispersion)
+
+        def part(table: Table, observed: Observed, eta: Array) -> float:
+            weights = observed.full_weights()
+            return family.log_density_by_precision(observed.y, family.mean(eta), weights, dispersion).sum()
+
+        return float(self.total(part))
+
     def _log_likelihood_at(self, dispersion: float) -> float:
-        """Given the coefficients."""
+        """Given the coefficients, with the weights read as R's logLik reads them."""
         family, response = self.family, self.response
         if family.is_least_squares:
             logs = total(self.source.map(log_weights)) if self.recipe.weights else 0.0
@@ -324,21 +359,20 @@ class Model:
     def count_parameters(self, is_marginal: bool) -> float:
         """Those of the marginal likelihood are the unpenalised coefficients, and each variance and correlation."""
         errors, solution = self.autocorrelation, self.solution
-        others = self.family.extra_parameters + bool(errors and errors.given.rho is None)
+        others = self.family.extra_parameters
+        if errors and errors.given.rho is None:
+            others += 1
         if not (is_marginal and solution):
             return self.corrected_df.aic + others
-        return (
-            np.count_nonzero(solution.penalty == 0)
-            + solution.penalties.is_estimated.sum()
-            + solution.penalties.shears
-            + others
-        )
+        variances = solution.penalties.is_estimated.sum()
+        return np.count_nonzero(solution.penalty == 0) + variances + solution.penalties.shears + others
 
     @property
     def rsquared(self) -> float:
-        if self.family.has_follow_up or (self.family.parts and not self.family.has_levels):
-            # Cox and Snell's, as there is no saturated fit. It is the usual one for Gaussian rows of one variance.
-            return float(-np.expm1((self.deviance - self.null_deviance) / self.response.total_weight))
+        if not self.family.has_saturated_fit:
+            # Cox and Snell's, which is the usual one for Gaussian rows of one variance.
+            rows = self.n if self.family.weighs_precision else self.response.total_weight
+            return float(-np.expm1((self.deviance - self.null_deviance) / rows))
         return 1 - self.deviance / self.null_deviance if self.null_deviance > 100 * self.n * self.rounding else np.nan
 
     @cached_property
@@ -362,18 +396,11 @@ class Model:
         """The weighted mean deviance of each row as predicted without it: by one Newton step, exact for squares."""
         self.refuse_correlated("loocv")
         self.refuse_without_density("loocv", "Use cross_validate().")
-        family, leverages = self.family, self.predictor.leverages
 
         def loss(table: Table, observed: Observed, eta: Array) -> float:
-            _, score, weight, _ = family.working(observed.y, eta, observed.weights)
-            if family.parts:
-                forms = self.predictor.eta_and_variance(table)[1]
-                shift = np.einsum("jkn,kn->jn", forms, without_own_pull(score, weight, forms))
-                return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
-            leverage = leverages(table, weight)
-            slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
-            shift = np.where(weight > 0, score / weight * leverage / slack, 0)
-            return family.working(observed.y, eta - shift, observed.weights).deviance.sum()
+            _, score, weight, _ = self.family.working(observed.y, eta, observed.weights)
+            held_out = eta - own_influence(self.predictor, table, score, weight)
+            return self.family.working(observed.y, held_out, observed.weights).deviance.sum()
 
         return float(self.total(loss) / self.response.total_weight)
 
@@ -421,11 +448,3 @@ class Model:
 
 def log_weights(table: Table) -> float:
     return 0.0 if table.weights is None else float(np.log(table.weights).sum())
-
-
-def without_own_pull(score: Array, weight: Array, forms: Array) -> Array:
-    """(I - WQ)⁻¹ times each row's scores, for several predictors of covariance Q: the scores of a fit without it."""
-    slack = np.eye(len(score)) - np.einsum("ijn,jkn->nik", weight, forms)
-    is_alone = np.linalg.det(slack) < 1e-10
-    slack[is_alone] = np.eye(len(score))
-    return np.where(is_alone, np.nan, np.linalg.solve(slack, score.T[:, :, None])[:, :, 0].T)
