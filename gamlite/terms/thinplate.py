@@ -22,7 +22,7 @@ from gamlite.formula.variable import Variable, whole
 from gamlite.linalg.blocks import Block, dense_block
 from gamlite.linalg.bsplines import count_below
 from gamlite.linalg.dense import cholesky
-from gamlite.runtime import total
+from gamlite.runtime import ordered_map, total
 from gamlite.state import Record, State
 from gamlite.terms.base import Basis, is_remembered
 from gamlite.terms.centres import (
@@ -36,7 +36,7 @@ from gamlite.terms.centres import (
 )
 from gamlite.terms.penalised import Penalised
 
-_BAND = 128
+_BAND, _PAIRS_AT_A_TIME = 128, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,14 @@ class ThinPlate(Basis):
         if len(points) == 1:
             out[:radial] = _along_line(points[0], self.centres[0], self.weights, self.order).T
         else:
-            for rows, values in _radial(points, self.centres, self.order):
-                out[:radial, rows] = (values @ self.weights).T
+
+            def fill(some: slice) -> None:
+                for rows, values in _radial(points[:, some], self.centres, self.order):
+                    out[:radial, some][:, rows] = (values @ self.weights).T
+
+            step = _PAIRS_AT_A_TIME // self.centres.shape[1]
+            # Where the rows come in several chunks, those keep the threads busy.
+            list((map if table.start else ordered_map)(fill, [slice(i, i + step) for i in range(0, table.n, step)]))
         out[radial:] = monomials(points, self.powers)
         return dense_block(out)
 
