@@ -92,5 +92,5 @@ ages = pd.DataFrame({"age": [2, 8, 14, 25]}, index=[2, 8, 14, 25])
 print(best.predict_quantiles(ages, [0.03, 0.5, 0.97]).rename_axis("age").round())
 
 # %% [markdown]
-# Where no family fits, quantile regression estimates each centile by itself. It assumes
+# Where no family fits, [quantile regression](../survival-and-quantiles.md) estimates each centile by itself. It assumes
 # less, and needs more data in the tails.
