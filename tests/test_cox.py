@@ -310,3 +310,10 @@ def test_what_has_no_meaning_is_refused(tmp_path):
             ask()
     with pytest.warns(gl.GamliteWarning, match="where follow-up ends"):
         fit.predict_survival(D[:1], [1e3])
+
+
+def test_a_drawn_curve_keeps_its_late_steps():
+    fit = cox(LEFT + "1", draw(3000))
+    times, drawn = fit.plot_survival().axes[0].lines[0].get_data()
+    between = (times[1:] + times[:-1]) / 2
+    assert len(times) < 210 and np.abs(fit.predict_survival(D[:1], between).iloc[0] - drawn[:-1]).max() < 0.005

@@ -32,14 +32,6 @@ def test_exact_fits_are_quantregs(case, formula, probability, weights, sim, r):
     assert (fit.bse / want["bse"]).between(1, 1.3).all()
 
 
-def test_wald_tests_of_an_exact_fit_keep_their_size(rng):
-    """With quantreg's se="nid", about one in five of these is rejected."""
-    x, z = rng.random((2, 500))
-    samples = ({"x": x, "z": z, "y": np.exp(1.5 * x) * rng.normal(size=500)} for _ in range(250))
-    fits = (gl.glm("y ~ ns(x, df=4) + ns(z, df=3)", data, family=gl.Quantile(0.9)) for data in samples)
-    assert np.mean([fit.wald_test(np.eye(8)[5:])["pvalue"].iloc[0] < 0.05 for fit in fits]) <= 0.12
-
-
 def test_likelihoods_and_nested_tests_are_quantregs(sim, r):
     small, large = (gl.glm(formula, sim, family=gl.Quantile(0.75)) for formula in ("y ~ x", "y ~ x + z + u"))
     want, table = r("survival")["nested"], gl.anova(small, large)

@@ -1,11 +1,14 @@
 """Diagnostic plots of a quantile fit."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamlite.arrays import Array
 from gamlite.data.table import as_categorical
+from gamlite.formula.syntax import Name
+from gamlite.formula.variable import Variable
 from gamlite.inference.diagnostics import basis_checks
 from gamlite.inference.other_quantiles import probability_of
 from gamlite.inference.reference_grid import fixed_terms, has_levels
@@ -26,9 +29,12 @@ def plot_quantile_checks(model: Model) -> Figure:
     # An exact fit passes through some rows.
     is_below = np.where(np.abs(residuals) < 1e-9 * np.abs(residuals).mean(), probability, residuals < 0)
     variables = dict.fromkeys(name for term in fixed_terms(model) for name in term.variables if not types[name].depth)
-    levels = {name: as_categorical(table.columns[name]) for name in variables if has_levels(model, name)}
-    names = [name for name in variables if name not in levels or len(levels[name].levels) <= _MOST_GROUPS]
-    names = names[:_MOST_VARIABLES]
+    levels = {
+        name: pd.Index(Variable(Name(name, name), model.source).levels().counts, dtype=object)
+        for name in variables
+        if has_levels(model, name)
+    }
+    names = [name for name in variables if len(levels.get(name, ())) <= _MOST_GROUPS][:_MOST_VARIABLES]
     figure, (first, *axes) = panels(2 + len(names) + bool(len(bases)))
 
     shown = slice(None, None, -(-table.n // MOST_POINTS))
@@ -40,8 +46,9 @@ def plot_quantile_checks(model: Model) -> Figure:
     count = int(np.clip(table.n * min(probability, 1 - probability) // 8, 2, _MOST_GROUPS))
     for ax, name in zip(axes, [None, *names], strict=False):
         if name in levels:
-            codes, groups = np.unique(levels[name].codes, return_inverse=True)
-            labels = [literal(as_label(levels[name].levels[code]), 14) for code in codes]
+            by_row = levels[name].get_indexer(as_categorical(table.columns[name]).objects())
+            codes, groups = np.unique(by_row, return_inverse=True)
+            labels = [literal(as_label(level), 14) for level in levels[name][codes]]
             places: Array = np.arange(len(codes))
             ax.set_xticks(places, labels, rotation=30, ha="right", rotation_mode="anchor")
             ax.set_xlim(-0.6, len(places) - 0.4)

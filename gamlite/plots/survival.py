@@ -15,11 +15,11 @@ from gamlite.errors import FormulaError, check_level
 from gamlite.formula.syntax import Name, label_of
 from gamlite.formula.variable import Variable
 from gamlite.inference.diagnostics import basis_checks
-from gamlite.inference.predictions import residuals_of
+from gamlite.inference.predictions import predict, residuals_of
 from gamlite.inference.proportional_hazards import TimeTrends
 from gamlite.inference.reference_grid import ReferenceGrid
 from gamlite.inference.selection import grid_of
-from gamlite.inference.survival_curves import predict_survival, survival_interval
+from gamlite.inference.survival_curves import survival_interval
 from gamlite.plots.centiles import held_value, note_held
 from gamlite.plots.check import draw_basis_sizes
 from gamlite.plots.style import COLOURS, MOST_POINTS, colour, drawable, label_axes, legend, panels, scatter
@@ -44,20 +44,20 @@ def plot_survival(model: Model, variable: str | None, at: Mapping[str, Any] | No
     figure, (ax,) = panels(1, given, size=(5.2, 3.6))
     handles, as_times = [], _time_type(model).restore
     for row, stratum in enumerate(strata):
-        times, point = baseline.times[baseline.strata == stratum][1:], points.iloc[[row]]
-        times = times[np.unique(np.linspace(0, len(times) - 1, _MOST_STEPS).round().astype(int))]
-        if _time_type(model).kind != "date" and times[0] > 0:
-            times = np.append(0, times)
+        point, is_own = points.iloc[[row]], baseline.strata == stratum
         with muted():
-            survival = predict_survival(model, population, point, times).iloc[0]
-            if model.source.has_rows and len(points) <= _MOST_BANDS:
-                band = survival_interval(model, population, point, times, level)
-                ends = band["lower"], band["upper"]
-                ax.fill_between(
-                    drawable(as_times(times)), *ends, step="post", color=colour(row), alpha=0.15, linewidth=0
-                )
-        style = ("-", "--", ":")[row // len(COLOURS)]
-        handles += ax.step(drawable(as_times(times)), survival, style, where="post", color=colour(row))
+            survival = np.exp(-baseline.cumulative[is_own] * predict(population, point, "response").iloc[0])
+        times = baseline.times[is_own]
+        times[0] = times[1] if _time_type(model).kind == "date" else min(times[1], 0)
+        # The two ends, and the steps that can be seen.
+        is_shown = np.diff(np.ceil(_MOST_STEPS * survival), prepend=np.inf) != 0
+        is_shown[-1] = True
+        along, style = drawable(as_times(times[is_shown])), ("-", "--", ":")[row // len(COLOURS)]
+        handles += ax.step(along, survival[is_shown], style, where="post", color=colour(row))
+        if model.source.has_rows and len(points) <= _MOST_BANDS:
+            with muted():
+                band = survival_interval(model, population, point, times[is_shown], level)
+            ax.fill_between(along, band["lower"], band["upper"], step="post", color=colour(row), alpha=0.15, lw=0)
     if varying:
         legend(ax, handles, list(map(as_label, points[varying].itertuples(index=False, name=None))), ", ".join(varying))
     note_held(ax, {name: axes[name][0] for name in points if name not in varying})
@@ -91,11 +91,18 @@ def _axes(model: Model, variable: str | None, at: Mapping[str, Any] | None) -> d
         elif name in others:
             raise FormulaError(f"The strata are made from {name!r}. Give its values in at=.")
         elif name == variable:
-            # Those of a number keep away from the ends of its range.
-            axes[name] = grid.values_in_data(name, 7)[slice(1, None, 2) if grid.is_continuous(name) else slice(None)]
+            values = grid.values_in_data(name, 7)
+            axes[name] = _inner_values(values) if grid.is_continuous(name) else values
         else:
             axes[name] = [held_value(grid, name)]
     return axes
+
+
+def _inner_values(steps: pd.Index) -> pd.Index:
+    """Of seven even steps over a range, three round ones that keep away from its ends."""
+    if steps.dtype.kind != "f":
+        return steps[1::2]
+    return pd.Index(np.round(steps[1::2], -int(np.floor(np.log10(steps[1] - steps[0])))))
 
 
 def plot_hazard_checks(model: Model) -> Figure:
