@@ -21,6 +21,7 @@ from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.objective import Batch, InitialPass, Objective, WorkingModel
 from gamlite.families.likelihood import Working
 from gamlite.linalg.covariance import DenseCovariance
+from gamlite.linalg.dense import square_root
 from gamlite.linalg.gram import Gram
 from gamlite.linalg.risk_sets import RiskSets
 from gamlite.linalg.rows import DesignRows
@@ -214,15 +215,14 @@ def _products_within_levels(hazards: Hazards, rows: DesignRows, gram: Gram, cent
 def _trace_slopes(hazards: Hazards, rows: DesignRows, expected: Array, matrix: Gram) -> Array:
     """The derivatives in η of tr(K information), for the `matrix` K; or beside very many effects, of tr(K X'WX).
 
-    Each event's x̄'Kx̄ is a sum, over the columns, of the mean of one times the mean of its product with K.
+    With K = RR', each event's x̄'Kx̄ is the sum of the squared means of the columns of XR.
     """
     forms, weights = rows.quadratic_forms(matrix), hazards.sets.weights
     slopes, by_event = expected * forms, -hazards.means(forms)
-    columns = matrix.columns(slice(0, matrix.sizes[0])) if joins_all(rows) else np.empty((0, 0))
-    for pair in zip(np.eye(len(columns)), columns, strict=True):
-        values = rows.times(np.array(pair))
-        means = np.array([hazards.means(each) for each in values])
-        centred = means - (means @ weights / weights.sum())[:, None]
-        slopes -= values[0] * hazards.expected(centred[1]) + values[1] * hazards.expected(centred[0])
-        by_event += means[0] * centred[1] + means[1] * centred[0]
+    for column in square_root(matrix.columns(slice(0, matrix.sizes[0]))).T if joins_all(rows) else ():
+        values = rows.times(column)
+        means = hazards.means(values)
+        centred = 2 * (means - means @ weights / weights.sum())
+        slopes -= values * hazards.expected(centred)
+        by_event += means * centred
     return slopes + hazards.expected(by_event)
