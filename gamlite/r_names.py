@@ -68,7 +68,7 @@ ARGUMENTS = (
     Argument("sp", functions="gam", hint="Give it in each term, as in s(x, sp=0.1)."),
     Argument("knots", functions="gam", hint="Give them in the term: s(x, knots=...), or period=c(0, 24) for a cycle."),
     Argument("paraPen", functions="gam", hint="gamlite lacks it. An identity penalty on a factor is s(g, bs='re')."),
-    Argument("gamma min_sp H scale nei", functions="gam", hint="gamlite has no counterpart of it."),
+    Argument("min_sp H scale nei", functions="gam", hint="gamlite has no counterpart of it."),
     Argument("contrasts", "subset", "Give the coding in the formula, as in C(g, contr.sum)."),
     Argument(
         "na_action",

@@ -196,6 +196,7 @@ def gam(
     dispersion: str | None = None,
     zero: str | None = None,
     criterion: str = "REML",
+    gamma: float = 1.0,
     solver: str = "auto",
     select: bool = False,
     correlation: AR1 | None = None,
@@ -224,6 +225,8 @@ def gam(
         As in `glm`, and they may hold smooths too.
     criterion : str
         How smoothness is chosen: "REML", "ML", "GCV" (UBRE where the dispersion is known) or "LOOCV".
+    gamma : float
+        What each degree of freedom costs in GCV. Above 1, as at the usual 1.4, it gives smoother curves.
     solver : str
         "direct", "backfit", or "auto", which backfits only where there is a `lo` term.
     select : bool
@@ -251,7 +254,8 @@ def gam(
         The size of the basis, which then does not grow.
     bs
         "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "cp" (cyclic P-spline), "tp" (thin plate), "cs" and "ts" (a cubic
-        and a thin plate that may shrink to nothing), "ad" (adaptive: its smoothness varies along `x`), "re" (a
+        and a thin plate that may shrink to nothing), "ad" (adaptive: its smoothness varies along `x`), "bs" (B-spline),
+        "gp" (Gaussian process), "ds" (Duchon), "sos" (on the sphere, of latitude and longitude in degrees), "re" (a
         random effect), or for `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
     by
         A factor or `interaction(g, h)`, for a curve at each level; or a number that multiplies the curve.
@@ -262,11 +266,15 @@ def gam(
     knots, period
         The knots of a cubic spline; and the length, or the two ends, of a cycle.
     m
-        The order of a P-spline or of a thin plate's penalty; for "ad", the number of penalties.
+        The order of a P-spline or of a thin plate's penalty; for "ad", the number of penalties; for "gp" and "ds", as
+        in mgcv, the kernel.
+    pc
+        The point at which the curve is zero, in place of summing to zero.
 
     `te(x, z)` is a tensor product and `ti(x, z)` its pure interaction. They take `k`, `bs`, `by`, `m`, `lam`,
     `sp`, `fx`, `id` and `period`, which may have a pair of ends for each margin. `d=[2, 1]` groups the variables
-    into margins, and in `ti`, `mc` says which margins are centred. `lo(x, span=0.5, degree=1)` is a local regression.
+    into margins, and in `ti`, `mc` says which margins are centred. `t2(x, z)` is mgcv's tensor product with a penalty
+    for each block, and `lo(x, span=0.5, degree=1)` is a local regression.
 
     Examples
     --------
@@ -276,7 +284,7 @@ def gam(
     [1.0, 5.3, 3.0, 4.0]
     """
     scope, chosen = caller_scope(env), as_family(family, link)
-    options = FitOptions(criterion=criterion, solver=solver, select=select, correlation=correlation)
+    options = FitOptions(criterion=criterion, gamma=gamma, solver=solver, select=select, correlation=correlation)
     parts = given_parts(dispersion=dispersion, zero=zero)
     whole = with_parts(chosen, "dispersion" in parts, "zero" in parts)
     if correlation is not None and not whole.is_least_squares:
@@ -288,7 +296,8 @@ def gam(
         request = read_request(
             formula, data, weights, scope, columns_of(correlation), subset=subset, offset=offset, parts=parts
         )
-        given = parts | ({} if correlation is None else {"correlation": correlation})
+        given: dict[str, Any] = parts | ({} if correlation is None else {"correlation": correlation})
+        given |= {} if gamma == 1 else {"gamma": float(gamma)}
         recipe = request.recipe(gam, family=chosen, criterion=criterion, solver=solver, select=select, **given)
         result, title = _OWN_RESULTS.get(type(whole), (AdditiveFit, "Generalised additive model"))
         swept = fit_by_sweeps(title, request, recipe, whole, notes) if options == DEFAULT_OPTIONS else None
@@ -326,7 +335,7 @@ def fit_terms(
     if is_marginal:
         title += f", by {options.criterion}{' (Laplace)' * options.laplace}"
     elif solution.estimates_smoothness:
-        title += f", smoothness by {options.criterion}"
+        title += f", smoothness by {options.criterion}" + f" (gamma = {options.gamma:g})" * (options.gamma != 1)
     model = Model(
         title=title,
         recipe=recipe,
@@ -350,7 +359,7 @@ def fit_terms(
 
 def _refuse_idle(spec: Spec, recipe: Recipe, options: FitOptions) -> None:
     if not any(smooth.is_estimated for _, smooth, _ in spec.smooths()):
-        for name in ("criterion", "select"):
+        for name in ("gamma", "criterion", "select"):
             is_used = name == "criterion" and options.correlation is not None
             if (value := getattr(options, name)) != getattr(DEFAULT_OPTIONS, name) and not is_used:
                 reason = f"{recipe.formula.text!r} has no smooth whose smoothness is estimated"

@@ -18,7 +18,7 @@ def fit(sim):
     ("function", "arguments", "hint"),
     [
         (gl.gam, {"method": "GCV.Cp"}, "criterion='GCV'"),
-        (gl.gam, {"gamma": 1.4}, "no counterpart"),
+        (gl.gam, {"min.sp": 1.4}, "no counterpart"),
         (gl.gam, {"na.action": "na.omit"}, "always left out"),
         (gl.lm, {"REML": False}, "criterion='ML'"),
         (gl.lm, {"family": "poisson"}, "glm()"),

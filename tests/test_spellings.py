@@ -15,7 +15,8 @@ ANSWERS = json.loads((Path(__file__).parent / "reference" / "spellings.json").re
 @pytest.mark.parametrize("name", ANSWERS["smooths"])
 def test_smooths_equal_mgcv(name, sim):
     case = ANSWERS["smooths"][name]
-    fit = gl.gam(case["formula"], sim, family=case["family"])
+    criterion = "REML" if case["gamma"] == 1 else "GCV"
+    fit = gl.gam(case["formula"], sim, family=case["family"], criterion=criterion, gamma=case["gamma"])
     band = fit.predict_interval(sim.iloc[::40], scale="link")
     assert fit.converged
     assert_allclose((band["fit"] - case["eta"]) / case["se"], 0, atol=0.003)
@@ -97,6 +98,24 @@ def test_kernels_of_distance_do_not_depend_on_the_unit(sim, options, unit):
 
 def test_a_matrix_of_one_column_is_a_number(sim):
     assert_allclose(gl.lm("y ~ x", {"y": sim[["y"]].to_numpy(), "x": sim.x}).params, gl.lm("y ~ x", sim).params)
+
+
+def test_gamma_holds_in_refits_and_needs_gcv(sim, tmp_path):
+    fit = gl.gam("y ~ s(x, k=10) + s(z, k=10)", sim, criterion="GCV", gamma=4)
+    smaller = gl.gam("y ~ s(x, k=10)", sim, criterion="GCV", gamma=4)
+    assert_allclose(fit.anova()["deviance"].iloc[-1], smaller.deviance - fit.deviance, rtol=1e-4)
+    fit.save(tmp_path / "fit.gamlite")
+    assert_allclose(gl.load(tmp_path / "fit.gamlite").update(". ~ s(x, k=10)", sim).edf, smaller.edf)
+    assert fit.update(". ~ x", sim).edf.sum() == pytest.approx(2)
+    with pytest.raises(ValueError, match="criterion='GCV'"):
+        gl.gam("y ~ s(x)", sim, gamma=1.4)
+    with pytest.raises(ValueError, match="at least 1"):
+        gl.gam("y ~ s(x)", sim, criterion="GCV", gamma=0)
+
+
+def test_a_matrix_of_successes_and_failures_is_explained(sim):
+    with pytest.raises(gl.DataError, match=r"cbind\(successes, failures\)"):
+        gl.glm("y ~ x", {"y": np.ones((len(sim), 2)), "x": sim.x}, family="binomial")
 
 
 def test_periods_may_come_from_the_caller(sim):

@@ -8,6 +8,7 @@ Below, V = (X'WX + S)⁻¹, and row j of dS is the diagonal of S's derivative in
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import log
 
@@ -25,6 +26,7 @@ from gamlite.linalg.gram import DenseGram, Gram
 
 # A gradient and a Hessian.
 Derivatives = tuple[Array, Array]
+CriterionMaker = Callable[[Objective, Coordinates], "Criterion"]
 
 
 @dataclass(frozen=True)
@@ -158,11 +160,14 @@ class Laplace(ML):
         )
 
 
+@dataclass(frozen=True)
 class GCV(Criterion):
-    """n D / (n - τ)² for deviance D and edf τ; where the dispersion is known, D + 2τ (UBRE)."""
+    """n D / (n - τ)², for deviance D and τ = `gamma` times the edf; where the dispersion is known, D + 2τ (UBRE)."""
+
+    gamma: float = 1.0
 
     def value(self, step: PenalisedStep) -> float:
-        n, edf = self.objective.n, step.edf + step.trace_change
+        n, edf = self.objective.n, self.gamma * (step.edf + step.trace_change)
         if not self.estimates_dispersion:
             return step.deviance / 2 + edf
         return n * (np.log(step.deviance) / 2 - np.log(n - edf)) if edf < n - 1e-6 else np.inf
@@ -179,10 +184,11 @@ class GCV(Criterion):
         if step.model.trace_gradient is not None:
             first, second = _through_coefficients(step.model.trace_gradient, step.covariance, dS, dbeta_drho)
             d_edf, d2_edf = d_edf + first, d2_edf + second
+        d_edf, d2_edf = self.gamma * d_edf, self.gamma * d2_edf
         if not self.estimates_dispersion:
             return d_deviance / 2 + d_edf, d2_deviance / 2 + d2_edf
         n = self.objective.n
-        df_resid = n - step.edf - step.trace_change
+        df_resid = n - self.gamma * (step.edf + step.trace_change)
         dlog_deviance, dlog_df = d_deviance / step.deviance, -d_edf / df_resid
         hessian = (d2_deviance / step.deviance - np.outer(dlog_deviance, dlog_deviance)) / 2
         hessian += d2_edf / df_resid + np.outer(dlog_df, dlog_df)

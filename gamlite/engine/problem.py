@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gamlite.arrays import Array
 from gamlite.engine.coordinates import Coordinates
-from gamlite.engine.criteria import REML, Criterion
+from gamlite.engine.criteria import REML, CriterionMaker
 from gamlite.engine.divergence import Divergence
 from gamlite.engine.objective import Objective
 from gamlite.engine.penalties import Penalties
@@ -25,7 +25,7 @@ class Problem:
     coordinates: Coordinates
     penalties: Penalties
     constraints: tuple[tuple[slice, Array], ...] = ()
-    criterion: type[Criterion] = REML
+    criterion: CriterionMaker = REML
     backfits: bool = False
     is_marginal: bool = False
 

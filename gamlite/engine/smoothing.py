@@ -198,7 +198,7 @@ class SmoothingOptimizer:
         criterion = self.criterion
         # Of an exact fit, LOOCV sees only rounding.
         is_exact = step.deviance < 1e-12 * step.model.deviance + 1e-280
-        if is_exact or criterion.objective.n > _MOST_SCANNED_ROWS:
+        if isinstance(criterion, LOOCV) and (is_exact or criterion.objective.n > _MOST_SCANNED_ROWS):
             criterion = GCV(criterion.objective, criterion.coordinates)
         start, best = self._rho(step), (criterion.value(step), step)
         for shift in np.arange(-6, (self._most - start).max() - _MARGIN + 4, 2):

@@ -38,7 +38,7 @@ def design_for(spec: Spec, response: Response, family: Family, source: Source, o
 
 def solve_any(design: Design, options: FitOptions) -> Solution:
     if any(map(is_local, design.spec.terms)):
-        return backfit(design, FitOptions(criterion=options.criterion))
+        return backfit(design, FitOptions(criterion=options.criterion, gamma=options.gamma))
     return (solve_correlated if design.series else solve_design)(design, options)
 
 
@@ -50,6 +50,7 @@ def refitted(model: Model, terms: Iterable[Term], criterion: str | None = None) 
     spec, errors = model.additive("A refit").spec.with_terms(terms), model.autocorrelation
     options = FitOptions(
         criterion=criterion or model.criterion,
+        gamma=1 if criterion else model.recipe.arguments.get("gamma", 1),
         firth=model.is_firth,
         correlation=errors and errors.given,
         laplace=(criterion == "ML" or model.is_marginal) and not model.family.is_least_squares,

@@ -11,7 +11,7 @@ from gamlite.arrays import Array
 from gamlite.data.source import CHUNK_ROWS, Snapshot, Source, snapshot_of
 from gamlite.data.table import Table
 from gamlite.engine.coordinates import Coordinates
-from gamlite.engine.criteria import REML, Criterion
+from gamlite.engine.criteria import REML, CriterionMaker
 from gamlite.engine.exact_quantile import solve_exactly
 from gamlite.engine.hazard_ratios import solve_hazard_ratios
 from gamlite.engine.objective import Batch, InitialPass, Objective, PartedObjective
@@ -110,7 +110,7 @@ class Design:
         assert isinstance(fitted, Family)
         return fitted, lambda table: batch_of(spec, response, table).eta(raw)
 
-    def problem(self, criterion: type[Criterion] = REML, backfits: bool = False) -> Problem:
+    def problem(self, criterion: CriterionMaker = REML, backfits: bool = False) -> Problem:
         shaped = [(own, smooth.constraints) for _, smooth, own in self.spec.smooths() if smooth.constraints is not None]
         return Problem(
             objective=self.started(),

@@ -118,6 +118,9 @@ def learn_response(node: Node, freezer: Freezer, family: Family, strata: Sequenc
             raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")
         return _checked(Response(label, tuple(freezer.variable(arg).node for arg in node.args)), freezer.source, family)
     y = freezer.variable(node)
+    if y.is_lists() and y.usual_length() > 1:
+        remedy = "Give two columns, as cbind(successes, failures)" if is_binomial else "Fit each of its columns apart"
+        raise DataError(f"{label} has a list in each row. {remedy}; or for the list's sum, write total({label}).")
     levels = _levels_of(node, y, family) if family.has_levels else None
     if is_binomial and y.is_factor():
         counts, declared = y.levels()

@@ -244,8 +244,10 @@ class SmoothBuilder:
 
         labels = [label]
         if isinstance(multiplier, Factor):
-            # As in mgcv, the levels of an ordered factor are then differences from the first.
-            first = int(self.has_common_curve and by.type.is_ordered and multiplier.size > 1)
+            # As in mgcv, the first level of an ordered factor has no curve. A column may be ordered for other ends, so
+            # it loses that curve only to a common one; ordered() in the formula always asks for it.
+            is_asked = self.has_common_curve or not isinstance(by.node, Name)
+            first = int(is_asked and by.type.is_ordered and multiplier.size > 1)
             labels = [f"{label}[{level}]" for level in multiplier.levels[first:]]
             transform = np.kron(np.eye(multiplier.size)[:, first:], transform)
         width = len(rotation)

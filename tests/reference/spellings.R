@@ -5,11 +5,11 @@ d <- simulated()
 rows <- seq(1, nrow(d), by = 40)
 tight <- gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9))
 
-case <- function(formula, r_formula = formula, family = "gaussian", ...) {
-  m <- gam(as.formula(r_formula), get(family), d, method = "REML", control = tight, ...)
+case <- function(formula, r_formula = formula, family = "gaussian", gamma = 1, ...) {
+  m <- gam(as.formula(r_formula), get(family), d, method = if (gamma == 1) "REML" else "GCV.Cp", gamma = gamma, control = tight, ...)
   p <- predict(m, d[rows, ], se.fit = TRUE)
   answers <- list(eta = as.vector(p$fit), se = as.vector(p$se.fit), edf = sum(m$edf), intercept = coef(m)[[1]])
-  c(list(formula = formula, family = family), lapply(answers, signif, 7))
+  c(list(formula = formula, family = family, gamma = gamma), lapply(answers, signif, 7))
 }
 # Rounding decides which of two lines "cs" penalises more. This takes the first k at which R chooses as gamlite does.
 agreeing_k <- function(variables, from) {
@@ -66,6 +66,9 @@ smooths <- list(
   fs_first_order = case("y ~ s(x, m=2) + s(x, site, bs='fs', m=1, k=5)"),
   t2 = case("y ~ t2(x, hour, bs=c('tp', 'cc')) + t2(z, u, bs='tp', k=4)"),
   t2_full = case("count ~ t2(x, z, bs='tp', k=4, full=TRUE)", family = "poisson"),
+  by_ordered_alone = case("y ~ s(x, bs='cr', by=ordered(u > 0))"),
+  gamma = case("y ~ s(x, bs='cr') + s(z, bs='ts')", gamma = 1.4),
+  gamma_counts = case("count ~ s(x, bs='cr') + s(z, bs='cr')", family = "poisson", gamma = 3),
   pc = case("y ~ s(x, bs='cr', pc=0.3) + te(z, u, pc=c(0.5, 0))"),
   by_interaction = case("y ~ g * h + s(x, bs='cr', k=6, by=interaction(g, h))"),
   by_ordered = case("y ~ g + s(x, bs='cr') + s(x, bs='cr', k=5, by=ordered(g), sp=2)")
