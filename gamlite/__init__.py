@@ -24,6 +24,7 @@ with lasting_objects():
     from gamlite.settings import options
     from gamlite.smoothers.loess import LoessFit, loess
     from gamlite.smoothers.spline import smooth_spline
+    from gamlite.spellings import package_hint as _package_hint
     from gamlite.terms.series import AR1
     from gamlite.version import __version__ as __version__
 
@@ -105,7 +106,7 @@ _LATER = (
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
-        raise AttributeError(f"module 'gamlite' has no attribute {name!r}")
+        raise AttributeError(f"module 'gamlite' has no attribute {name!r}{_package_hint(name)}")
     globals()[name] = next(getattr(module, name) for module in map(import_module, _LATER) if hasattr(module, name))
     return globals()[name]
 

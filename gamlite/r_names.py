@@ -64,6 +64,13 @@ ARGUMENTS = (
     Argument("REML", "criterion", values={True: _CRITERIA["REML"], False: _CRITERIA["ML"]}, hint="Use criterion=."),
     Argument("family link", functions="lm", hint="For other families than the Gaussian, use glm()."),
     Argument("random", hint="Write random effects in the formula, as in y ~ x + (1 | g).", functions="lm glm gam"),
+    Argument("ziformula", "zero"),
+    Argument("dispformula", "dispersion", "Write dispersion=, which for a Gaussian is the log of the variance."),
+    Argument("dist", "family", "Write family='poisson' or 'negative_binomial', with zero='~ 1' for excess zeros."),
+    Argument("tau qu", "family", "Write family=gl.Quantile(0.9), for the quantile 0.9."),
+    Argument("nAGQ", "family", "gamlite has Laplace's approximation alone, which is nAGQ=1.", values={1: _SAME}),
+    Argument("ties", "family", "gamlite has Efron's method alone.", functions="glm gam", values={"efron": _SAME}),
+    Argument("singular_ok", "subset", "Leave it out: an aliased coefficient is NaN, with a warning."),
     Argument("rho AR_start", "correlation", "Write correlation=gl.AR1(rho=...), with by= for separate series."),
     Argument("sp", functions="gam", hint="Give it in each term, as in s(x, sp=0.1)."),
     Argument("knots", functions="gam", hint="Give them in the term: s(x, knots=...), or period=c(0, 24) for a cycle."),
@@ -83,6 +90,7 @@ ARGUMENTS = (
         "algorithm", functions="nls", values={"plinear": "Write the linear parameters out in the formula."}, hint=_SAME
     ),
     Argument("family", functions="loess", values={"symmetric": "Write robust=True."}, hint="Use robust=."),
+    Argument("surface", functions="loess", hint="Leave it out: the surface is always R's 'direct' one."),
     Argument("spar", functions="smooth_spline", hint="Give df=, the trace of the smoother, which R's fit reports."),
     Argument("lambda", functions="smooth_spline", hint="Write lam=, as R's lambda times the cube of the range of x."),
     Argument("cv", functions="smooth_spline", values={True: "Write criterion='LOOCV'."}, hint="Write criterion='GCV'."),
@@ -126,7 +134,8 @@ ARGUMENTS = (
     Argument("interval", functions=_PREDICTIONS, values=_INTERVALS, hint="Use predict_interval(new, kind=...)."),
     Argument("level", functions="predict", hint="For bounds, use predict_interval(new, level=...)."),
     Argument("terms", functions=_PREDICTIONS, hint="predict_terms(new) has a column for each term."),
-    Argument("re_form exclude", "random", "To leave out all the random effects, write random=False."),
+    Argument("re_form", "random", "To leave out all the random effects, write random=False."),
+    Argument("exclude", "random", "random=False leaves out all random effects. predict_terms(new) gives each term."),
     Argument("allow_new_levels", "random", "Leave it out: a new level gets the population's mean."),
     Argument("conf_level", "level"),
     Argument("alpha", "level", "Write level=, which is 1 - alpha."),
@@ -140,7 +149,9 @@ ARGUMENTS = (
     Argument("type", "scale"),
     Argument("select", functions="plot", hint="Write terms=, with the labels or variables of the terms."),
     Argument("partial_resid", functions="plot", hint="Write residuals=True."),
-    Argument("pages shade rug all_terms", functions="plot", hint="Leave it out: every term is drawn, in one figure."),
+    Argument(
+        "pages shade rug all_terms scheme", functions="plot", hint="Leave it out: every term is drawn, in one figure."
+    ),
     # Terms of a formula.
     Argument("spar", functions="s", hint="Give df=, or lam= in the units of x."),
 )
@@ -190,15 +201,36 @@ BASES = {
 
 # Functions of R's formulas.
 TERMS = {
-    "Error": "For aov's error strata, write random effects, as in (1 | block/plot).",
+    "Error": "In a balanced design, random effects such as (1 | block/plot) stand for aov's error strata.",
     "cluster": "For clustered errors, fit without it, and call fit.robust(cluster=...).",
     "is.na": "Rows with a missing value are left out before the formula sees them. Make the column beforehand.",
     "pol": "Write poly(x, degree, raw=TRUE).",
     "lsp": "Write piecewise(x, knots, degree=1).",
     "as.character": "Write factor(x).",
-    "SSfol": "Write the curve out, and give start=.",
     "rep": "Values that vary by row must be in the data.",
     **dict.fromkeys(["lag", "diff", "cumsum", "rank"], "It looks across rows, so make the column beforehand."),
+}
+
+# R's functions that fit or test a model.
+FUNCTIONS = {
+    **dict.fromkeys(["lmer", "lme"], "gl.lm('y ~ x + (1 | g)', data)"),
+    **dict.fromkeys(["glmer", "glmmTMB"], "gl.glm('y ~ x + (1 | g)', data, family=...)"),
+    **dict.fromkeys(["bam", "gamm", "gamm4"], "gl.gam(), which takes large data, (1 | g) and correlation="),
+    **dict.fromkeys(["polr", "clm", "clmm"], "gl.glm(..., family='ordinal')"),
+    **dict.fromkeys(["glmnet", "cv_glmnet"], "gl.lasso(), gl.ridge() or gl.elastic_net()"),
+    "aov": "gl.lm(...).anova()",
+    "gls": "gl.lm(..., correlation=gl.AR1())",
+    "glm_nb": "gl.glm(..., family='negative_binomial')",
+    "multinom": "gl.glm(..., family='multinomial')",
+    "betareg": "gl.glm(..., family='beta')",
+    "zeroinfl": "gl.glm(..., family='poisson', zero='~ z')",
+    "coxph": "gl.glm('Surv(time, event) ~ x', data, family='cox')",
+    "rq": "gl.glm(..., family=gl.Quantile(0.5))",
+    "qgam": "gl.gam(..., family=gl.Quantile(0.5))",
+    "regsubsets": "gl.best_subset(..., unit='column')",
+    "plsr": "gl.pls()",
+    "emmeans": "fit.means()",
+    "Anova": "fit.anova(kind='II')",
 }
 
 # Functions of a fit, and its components.

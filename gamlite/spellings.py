@@ -75,6 +75,11 @@ def attribute_hint(name: str) -> str:
     return f". Write fit.{r_names.ATTRIBUTES[name]}." if name in r_names.ATTRIBUTES else ""
 
 
+def package_hint(name: str) -> str:
+    """A sentence on what stands for R's function of this name, or nothing."""
+    return f". For R's {name}, use {r_names.FUNCTIONS[name]}." if name in r_names.FUNCTIONS else ""
+
+
 def function_hint(name: str, known: Collection[str]) -> str:
     """On a function that a formula cannot call."""
     return f" {r_names.TERMS[name]}" if name in r_names.TERMS else suggestion(name, known)

@@ -22,6 +22,9 @@ def fit(sim):
         (gl.gam, {"na.action": "na.omit"}, "always left out"),
         (gl.lm, {"REML": False}, "criterion='ML'"),
         (gl.lm, {"family": "poisson"}, "glm()"),
+        (gl.glm, {"ziformula": "~ z"}, "zero='~ z'"),
+        (gl.glm, {"tau": 0.9}, "gl.Quantile"),
+        (gl.glm, {"nAGQ": 5}, "Laplace"),
         (gl.lasso, {"lambda_": 0.1}, "lam=0.1"),
         (gl.lasso, {"nfolds": 5}, "cv=5"),
         (gl.pls, {"ncomp": 2}, "max_components=2"),
@@ -82,6 +85,31 @@ def test_calls_in_rs_shape(sim, fit):
         gl.lm("y ~ x")
     with pytest.raises(AttributeError, match=r"fit\.params"):
         fit.coef  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("formula", "hint"),
+    [
+        ("count ~ x | z", "zero="),
+        ("y ~ d$x", "write x"),
+        ("y ~ C(g, , 1)", "left empty"),
+        (["y ~ x", "~ z"], "dispersion="),
+    ],
+)
+def test_formulas_in_rs_shape(sim, formula, hint):
+    with pytest.raises(gl.FormulaError, match=hint):
+        gl.glm(formula, sim)
+
+
+def test_a_function_may_name_its_r_package(sim):
+    fit = gl.lm("y ~ splines::ns(x, 3) + z", sim)
+    assert fit.params.equals(gl.lm("y ~ ns(x, 3) + z", sim).params)
+    assert fit.update(". ~ . - splines::ns(x, 3)", sim).params.size == 2
+
+
+def test_rs_fitting_functions_are_pointed_to_ours():
+    with pytest.raises(AttributeError, match=r"gl\.lm\("):
+        gl.lmer  # noqa: B018
 
 
 def test_the_tables_name_what_exists():

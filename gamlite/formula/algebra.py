@@ -80,7 +80,8 @@ def term_label(term: Product) -> str:
 def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     """`columns` are the names that a dot may stand for."""
     if not isinstance(text, str):
-        raise FormulaError(f"The formula must be text, such as 'y ~ x', not {type(text).__name__}.")
+        others = " Those of other parameters go in dispersion= and zero=." * isinstance(text, list | tuple)
+        raise FormulaError(f"The formula must be text, such as 'y ~ x', not {type(text).__name__}.{others}")
     return _parse(text, columns if "." in text else ())
 
 
@@ -226,7 +227,11 @@ def _check_constant(reader: Reader, token: Token, words: list[str]) -> None:
 def _operator(reader: Reader, words: list[str]) -> str:
     token = reader.next()
     if token.text in ("|", "||"):
-        raise reader.error(token, "Put a random effect in brackets, as in (1 | group), and a logical or inside I().")
+        raise reader.error(
+            token,
+            "Put a random effect in brackets, as in (1 | group), and a logical or inside I(). "
+            "The terms of excess zeros go in zero='~ z'.",
+        )
     if token.text not in (*_BINARY, ")"):
         raise reader.error(
             token, "Expected + - * / : or ^ here. Put arithmetic inside I(), and odd names in `backticks`."

@@ -203,6 +203,8 @@ class Reader:
                     raise self.error(keyword, f"The argument {keyword.text} is given twice.")
                 keywords[key] = self.expression()
                 texts.append(f"{keyword.text}={keywords[key].text}")
+            elif self.peek().text == ",":
+                raise self.error(self.peek(), "An argument cannot be left empty. Give the later ones by name.")
             else:
                 args.append(self.expression())
                 texts.append(args[-1].text)

@@ -8,7 +8,9 @@ from gamlite.errors import FormulaError
 MAX_NESTING = 50
 _CLOSERS = {"(": ")", "[": "]"}
 _TOKEN = re.compile(
-    r"""\s*(?:
+    r"""\s*
+    (?: (?:base|stats|splines|mgcv|gam|rms|survival) :: (?=\w) )?  # R's packages, whose functions are built in here
+    (?:
       (?P<number> (?:\d+\.?\d*|\.\d+) (?:[eE][-+]?\d+)? L? (?![\w.]) )
     | (?P<name> (?:[^\W\d]|\.(?=[\w.])) [\w.]* )
     | (?P<quoted> `[^`]+` )
@@ -33,6 +35,10 @@ def tokenize(formula: str) -> list[Token]:
     for match in _TOKEN.finditer(formula.rstrip()):
         kind = str(match.lastgroup)
         token = Token(kind, match[kind], match.start(kind))
+        if token.text == "$":
+            raise error_at(
+                formula, token, "For R's d$x, write x and pass d as the data. Put an odd name in `backticks`."
+            )
         if kind == "stray":
             unclosed = token.text in "`'\""
             problem = "This quote is never closed" if unclosed else f"{token.text!r} has no meaning here"
