@@ -103,7 +103,7 @@ def test_a_matrix_of_one_column_is_a_number(sim):
 def test_gamma_holds_in_refits_and_needs_gcv(sim, tmp_path):
     fit = gl.gam("y ~ s(x, k=10) + s(z, k=10)", sim, criterion="GCV", gamma=4)
     smaller = gl.gam("y ~ s(x, k=10)", sim, criterion="GCV", gamma=4)
-    assert_allclose(fit.anova()["deviance"].iloc[-1], smaller.deviance - fit.deviance, rtol=1e-4)
+    assert_allclose(fit.anova()["delta_deviance"].iloc[-1], smaller.deviance - fit.deviance, rtol=1e-4)
     fit.save(tmp_path / "fit.gamlite")
     assert_allclose(gl.load(tmp_path / "fit.gamlite").update(". ~ s(x, k=10)", sim).edf, smaller.edf)
     assert fit.update(". ~ x", sim).edf.sum() == pytest.approx(2)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from gamlite.engine.criteria import Laplace
 from gamlite.engine.gauss_seidel import NotConvergedError
 from gamlite.engine.objective import InitialPass
 from gamlite.engine.problem import Estimate
@@ -15,7 +14,7 @@ from gamlite.families.several import Several
 from gamlite.fitting.columns import check_magnitudes, warn_of_aliases
 from gamlite.fitting.firth import solve_firth
 from gamlite.fitting.identifiability import check_beside_absorbed, check_distinct_variances, check_free_to_vary
-from gamlite.fitting.options import CRITERIA, DEFAULT_OPTIONS, FitOptions
+from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.separation import warn_of_separation
 from gamlite.results.own_parameters import with_own_parameters
 from gamlite.results.solution import Solution
@@ -30,9 +29,7 @@ _LEAST_BEYOND = 2
 
 
 def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solution:
-    problem = design.problem(
-        Laplace if options.laplace else CRITERIA[options.criterion], backfits=options.solver == "backfit"
-    )
+    problem = design.problem(options.make_criterion, backfits=options.solver == "backfit")
     if problem.backfits and problem.constraints:
         raise FormulaError("Backfitting cannot keep a shape constraint. Use solver='auto'.")
     initial = design.initial_pass(problem)

@@ -67,7 +67,7 @@ smooths <- list(
   t2 = case("y ~ t2(x, hour, bs=c('tp', 'cc')) + t2(z, u, bs='tp', k=4)"),
   t2_full = case("count ~ t2(x, z, bs='tp', k=4, full=TRUE)", family = "poisson"),
   by_ordered_alone = case("y ~ s(x, bs='cr', by=ordered(u > 0))"),
-  gamma = case("y ~ s(x, bs='cr') + s(z, bs='ts')", gamma = 1.4),
+  gamma = case("y ~ s(x, bs='ts') + s(z, bs='cr', sp=5)", gamma = 1.4),
   gamma_counts = case("count ~ s(x, bs='cr') + s(z, bs='cr')", family = "poisson", gamma = 3),
   pc = case("y ~ s(x, bs='cr', pc=0.3) + te(z, u, pc=c(0.5, 0))"),
   by_interaction = case("y ~ g * h + s(x, bs='cr', k=6, by=interaction(g, h))"),
