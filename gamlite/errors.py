@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterable
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -80,6 +80,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any], error: type[Va
 def check_level(level: float) -> None:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+
+
+def check_whole(name: str, value: Any, least: int = 0) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name}={value!r} must be a whole number, {least} or more.")
 
 
 def without_idle(function: Callable[..., Any], *args: Any, **arguments: Any) -> Any:

@@ -14,7 +14,7 @@ from gamlite.inference.reference_grid import fixed_terms
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.summary import coefficient_table
 from gamlite.inference.survival_residuals import concordance
-from gamlite.inference.wording import errors_label, ratio_name
+from gamlite.inference.wording import coefficient_ratio_name, errors_label
 from gamlite.results.model import Model
 from gamlite.results.render import Report, Section, number
 from gamlite.results.variance_components import random_blocks, variance_components
@@ -130,7 +130,7 @@ def table(*fits: Fit, exponentiate: bool = False) -> FitTable:
     models = [fit._model for fit in fits]
     note = "Standard errors in brackets."
     if exponentiate:
-        ratios = dict.fromkeys(ratio_name(model, "exponentiate=True") + "s" for model in models)
+        ratios = dict.fromkeys(coefficient_ratio_name(model) + "s" for model in models)
         note = f"{' and '.join(ratios).capitalize()}, with 95% intervals."
     heading = [
         _Row("", [f"({place})" for place in range(1, len(fits) + 1)]),

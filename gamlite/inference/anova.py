@@ -210,6 +210,8 @@ def _by_type(model: Model, kind: str) -> pd.DataFrame:
     if kind == "wald" or robust_kind(model) or random_terms(model) or is_mixed(model) or model.is_sandwiched:
         tests, errors = wald_rows(model, is_three), errors_label(model)
         lines = [f"{heading}, by Wald's method: {formula}", *([f"Errors: {errors}"] if errors else [])]
+        if errors and any(test.df and np.isnan(test.statistic) for test in tests.values()):
+            lines.append("A term has no test where the clusters, or the rows of a level, are too few for it.")
         return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)
     smaller, scale, rows = _SmallerFits(model), scale_of(model), []
     titles = model.solved("anova()").spec.tested
@@ -226,7 +228,7 @@ class _SmallerFits:
 
     def __init__(self, model: Model) -> None:
         self.model, self.solution, self._profile = model, model.solved("anova()"), Profile(model)
-        self.notes = ["The deviances include Firth's penalty."] * model.is_firth
+        self.notes = ["The deviances include Firth's penalty."] if model.is_firth else []
         self.without = cache(self._without)
         # Then X'WX holds every smaller fit, and no pass is needed.
         self._is_least_squares = model.family.is_least_squares and not model.has_smooths

@@ -9,7 +9,6 @@ so that the sandwich is the Bayesian covariance φV when the family's variance i
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from scipy import sparse
 from gamlite.arrays import Array
 from gamlite.data.outline import refuse_without_rows
 from gamlite.data.table import Table
-from gamlite.errors import DataError, check_choice
+from gamlite.errors import DataError, check_choice, check_whole
 from gamlite.inference.clusters import Clusters, as_groupings, read_clusters
 from gamlite.inference.correlated import Sums, cluster_sums, meat_of, window_sums
 from gamlite.inference.deleted_clusters import deleted_cluster_meat
@@ -53,8 +52,8 @@ class Errors(NamedTuple):
     def read(cls, kind: str | None, cluster: Any = None, lags: int | None = None, has_leverages: bool = True) -> Self:
         if cluster is not None and lags is not None:
             raise ValueError("Give cluster or lags, and not both. Clusters allow for any correlation within them.")
-        if lags is not None and (isinstance(lags, bool) or not isinstance(lags, Integral) or lags < 0):
-            raise ValueError(f"lags={lags!r} must be a whole number, zero or more.")
+        if lags is not None:
+            check_whole("lags", lags)
         kind = ("HC3" if lags is None and has_leverages else "HC0") if kind is None else kind
         check_choice("kind", kind, _POWERS)
         return cls(kind, () if cluster is None else as_groupings(cluster), None if lags is None else int(lags))

@@ -1,11 +1,11 @@
 """New responses for the fitted rows, drawn from the fit."""
 
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
+from gamlite.errors import check_whole
 from gamlite.inference.serial import correlated
 from gamlite.inference.survival_curves import draw_times
 from gamlite.results.model import Model
@@ -14,8 +14,7 @@ from gamlite.terms.base import Term
 
 
 def simulate(model: Model, count: int, seed: int | np.random.Generator | None) -> pd.DataFrame:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"n={count!r} must be a whole number, one or more.")
+    check_whole("n", count, least=1)
     n, random = model.source.summary.n, np.random.default_rng(seed)
     check_memory(n * (count + 6.0), f"{count:,} new responses for {n:,} rows", "Ask for fewer at a time")
 

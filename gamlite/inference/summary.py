@@ -21,7 +21,7 @@ from gamlite.inference.survival_residuals import concordance
 from gamlite.inference.wording import coefficient_ratio_name
 from gamlite.results.model import Model
 from gamlite.results.own_parameters import own_parameter_table
-from gamlite.results.render import STAR_LEGEND, Report, Section, number, pvalue
+from gamlite.results.render import STAR_LEGEND, Report, Section, notes_sections, number, pvalue
 
 _COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
 
@@ -86,8 +86,7 @@ def summarise(model: Model, exponentiate: bool = False) -> Summary:
     if len(sections) > 1 and model.predictor.has_variances:
         sections[-1] = sections[-1]._replace(lines=["---", STAR_LEGEND])
     sections += [*_own_sections(model), *variance_sections(model), Section(lines=_fit_lines(model))]
-    if notes:
-        sections.append(Section("Notes:", [f"- {note}" for note in notes]))
+    sections += notes_sections(notes)
     return Summary(sections, coefficients, smooths, notes)
 
 

@@ -90,8 +90,6 @@ class Tracing(Saved):
     def restore(cls, saved: Record) -> Self:
         window, edges = saved.take("window", Window), checked_order(saved.array("edges", None), 2)
         require(len(window.inputs) == 1)
-        at_edges, coefficients = (
-            saved.array("at_edges", 2, len(edges)),
-            saved.array("coefficients", ORDER, 2, len(edges) - 1),
-        )
+        at_edges = saved.array("at_edges", 2, len(edges))
+        coefficients = saved.array("coefficients", ORDER, 2, len(edges) - 1)
         return cls(window, edges, at_edges, coefficients)

@@ -17,6 +17,7 @@ from gamlite.fitting.parts import given_parts
 from gamlite.fitting.refit import refitted
 from gamlite.fitting.request import Request, read_request
 from gamlite.formula.scope import Scope, caller_scope
+from gamlite.formula.syntax import Node
 from gamlite.paths.folds import ONE_OUTCOME, pooled_error, read_folds, within_one_se
 from gamlite.paths.help import with_shared_help
 from gamlite.progress import progress
@@ -168,7 +169,7 @@ def cross_validate(
         )
         models = [fit._model for fit in fits.values()]
         source, response = models[0].source, models[0].response
-        if len({up and up.strata and up.strata.inputs for up in (model.response.follow_up for model in models)}) > 1:
+        if len(set(map(_strata_of, models))) > 1:
             raise FormulaError("These formulas have different strata, so their partial likelihoods do not compare.")
         folds = read_folds(cv, seed, data, source, response)
         check_memory(2 * source.summary.n * len(source.summary.types), "Cross-validation of these rows", "Use a sample")
@@ -182,13 +183,19 @@ def cross_validate(
             totals.append(response.observe(test).full_weights().sum())
         error, se = pooled_error(deviances, np.array(totals))
     columns = {
-        "df": [model.predictor.used_df - family.has_follow_up for model in models],
+        # A partial likelihood has no intercept.
+        "df": [model.predictor.used_df - int(family.has_follow_up) for model in models],
         "cv_error": error,
         "cv_se": se,
     }
     comparison = Comparison(columns, pd.Index(list(fits), name="formula"))
     comparison.fits = fits
     return comparison
+
+
+def _strata_of(model: Model) -> tuple[Node, ...]:
+    follow_up = model.response.follow_up
+    return follow_up.strata.inputs if follow_up and follow_up.strata else ()
 
 
 def _common_fits(

@@ -12,7 +12,7 @@ from gamlite.arrays import Array
 from gamlite.linalg.dense import row_squares
 from gamlite.paths.method import Method, Trace, after_zero
 from gamlite.paths.rows import Sample
-from gamlite.paths.shrinkage import principal_axes
+from gamlite.paths.solvers import principal_axes
 from gamlite.paths.watch import Tick
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gamlite.errors import FormulaError, check_choice
+from gamlite.errors import FormulaError, check_choice, check_whole
 from gamlite.families import as_family
 from gamlite.families.base import Family
 from gamlite.fitting.request import Request, read_request
@@ -337,7 +337,7 @@ def lars(
     ('Walks',)
     """
     check_choice("lasso", lasso, (False, True))
-    method = LeastAngle("Least angle regression" + " (lasso)" * lasso, lasso)
+    method = LeastAngle("Least angle regression (lasso)" if lasso else "Least angle regression", lasso)
     return _path(
         lars, lambda _: method, {"lasso": lasso}, formula, data, weights, subset, offset, caller_scope(env), cv, seed
     )
@@ -475,14 +475,10 @@ def _family(family: Any) -> Family:
     return chosen
 
 
-def _check_count(name: str, value: Any) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0):
-        raise ValueError(f"{name}={value!r} must be a whole number, zero or more.")
-
-
 def _subsets(title: str, direction: str, max_size: int | None, unit: str) -> MethodMaker:
     check_choice("unit", unit, ("term", "column"))
-    _check_count("max_size", max_size)
+    if max_size is not None:
+        check_whole("max_size", max_size)
 
     def make(spec: Spec) -> Method:
         widths = [len(term.names) for term in spec.terms]
@@ -510,6 +506,7 @@ def _components(
     title: str, is_supervised: bool, most: int | None, standardize: bool
 ) -> tuple[MethodMaker, dict[str, Any]]:
     check_choice("standardize", standardize, (False, True))
-    _check_count("max_components", most)
+    if most is not None:
+        check_whole("max_components", most)
     method = Components(title, is_supervised, None if most is None else int(most), standardize)
     return lambda _: method, {"max_components": most, "standardize": standardize}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.data.source import Snapshot, Source
-from gamlite.errors import DataError
+from gamlite.errors import DataError, check_whole
 from gamlite.settings import check_memory
 from gamlite.terms.response import Response
 
@@ -62,8 +62,7 @@ def read_folds(cv: Any, seed: int, data: Any, source: Source, response: Response
     """`data` is the user's: labels may be given for the rows that were left out, too."""
     n = source.summary.n
     is_count = isinstance(cv, Integral) and not isinstance(cv, bool)
-    if not isinstance(seed, Integral) or isinstance(seed, bool) or int(seed) < 0:
-        raise ValueError(f"seed={seed!r} must be a whole number, zero or more.")
+    check_whole("seed", seed)
     if seed and not is_count:
         raise ValueError("seed draws the folds, so it has no effect unless cv is a number of folds.")
     if cv is None:

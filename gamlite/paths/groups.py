@@ -15,7 +15,8 @@ from gamlite.paths.kernels import ALIASED
 from gamlite.paths.method import Trace
 from gamlite.paths.norms import GroupNorm
 from gamlite.paths.rows import Sample
-from gamlite.paths.shrinkage import Penalty, Shrinkage, Solver
+from gamlite.paths.shrinkage import Shrinkage
+from gamlite.paths.solvers import Penalty, Solver
 from gamlite.paths.watch import Tick
 
 

@@ -70,11 +70,8 @@ class CanonicalLoss:
         count = len(coefficients)
         padded = np.zeros((count + -count % _VECTORS_AT_A_TIME if count > 2 else count, len(x)), x.dtype)
         padded[:count] = coefficients
-        losses, scores, residuals = (
-            np.zeros(len(padded)),
-            np.zeros(padded.shape),
-            np.empty((len(padded), len(y)), x.dtype),
-        )
+        losses, scores = np.zeros(len(padded)), np.zeros(padded.shape)
+        residuals = np.empty((len(padded), len(y)), x.dtype)
         # Blocks stay in cache from one product to the next.
         for first in range(0, len(y), _BLOCK_ROWS):
             rows = slice(first, first + _BLOCK_ROWS)

@@ -21,7 +21,7 @@ from gamlite.paths.shrinkage import Shrinkage
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
 from gamlite.results.model import Model
-from gamlite.results.render import Report, Section, number
+from gamlite.results.render import Report, Section, notes_sections, number
 from gamlite.runtime import computation
 from gamlite.spellings import explains_methods
 
@@ -403,8 +403,7 @@ class Path:
         notes = list(self._notes)
         if isinstance(method, Shrinkage) and len(table) > 1 and chosen.get("cv") == table.index[-1] > 0:
             notes.append("The error is least at the smallest lam. A smaller one may do better: pass lam=.")
-        if notes:
-            sections.append(Section("Notes:", [f"- {note}" for note in notes]))
+        sections += notes_sections(notes)
         return Report(sections)
 
     @computation()

@@ -77,7 +77,8 @@ class PenaltyOptions:
             "nonnegative": self.nonnegative,
         }
         if self.unit == "column" or not spec.terms:
-            return Shrinkage(self.title + ", with no negative slope" * self.nonnegative, **common)
+            title = f"{self.title}, with no negative slope" if self.nonnegative else self.title
+            return Shrinkage(title, **common)
         edges = np.unique(np.cumsum([0, *(len(term.names) for term in spec.terms)]))
         return GroupShrinkage(f"Group {self.title.lower()}", edges=edges, **common)
 

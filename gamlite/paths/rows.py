@@ -283,7 +283,6 @@ def _shifts(spec: Spec, responses: tuple[Response, ...], family: Family, source:
 
 def _check_squarable(spec: Spec, responses: tuple[Response, ...], is_fine: Array) -> None:
     if not is_fine.all():
-        label = ["the weights", *spec.names[spec.intercept :], *(response.label for response in responses)][
-            is_fine.argmin()
-        ]
+        labels = ["the weights", *spec.names[spec.intercept :], *(response.label for response in responses)]
+        label = labels[is_fine.argmin()]
         raise DataError(f"The values of {label} are too large or small to square in floating point. Use other units.")

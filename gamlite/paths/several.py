@@ -14,7 +14,7 @@ from gamlite.inference.summary import Summary, heading_lines
 from gamlite.paths.fits import ShrunkenFit, StepFit, fit_at
 from gamlite.paths.task import Findings, Task
 from gamlite.results.model import Model
-from gamlite.results.render import Section
+from gamlite.results.render import Section, notes_sections
 from gamlite.runtime import computation, muted
 from gamlite.saving.files import write_fit
 from gamlite.state import Record, State, require
@@ -169,7 +169,7 @@ class MultiResponseFit(StepFit):
             Section(model.title, heading_of_several(model, list(self.responses))),
             Section("Coefficients:", table=params),
             Section("By response:", table=quality),
-            Section("Notes:", [f"- {note}" for note in notes]),
+            *notes_sections(notes),
         ]
         return Summary(sections, params, self._fits[0].summary().smooths, notes)
 

@@ -136,7 +136,7 @@ class LikelihoodFitter(Fitter):
             return None
         self.converged &= outcome.converged
         point, whole = outcome.step.point, np.zeros(len(near))
-        whole[places] = point.coefficients + outcome.converged * outcome.step.delta
+        whole[places] = point.coefficients + outcome.step.delta if outcome.converged else point.coefficients
         return self._known.setdefault(frozenset(units), Subset(units, point.deviance, whole, pivots))
 
 
@@ -175,7 +175,8 @@ class _SubsetNewton(Newton[_Point, _Step]):
         if point.is_stale:
             self.weights = self.loss.working_weights(self.x, point.coefficients)
             self.hessian = _Hessian(compressed(self.x * np.sqrt(self.weights)))
-        delta = self.hessian.solve(score := self.x @ point.residuals)
+        score = self.x @ point.residuals
+        delta = self.hessian.solve(score)
         return _Step(point, delta, delta @ score)
 
     def ending(self, step: _Step, previous: _Step | None) -> Ending | None:

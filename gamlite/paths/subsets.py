@@ -116,14 +116,20 @@ class _Search:
     def forward(self, floating: bool) -> None:
         subset = self.best[0]
         while len(subset.units) < self.most and len(subset.pivots) < self.most_rank and not self._separates(subset):
-            self._record(subset := self._step(subset, adding=True))
-            while floating and len(subset.units) > 2 and self._record(smaller := self._step(subset, adding=False)):
+            subset = self._step(subset, adding=True)
+            self._record(subset)
+            while floating and len(subset.units) > 2:
+                smaller = self._step(subset, adding=False)
+                if not self._record(smaller):
+                    break
                 subset = smaller
 
     def backward(self) -> None:
-        self._record(subset := self.fitter.fit(tuple(range(self.method.count))))
+        subset = self.fitter.fit(tuple(range(self.method.count)))
+        self._record(subset)
         while len(subset.units) > 1:
-            self._record(subset := self._step(subset, adding=False))
+            subset = self._step(subset, adding=False)
+            self._record(subset)
 
     def exhaust(self) -> None:
         """Forward selection's subsets are the first records to beat."""
@@ -161,6 +167,7 @@ class _Search:
         return self.fitter.best_change(subset, np.flatnonzero(is_candidate), adding)
 
     def _record(self, subset: Subset) -> bool:
+        """Keep the subset if it is the best of its size so far, and say whether it is."""
         record = self.best.get(len(subset.units))
         noise = 1e-24 * self.best[0].deviance
         if is_better := record is None or subset.deviance < record.deviance * (1 - 1e-10) - noise:

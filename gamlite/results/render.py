@@ -23,6 +23,11 @@ class Section(NamedTuple):
     missing: str = "NA"
 
 
+def notes_sections(notes: Sequence[str]) -> list[Section]:
+    """One section, or none if there are no notes."""
+    return [Section("Notes:", [f"- {note}" for note in notes])] if notes else []
+
+
 def number(value: float, digits: int = 4) -> str:
     """To this many significant digits, but never fewer than the whole part has."""
     if not np.isfinite(value):

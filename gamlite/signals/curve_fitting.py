@@ -110,11 +110,9 @@ class Observations:
         return self.weights / (self.y + 1) if self.are_counts else self.weights
 
     def fisher_weights(self, mean: Array) -> Array:
-        return (
-            np.divide(self.weights, mean, out=np.zeros(len(mean)), where=mean > 1e-290)
-            if self.are_counts
-            else self.weights
-        )
+        if not self.are_counts:
+            return self.weights
+        return np.divide(self.weights, mean, out=np.zeros(len(mean)), where=mean > 1e-290)
 
     def information(self, mean: Array) -> Array:
         """The Fisher weights for standard errors, which stay finite where no count is expected."""

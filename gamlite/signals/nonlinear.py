@@ -348,9 +348,9 @@ def nls(
             whole_columns=whole_columns,
         )
         options: dict[str, Any] = {"fixed": held, "background": background, "whole_columns": whole_columns}
-        given = {key: value for key, value in options.items() if value} | (
-            {"family": family} if observed.are_counts else {}
-        )
+        given = {key: value for key, value in options.items() if value}
+        if observed.are_counts:
+            given["family"] = family
         model = Model(
             title="Non-linear Poisson regression" if observed.are_counts else "Non-linear least squares",
             recipe=request.recipe(nls, start=starts, bounds=limits, **given),
@@ -368,7 +368,9 @@ def nls(
 def _failure(found: Estimate, reached: Parameters) -> str:
     def named(flags: Array) -> str:
         own = [label for label, flag in zip(reached.labels, flags, strict=False) if flag]
-        return listing(own + ["the background"] * bool(flags[len(reached.free) :].any()), 20)
+        if flags[len(reached.free) :].any():
+            own.append("the background")
+        return listing(own, 20)
 
     if found.errors.has_no_effect.any():
         return (

@@ -158,7 +158,9 @@ NEEDS_START = "start must give each parameter a starting value, as in start={'a'
 
 
 def read_fixed(fixed: Any) -> tuple[str, ...]:
-    names = (fixed,) if isinstance(fixed, str) else () if fixed is None else fixed
+    if fixed is None:
+        return ()
+    names = (fixed,) if isinstance(fixed, str) else fixed
     if (
         isinstance(names, Mapping)
         or not isinstance(names, Iterable)

@@ -54,7 +54,8 @@ class PeakFitter:
         data = self.data.over(background)
         signal, count = self._signal(data), self.given.count
         may_dip, may_rise = not (self.limits[0, :count] >= 0).all(), not (self.limits[1, :count] <= 0).all()
-        started = with_centres(signal, self.given, (1,) * may_rise + (-1,) * may_dip)
+        signs = tuple(sign for sign, is_allowed in ((1, may_rise), (-1, may_dip)) if is_allowed)
+        started = with_centres(signal, self.given, signs)
         curve = PeakCurve(self.x, started, self.ties)
         estimate, bounds = self._estimate(signal, curve, data, started)
         estimate, background = with_smoothness(estimate, curve, self.data, bounds, background)

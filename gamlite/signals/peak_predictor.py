@@ -73,7 +73,8 @@ class PeakPredictor(CurvePredictor):
         return numbers(self.peak_set.groups[0].x, table)
 
     def _slopes(self, table: Table) -> Array:
-        columns = self.peak_set.columns(x := self.x(table))
+        x = self.x(table)
+        columns = self.peak_set.columns(x)
         return np.vstack([columns, self.peak_set.slopes(x, columns, self.areas)])
 
     def matrix(self, table: Table) -> Array:
@@ -118,9 +119,8 @@ class PeakPredictor(CurvePredictor):
             spreads = dict(zip(group.names, own, strict=True)) | {"height": height_roots, "area": area_roots[span]}
             for name, share, slopes in _part_widths(group):
                 values[name] = share * group.values[1]
-                spreads[name] = share[:, None] * own[1] + group.values[1, :, None] * (slopes[:, :, None] * own[2:]).sum(
-                    axis=0
-                )
+                share_roots = (slopes[:, :, None] * own[2:]).sum(axis=0)
+                spreads[name] = share[:, None] * own[1] + group.values[1, :, None] * share_roots
             errors = {f"{k}_se": np.nan if k in group.fixed else np.hypot.reduce(v, axis=1) for k, v in spreads.items()}
             frames.append(pd.DataFrame(values | errors, pd.RangeIndex(span.start, span.stop, name="peak")))
         names = dict.fromkeys(
@@ -146,10 +146,8 @@ class PeakPredictor(CurvePredictor):
     def restore(cls, saved: Record) -> Self:
         background, sections = saved.take("background", Solution), saved.sections("peaks")
         require(sections, "there are no peaks")
-        peak_set, labels = (
-            PeakSet(tuple(map(Peaks.restore, sections))),
-            tuple(own.take("label", str) for own in sections),
-        )
+        peak_set = PeakSet(tuple(map(Peaks.restore, sections)))
+        labels = tuple(own.take("label", str) for own in sections)
         areas, means = saved.array("areas", peak_set.count), saved.array("means", peak_set.count)
         size = peak_set.count + len(peak_set.slots)
         free = saved.array("free", None, kinds="i", optional=True)

@@ -184,10 +184,10 @@ class PeakSet:
 
     def names(self) -> list[str]:
         """The areas', then the free parameters'."""
-        return [f"area[{i}]" for i in range(self.count)] + [
-            f"{kind}[{peaks[0]}{f'-{peaks[-1]}' * (len(peaks) > 1)}]"
-            for kind, peaks in zip(self.kinds(), self.owners(), strict=True)
-        ]
+        names = [f"area[{i}]" for i in range(self.count)]
+        for kind, peaks in zip(self.kinds(), self.owners(), strict=True):
+            names.append(f"{kind}[{peaks[0]}-{peaks[-1]}]" if len(peaks) > 1 else f"{kind}[{peaks[0]}]")
+        return names
 
     def row(self, row: int) -> Array:
         """Every peak's centre (row 0) or width (row 1)."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gamlite.arrays import Array
 from gamlite.errors import DataError, FormulaError, listing
 from gamlite.fits.inference import WithCriteria, WithErrors
 from gamlite.fitting.request import Request, read_request
@@ -18,19 +17,18 @@ from gamlite.formula.syntax import Call, Constant, Node
 from gamlite.formula.variable import Variable
 from gamlite.inference.predictions import on_rows
 from gamlite.inference.summary import Summary
-from gamlite.profiles import SHAPES
 from gamlite.results.model import Model
-from gamlite.runtime import computation, warn
+from gamlite.runtime import computation
 from gamlite.settings import check_memory
 from gamlite.signals.background import Background, learn_background
 from gamlite.signals.background_growth import fit_growing
 from gamlite.signals.common import check_enough_rows, rows_in_memory
 from gamlite.signals.curve_fitting import Observations, read_family
-from gamlite.signals.parameters import bound_remarks, read_bounds
-from gamlite.signals.peak_constraints import Ties, given_bounds, read_ties, searched_bounds
+from gamlite.signals.parameters import read_bounds
+from gamlite.signals.peak_checks import check_success, peak_remarks, warn_of_doubtful
+from gamlite.signals.peak_constraints import Ties, given_bounds, read_ties
 from gamlite.signals.peak_fitting import FittedPeaks, PeakFitter
 from gamlite.signals.peak_predictor import PeakPredictor
-from gamlite.signals.peak_search import strays
 from gamlite.signals.peak_set import PeakSet, peaks
 from gamlite.signals.summaries import summarise_peaks
 from gamlite.spellings import explains_arguments
@@ -269,7 +267,8 @@ def fit_peaks(
         size = spec.layout.size + unknowns
         check_enough_rows(table.n, size)
         check_memory(4 * table.n * size, f"The Jacobian of {table.n:,} rows", "Fit part of the range at a time")
-        x = numbers(axis := given.groups[0].x, table)
+        axis = given.groups[0].x
+        x = numbers(axis, table)
         if (count := len(np.unique(x))) < max(unknowns, 3):
             raise DataError(f"{axis.text} has too few distinct values, {count}, to tell the peaks' parameters apart.")
 
@@ -277,14 +276,13 @@ def fit_peaks(
         fitter = PeakFitter(x, observed, given, tied, given_bounds(limits, given, tied))
         first = Background.fitted(spec, source, response.label, observed.y, observed.first_weights)
         fitted = fit_growing(fitter.fit, first, observed, request.learner())
-        _check_success(fitted, fitter.limits)
+        check_success(fitted, fitter.limits)
         predictor, deviance = _predictor(fitted, tuple(call.text for call in calls)), fitted.estimate.deviance
         df = table.n - predictor.used_df
-        _warn_of_doubtful(predictor, table.n, 1.0 if observed.are_counts else deviance / df if df else np.nan)
+        warn_of_doubtful(predictor, table.n, 1.0 if observed.are_counts else deviance / df if df else np.nan)
         options = {"ties": rules, "bounds": limits, "family": family if observed.are_counts else None}
-        recipe = replace(request, env=tied.env | request.env).recipe(
-            fit_peaks, **{k: v for k, v in options.items() if v}
-        )
+        options = {key: value for key, value in options.items() if value}
+        recipe = replace(request, env=tied.env | request.env).recipe(fit_peaks, **options)
         model = Model(
             title=f"Peaks over a {'smooth' if any(term.smooths for term in spec.terms) else 'linear'} background",
             recipe=recipe,
@@ -294,7 +292,7 @@ def fit_peaks(
             predictor=predictor,
             deviance=deviance,
             notes=tuple(notes),
-            remarks=(*_remarks(fitted, fitter), *(f"Tied: {key} = {rule}." for key, rule in rules.items())),
+            remarks=(*peak_remarks(fitted, fitter), *(f"Tied: {key} = {rule}." for key, rule in rules.items())),
         )
         return PeakFit(model)
 
@@ -326,26 +324,6 @@ def _with_listed_centre(call: Call) -> Call:
     return replace(call, args=args, keywords=keywords)
 
 
-def _check_success(fitted: FittedPeaks, limits: Array) -> None:
-    estimate, ties = fitted.estimate, fitted.curve.ties
-    whole, peak_set, _ = fitted.curve.at(estimate.theta)
-    for complaint, flags in (
-        ("These parameters cannot be told apart", estimate.errors.has_no_effect | estimate.errors.is_collinear),
-        ("The fit did not converge, as these had not settled", estimate.is_moving),
-    ):
-        if flags.any():
-            is_named = np.zeros(len(whole), bool)
-            is_named[ties.is_free] = flags[: len(estimate.theta)]
-            raise DataError(_failure(complaint, is_named, peak_set, fitted.started))
-    # An area that follows another takes its sign from the tie.
-    low, high = searched_bounds(limits, peak_set, np.where(whole[: peak_set.count] < 0, -1, 1))
-    for place in np.flatnonzero(~ties.is_free & ((whole < low) | (whole > high))):
-        raise DataError(
-            f"Its tie puts {ties.names[place]} at {whole[place]:.6g}, outside its bounds, {low[place]:g} to "
-            f"{high[place]:g}. Give narrower bounds to the parameters that it follows."
-        )
-
-
 def _predictor(fitted: FittedPeaks, labels: tuple[str, ...]) -> PeakPredictor:
     estimate, ties = fitted.estimate, fitted.curve.ties
     whole, peak_set, profiles = fitted.curve.at(estimate.theta)
@@ -361,46 +339,3 @@ def _predictor(fitted: FittedPeaks, labels: tuple[str, ...]) -> PeakPredictor:
         free=None if tie_slopes is None else np.flatnonzero(ties.is_free),
         tie_slopes=tie_slopes,
     )
-
-
-def _failure(complaint: str, is_named: Array, peak_set: PeakSet, given: PeakSet) -> str:
-    owners = [*([peak] for peak in range(peak_set.count)), *peak_set.owners()]
-    involved = sorted({peak for i in np.flatnonzero(is_named) for peak in owners[i]})
-    moves = (
-        f"peak {i} went from {given.row(0)[i]:.8g} to {peak_set.row(0)[i]:.8g} with fwhm {peak_set.row(1)[i]:.3g}"
-        for i in involved
-    )
-    return (
-        f"{complaint}: {listing(np.array(peak_set.names())[is_named], 12)} ({listing(moves, 4)}). The data may have no "
-        "such peak, or the background may stand in for it. Leave it out, give a nearer centre or a starting fwhm=, "
-        "or constrain the peaks with shared=, fixed=, ties= or bounds=."
-    )
-
-
-def _warn_of_doubtful(predictor: PeakPredictor, n: int, dispersion: float) -> None:
-    table = predictor.table(dispersion)
-    # The search finds the largest bump in the noise, which is about this many standard errors high.
-    least = np.sqrt(2 * np.log(n))
-    if len(weak := table.index[table["height"].abs() < least * table["height_se"]]):
-        warn(
-            f"{listing(f'Peak {i}' if i == weak[0] else f'peak {i}' for i in weak)} cannot be told apart from noise, "
-            f"the background or a neighbour: the height is within {least:.1f} standard errors of zero. Fit fewer "
-            "peaks, or tie them with shared= or fixed=."
-        )
-
-
-def _remarks(fitted: FittedPeaks, fitter: PeakFitter) -> list[str]:
-    theta, is_free, given = fitted.estimate.theta, fitter.ties.is_free, fitter.given
-    _, peak_set, _ = fitted.curve.at(theta)
-    low, high = fitter.limits[:, is_free]
-    remarks = bound_remarks(np.array(peak_set.names())[is_free], theta, (low, high))
-    for slot, kind, name, value in zip(
-        peak_set.slots, peak_set.kinds(), peak_set.names()[peak_set.count :], peak_set.free(), strict=True
-    ):
-        parameter = SHAPES[peak_set.groups[slot.group].shape].parameters.get(kind)
-        if parameter is not None and value in parameter.searched:
-            remarks.append(f"{name} is at the end of its range, {value:g}. A simpler shape may fit as well.")
-    shifts = np.abs(peak_set.row(0) - given.row(0)) / peak_set.row(1)
-    return remarks + [
-        f"Peak {i} lies {shifts[i]:.1f} widths from the centre given." for i in np.flatnonzero(strays(peak_set, given))
-    ]

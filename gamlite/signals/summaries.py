@@ -6,7 +6,7 @@ import pandas as pd
 from gamlite.inference.summary import Summary, heading_lines, summarise
 from gamlite.results.model import Model
 from gamlite.results.predictor import SolvedPredictor
-from gamlite.results.render import Section, number
+from gamlite.results.render import Section, notes_sections, number
 
 _DAY = pd.Timedelta(days=1)
 
@@ -87,7 +87,7 @@ def summarise_wavelets(model: Model, levels: pd.DataFrame, noise: float) -> Summ
         Section(model.title, heading_lines(model)),
         Section("Levels, from the finest:", table=shown, headers=["Scale", "Coefficients", "Threshold", "Kept"]),
         Section(lines=lines),
-        *([Section("Notes:", [f"- {note}" for note in notes])] if notes else []),
+        *notes_sections(notes),
     ]
     coefficients = pd.DataFrame(columns=["estimate", "se", "statistic", "pvalue"], dtype=float)
     smooths = pd.DataFrame(columns=["edf", "ref_df", "statistic", "pvalue"], dtype=float)

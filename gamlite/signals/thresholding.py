@@ -85,7 +85,8 @@ def _noise_gains(wavelet: Any, levels: int) -> Array:
     low, high = (np.correlate(taps, taps, "full") for taps in (wavelet.dec_lo, wavelet.dec_hi))
     covariances, gains = np.ones(1), []
     for _ in range(levels):
-        gains.append((finer := np.convolve(covariances, high))[len(finer) // 2])
+        of_details = np.convolve(covariances, high)
+        gains.append(of_details[len(of_details) // 2])
         covariances = np.convolve(covariances, low)
         covariances = covariances[len(covariances) // 2 % 2 :: 2]
     return np.sqrt(gains)

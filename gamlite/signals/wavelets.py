@@ -2,31 +2,28 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gamlite.arrays import Array
-from gamlite.data.table import Table
 from gamlite.errors import DataError, FormulaError, check_choice, counted
 from gamlite.families import as_family
 from gamlite.fits.base import Fit
 from gamlite.fitting.request import Request, read_request
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.scope import Scope, caller_scope
-from gamlite.formula.syntax import Node, label_of, names_in
 from gamlite.formula.variable import Variable
 from gamlite.inference.summary import Summary
 from gamlite.results.model import Model
-from gamlite.results.predictor import Predictor
 from gamlite.runtime import computation, warn
 from gamlite.settings import check_memory
 from gamlite.signals.common import rows_in_memory
 from gamlite.signals.summaries import summarise_wavelets
 from gamlite.signals.thresholding import padding, shrink
+from gamlite.signals.wavelet_predictor import NO_COEFFICIENTS, WaveletPredictor
 from gamlite.spellings import explains_arguments
-from gamlite.state import Record, State, checked_order
 from gamlite.terms.wavelets import named_wavelet
 
 if TYPE_CHECKING:
@@ -38,84 +35,6 @@ _MOST_DEFAULT_LEVEL = 9
 _LEAST_ROWS = 4
 # How far from an even grid a value may lie, in steps: enough for rounded values, and for calendar months.
 _MOST_UNEVEN, _MOST_UNEVEN_DATES = 0.05, 0.1
-_WHY_NOT = "It thresholds the data, and has no fixed coefficients. For intervals and tests, use gam() with s(x)."
-
-
-def _meaningless(what: str) -> NoReturn:
-    raise ValueError(f"{what} no meaning for a fit by wavelet_smooth(). {_WHY_NOT}")
-
-
-@dataclass(frozen=True, eq=False)
-class WaveletPredictor(Predictor):
-    """The smooth `values` at the sorted `places`, joined by straight lines. The last three run by level."""
-
-    kind = "predictor.wavelet"
-    has_variances: ClassVar[bool] = False
-    x: Node
-    places: Array
-    values: Array
-    noise: float
-    thresholds: Array
-    counts: Array
-    kept: Array
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return names_in(self.x)
-
-    @property
-    def names(self) -> list[str]:
-        _meaningless("A table of coefficients has")
-
-    @property
-    def coefficients(self) -> Array:
-        _meaningless("A table of coefficients has")
-
-    @property
-    def edf(self) -> dict[str, float]:
-        """The coefficients kept, with those of the coarsest approximation."""
-        return {label_of(self.x): float(self.kept.sum() + self.counts[-1])}
-
-    def covariance(self) -> Array:
-        _meaningless("Standard errors and tests have")
-
-    def matrix(self, table: Table) -> Array:
-        _meaningless("A model matrix has")
-
-    def eta_and_variance(self, table: Table) -> tuple[Array, Array]:
-        _meaningless("Intervals and leverages have")
-
-    def eta(self, table: Table) -> Array:
-        x, places = numbers(self.x, table), self.places
-        # A run of the fitted rows needs no search.
-        first = places.searchsorted(x[0])
-        if np.array_equal(x, places[first : first + len(x)]):
-            return self.values[first : first + len(x)].copy()
-        margin = (places[1] - places[0]) / 2
-        if x.min() < places[0] - margin or x.max() > places[-1] + margin:
-            raise DataError(
-                f"Some values of {label_of(self.x)} lie beyond the fitted range, where a wavelet smooth says "
-                "nothing. To extrapolate, use gam() with s(x)."
-            )
-        return np.interp(x, places, self.values)
-
-    def state(self) -> State:
-        return {
-            "x": self.x,
-            "places": self.places,
-            "values": self.values,
-            "noise": self.noise,
-            "thresholds": self.thresholds,
-            "counts": self.counts,
-            "kept": self.kept,
-        }
-
-    @classmethod
-    def restore(cls, saved: Record) -> Self:
-        places, counts = checked_order(saved.array("places", None), 2), saved.array("counts", None, kinds="fi")
-        thresholds, kept = (saved.array(key, len(counts), kinds="fi") for key in ("thresholds", "kept"))
-        x, values, noise = saved.take("x", Node), saved.array("values", len(places)), saved.take("noise", float)
-        return cls(x, places, values, noise, thresholds, counts, kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +52,7 @@ class WaveletFit(Fit):
     """
 
     kind = "fit.wavelet"
-    _explanation = _WHY_NOT
+    _explanation = NO_COEFFICIENTS
 
     @property
     def _predictor(self) -> WaveletPredictor:
@@ -324,7 +243,7 @@ def wavelet_smooth(
         }
         name = {"universal": "universal", "sure": "SURE"}.get(str(rule), "fixed")
         model = Model(
-            f"Wavelet smooth: {wavelet}, {mode} {name} threshold{', translation-invariant' * invariant}",
+            f"Wavelet smooth: {wavelet}, {mode} {name} threshold{', translation-invariant' if invariant else ''}",
             request.recipe(wavelet_smooth, **arguments),
             request.source,
             response,

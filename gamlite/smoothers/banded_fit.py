@@ -43,11 +43,10 @@ def fit_banded(title: str, request: Request, recipe: Recipe, notes: list[str], o
         return None
 
     lam = wanted.lam if wanted.df is None else spline.lam_for(wanted.df + 1)
-    if is_estimated := wanted.df is None and wanted.lam is None:
-        lam, title = (
-            cross_validated_lam(spline, rows.y, options.criterion),
-            f"{title}, smoothness by {options.criterion}",
-        )
+    is_estimated = wanted.df is None and wanted.lam is None
+    if is_estimated:
+        lam = cross_validated_lam(spline, rows.y, options.criterion)
+        title += f", smoothness by {options.criterion}"
     if lam is None or not is_safe(lam):
         return None
     smoother = spline.at(lam)

@@ -1,6 +1,6 @@
 """`loess`: local regression."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -123,12 +123,14 @@ def loess(
         y, prior = response.observe(table)
         y = y - response.mean
 
-        surface = linear = Surface.fit(cloud, sums := cloud.sums(codes, prior, y))
+        sums = cloud.sums(codes, prior, y)
+        surface = linear = Surface.fit(cloud, sums)
         fitted, self_weights, _, squares = linear.at_points()
         trace, squares = float(self_weights @ sums[0]), float(squares @ cloud.counts)
         if (df_resid := table.n - 2 * trace + squares) < 1e-6 * table.n:
             raise span_error(window, table.n, "the fit passes through every row")
-        prior, dispersion = np.ones(table.n) if prior is None else prior, None
+        prior = np.ones(table.n) if prior is None else prior
+        dispersion = None
         if robust:
             surface, fitted, pseudo_residuals = _robustly(cloud, codes, y, prior, fitted)
             dispersion = float(prior @ pseudo_residuals**2 / df_resid)
@@ -142,8 +144,19 @@ def loess(
         recipe = request.recipe(loess, span=span, degree=degree, robust=robust)
         deviance = float(prior @ np.square(y - fitted[codes]))
         remarks = (f"The smoother has {trace:.2f} effective degrees of freedom (its trace).",)
-        model = Model(title, recipe, request.source, response, family, predictor, deviance, True, tuple(notes), remarks)
-        return LoessFit(replace(model, own_dispersion=dispersion))
+        model = Model(
+            title=title,
+            recipe=recipe,
+            source=request.source,
+            response=response,
+            family=family,
+            predictor=predictor,
+            deviance=deviance,
+            notes=tuple(notes),
+            remarks=remarks,
+            own_dispersion=dispersion,
+        )
+        return LoessFit(model)
 
 
 def _robustly(cloud: Cloud, codes: Array, y: Array, prior: Array, fitted: Array) -> tuple[Surface, Array, Array]:

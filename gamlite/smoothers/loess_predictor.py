@@ -124,7 +124,7 @@ class LoessPredictor(TermPredictor):
 
     def pointwise(self, points: Table, centred: bool) -> tuple[Array, Array]:
         eta, variance = self.eta_and_variance(points)
-        return eta - centred * (self.level + self.mean), variance
+        return (eta - (self.level + self.mean) if centred else eta), variance
 
     def state(self) -> State:
         return {
