@@ -12,7 +12,7 @@ from gamlite.engine.constraints import Constraints
 from gamlite.engine.coordinates import Coordinates
 from gamlite.engine.criteria import REML, Laplace
 from gamlite.engine.divergence import find_divergence, is_diverging
-from gamlite.engine.extra_parameters import estimate_extra
+from gamlite.engine.extra_parameters import Run, estimate_extra
 from gamlite.engine.gauss_seidel import GaussSeidel
 from gamlite.engine.newton import Ending, Outcome
 from gamlite.engine.objective import InitialPass, Pilot
@@ -24,8 +24,6 @@ from gamlite.engine.step import PenalisedStep, Solver, direct
 from gamlite.errors import DataError
 from gamlite.families.likelihood import Likelihood
 from gamlite.runtime import muted, warn
-
-Run = tuple[PIRLS, Outcome[PenalisedStep]]
 
 # From this many rows on, a fit to one row in 16 saves most passes. A larger sample than the last saves no more.
 _PILOT_FROM, _PILOT_SHARE, _PILOT_MOST = 50_000, 16, 200_000

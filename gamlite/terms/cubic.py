@@ -94,6 +94,16 @@ def natural(x: Variable, distinct: Array, k: int, knots: Any = None) -> Penalise
     return natural_on(x, quantile_knots(distinct, k) if knots is None else _given(knots))
 
 
+def cycle_ends(distinct: Array, period: Any) -> Array:
+    """`period` gives them, or is a length from the least value."""
+    ends = constants("period", period)
+    if len(ends) == 1:
+        ends = distinct[0] + np.append(0, ends)
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise FormulaError("period must be a positive length, or the two ends of one cycle.")
+    return ends
+
+
 def cyclic(x: Variable, distinct: Array, k: int, knots: Any = None, period: Any = None) -> Penalised:
     """`period` is a length, or the two ends of one cycle. Without it, the ends of the data coincide."""
     if knots is not None and np.size(knots) == 2 and period is None:
@@ -101,10 +111,7 @@ def cyclic(x: Variable, distinct: Array, k: int, knots: Any = None, period: Any 
     if knots is not None and period is not None:
         raise FormulaError("the first and last knots set the period already.")
     if period is not None:
-        ends = constants("period", period)
-        low, high = ends if len(ends) == 2 else (distinct[0], distinct[0] + ends[0])
-        if len(ends) > 2 or not low < high:
-            raise FormulaError("period must be a positive length, or the two ends of one cycle.")
+        low, high = cycle_ends(distinct, period)
         inside = (low <= distinct) & (distinct <= high)
         distinct = np.union1d(np.where(inside, distinct, low + (distinct - low) % (high - low)), [low, high])
         distinct = apart(distinct) if len(distinct) < 50 * k or not inside.all() else distinct

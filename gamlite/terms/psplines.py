@@ -12,6 +12,7 @@ from gamlite.arrays import Array
 from gamlite.errors import DataError, FormulaError
 from gamlite.formula.variable import Variable, constants, whole
 from gamlite.linalg.bsplines import BSplines
+from gamlite.terms.cubic import cycle_ends
 from gamlite.terms.penalised import Penalised
 from gamlite.terms.splines import Spline
 
@@ -33,10 +34,7 @@ def cyclic_p_spline(
     if knots is not None:
         places = _increasing(knots, (2, k + 1))
     else:
-        places = distinct[[0, -1]] if period is None else constants("period", period)
-        places = distinct[0] + np.append(0, places) if len(places) == 1 else places
-        if len(places) != 2 or not places[0] < places[1]:
-            raise FormulaError("period must be a positive length, or the two ends of one cycle.")
+        places = distinct[[0, -1]] if period is None else cycle_ends(distinct, period)
     places = np.linspace(places[0], places[-1], k + 1) if len(places) == 2 else places
     length = places[-1] - places[0]
     wrapped = np.concatenate([places[k - degree : k] - length, places, places[1 : degree + 1] + length])

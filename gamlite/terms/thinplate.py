@@ -99,10 +99,8 @@ class ThinPlate(Basis):
     def restore(cls, saved: Record) -> Self:
         inputs = saved.many("inputs", Node)
         origin, centres = saved.array("origin", len(inputs)), saved.array("centres", len(inputs), None)
-        weights, powers = (
-            saved.array("weights", centres.shape[1], None),
-            saved.array("powers", None, len(inputs), kinds="i"),
-        )
+        weights = saved.array("weights", centres.shape[1], None)
+        powers = saved.array("powers", None, len(inputs), kinds="i")
         return cls(inputs, origin, saved.take("spread", float), centres, weights, powers)
 
 
