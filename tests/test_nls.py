@@ -219,3 +219,17 @@ def test_the_plot_has_the_curve_and_residuals(decay, fit):
     two = gl.nls(f"{DECAY} * w", decay, start=START)
     assert two.plot(ax=plt.subplot(label="own")).axes[-1].get_xlabel() == "fitted value"
     assert two.plot("t").axes[1].get_xlabel() == "t"
+
+
+def test_durations_are_drawn_in_days():
+    days = np.arange(64.0)
+    rows = {"t": pd.to_timedelta(days, "D"), "y": gl.profile(days, 30, 8) + np.sin(9 * days) / 1000}
+    fits = (
+        gl.nls("y ~ a * profile(t, 30, 8)", rows, start={"a": 2}),
+        gl.fit_peaks("y ~ peaks(t, [30])", rows),
+        gl.wavelet_smooth("y ~ t", rows),
+    )
+    for fit in fits:
+        curve, residuals = fit.plot().axes
+        assert residuals.get_xlabel() == "t (days)"
+        assert curve.lines[-1].get_xdata().max() == 63

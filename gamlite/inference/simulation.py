@@ -1,6 +1,5 @@
 """New responses for the fitted rows, drawn from the fit."""
 
-
 import numpy as np
 import pandas as pd
 

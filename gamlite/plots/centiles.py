@@ -12,7 +12,18 @@ from gamlite.data.table import as_categorical
 from gamlite.errors import FormulaError
 from gamlite.formula.variable import Variable
 from gamlite.inference.reference_grid import ReferenceGrid, has_levels, mean_value
-from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter, spread
+from gamlite.plots.style import (
+    MOST_POINTS,
+    axis_label,
+    colour,
+    drawable,
+    label_axes,
+    literal,
+    on_axis,
+    panels,
+    scatter,
+    spread,
+)
 from gamlite.results.model import Model
 from gamlite.results.render import as_label
 from gamlite.runtime import muted
@@ -29,7 +40,7 @@ def plot_centiles(
     grid = ReferenceGrid.of(model, [variable], at, "rows", "response")
     if has_levels(model, variable):
         raise FormulaError(f"Centiles run along a number, and {variable!r} has levels. Use predict_quantiles().")
-    x = grid.axes([variable])[variable]
+    x, type_ = grid.axes([variable])[variable], model.source.summary.types[variable]
     held = {name: held_value(grid, name) for name in model.predictor.variables if name != variable}
     with muted():
         curves = centiles(pd.DataFrame({variable: x}).assign(**held))
@@ -38,8 +49,7 @@ def plot_centiles(
         table = model.source.sample(MOST_POINTS)
         for name in filter(lambda name: has_levels(model, name), held):
             table = table[np.flatnonzero(as_categorical(table.columns[name]).objects() == held[name])]
-        places = model.source.summary.types[variable].restore(np.asarray(table.columns[variable]))
-        scatter(ax, drawable(places), model.response.observe(table).y)
+        scatter(ax, on_axis(type_, np.asarray(table.columns[variable])), model.response.observe(table).y)
     for probability, curve in curves.items():
         ax.plot(drawable(x), curve, color=colour(0), linewidth=2 if probability == 0.5 else 1, zorder=3)
     # Centiles meet where many responses are zero, and their labels must not.
@@ -53,7 +63,7 @@ def plot_centiles(
     if model.recipe.weights or len(model.response.inputs) == 2:
         held["trials" if model.family.is_share else "weight"] = 1
     note_held(ax, held)
-    label_axes(ax, variable, model.response.label)
+    label_axes(ax, axis_label(variable, type_), model.response.label)
     return figure
 
 

@@ -53,7 +53,7 @@ def plot_effects(table: pd.DataFrame, effects: Effects, given: Any) -> Figure:
         ax.set_ylim(len(levels) - 0.4, -0.6)
         label_axes(ax, effects.quantity, name)
     else:
-        label_axes(ax, name, effects.quantity)
+        label_axes(ax, f"{name} (days)" if labels[along].dtype.kind == "m" else name, effects.quantity)
     if effects.null is not None:
         (ax.axvline if along is None else ax.axhline)(effects.null, color="0.7", linewidth=0.8, zorder=0)
     if effects.null == 1:

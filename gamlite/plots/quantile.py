@@ -13,7 +13,7 @@ from gamlite.inference.diagnostics import basis_checks
 from gamlite.inference.other_quantiles import probability_of
 from gamlite.inference.reference_grid import fixed_terms, has_levels
 from gamlite.plots.check import draw_basis_sizes
-from gamlite.plots.style import MOST_POINTS, colour, drawable, label_axes, literal, panels, scatter
+from gamlite.plots.style import MOST_POINTS, axis_label, colour, label_axes, literal, on_axis, panels, scatter
 from gamlite.results.model import Model
 from gamlite.results.render import as_label
 
@@ -56,9 +56,9 @@ def plot_quantile_checks(model: Model) -> Figure:
             x = eta if name is None else np.asarray(table.columns[name], float)
             groups = np.unique(np.quantile(x, np.arange(1, count) / count).searchsorted(x), return_inverse=True)[1]
             places = np.bincount(groups, x) / np.bincount(groups)
-            places = places if name is None else drawable(types[name].restore(places))
+            places = places if name is None else on_axis(types[name], places)
         _shares(ax, places, groups, is_below, weights, probability)
-        label_axes(ax, name or label, "share below the fit")
+        label_axes(ax, label if name is None else axis_label(name, types[name]), "share below the fit")
     if len(bases):
         draw_basis_sizes(axes[-1], bases)
     return figure

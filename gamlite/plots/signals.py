@@ -16,7 +16,18 @@ from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Name, Node, label_of
 from gamlite.formula.variable import Variable
 from gamlite.inference.predictions import band, critical_value
-from gamlite.plots.style import COLOURS, GREY, colour, label_axes, legend, new_figure, panels, scatter
+from gamlite.plots.style import (
+    COLOURS,
+    GREY,
+    axis_label,
+    colour,
+    label_axes,
+    legend,
+    new_figure,
+    on_axis,
+    panels,
+    scatter,
+)
 from gamlite.results.model import Model
 from gamlite.runtime import muted
 
@@ -58,7 +69,7 @@ class _Picture:
         type_ = NUMBER if node is None else Variable(node, model.source).type
         table = table[order]
         picture = cls(model, table, x[order], type_, order, _groups(table, factors), *_panels(ax))
-        picture._data(fitted[order], "fitted value" if node is None else label_of(node))
+        picture._data(fitted[order], "fitted value" if node is None else axis_label(label_of(node), type_))
         return picture
 
     @classmethod
@@ -66,10 +77,11 @@ class _Picture:
         """A grid stands in for the rows. If they were evenly spaced, it has their places."""
         (name,), count = model.predictor.variables, (model.n - 1) * -(-_GRID_POINTS // model.n) + 1
         table = Table({name: np.linspace(*Variable.named(name, model.source).range(), count)}, count)
-        order = np.argsort(x := numbers(node, table), kind="stable")
+        x = numbers(node, table)
+        order = np.argsort(x, kind="stable")
         type_ = Variable(node, model.source).type
         picture = cls(model, table[order], x[order], type_, order, _groups(table, ()), *panels(1, ax))
-        label_axes(picture.axes[0], label_of(node), model.response.label)
+        label_axes(picture.axes[0], axis_label(label_of(node), type_), model.response.label)
         return picture
 
     def _data(self, fitted: Array, label: str) -> None:
@@ -90,12 +102,12 @@ class _Picture:
             rows = np.union1d(sample_positions(len(y), _MOST_POINTS), _extremes(y, _POINT_STRETCHES))
         for i, own in enumerate(self.groups.values()):
             shown = np.intersect1d(rows, own, assume_unique=True)
-            scatter(ax, self.type.restore(self.x[shown]), y[shown], colour(i) if len(self.groups) > 1 else GREY)
+            scatter(ax, on_axis(self.type, self.x[shown]), y[shown], colour(i) if len(self.groups) > 1 else GREY)
 
     def line(self, x: Array, y: Array, **style: Any) -> Any:
         style = {"color": colour(0), "linewidth": 1.5, "zorder": 4, **style}
         rows = _extremes(y, _STRETCHES) if len(y) > 3 * _STRETCHES else slice(None)
-        return self.axes[0].plot(self.type.restore(x[rows]), y[rows], **style)[0]
+        return self.axes[0].plot(on_axis(self.type, x[rows]), y[rows], **style)[0]
 
     def filled(self, node: Node | None) -> Table | None:
         """The rows' places and an even grid between them, if one column is all that the curve depends on."""
@@ -184,7 +196,7 @@ def plot_curve(
         if are_few:
             _, _, lower, upper = band(eta, np.sqrt(model.dispersion * variance[0]), critical)
             picture.axes[0].fill_between(
-                picture.type.restore(places), lower, upper, color=colour(i), alpha=0.2, linewidth=0
+                on_axis(picture.type, places), lower, upper, color=colour(i), alpha=0.2, linewidth=0
             )
         lines.append(picture.line(places, eta, color=colour(i)))
     if are_few and len(lines) > 1:
@@ -205,7 +217,7 @@ def plot_peaks(model: Model, node: Node, components: Callable[[Table], Array], a
         last = picture.line(x[rows], (background + peak)[rows], color=colour(1), linewidth=0.9, zorder=3)
         if len(peaks) <= _MOST_NUMBERED:
             at = np.abs(peak).argmax()
-            place = picture.type.restore(x[at : at + 1])[0], background[at] + peak[at] / 3
+            place = on_axis(picture.type, x[at : at + 1])[0], background[at] + peak[at] / 3
             top.annotate(str(i), place, ha="center", va="center", size="small", color=colour(1), zorder=5)
     under = picture.line(x, background, color=GREY, linewidth=1, linestyle="--", zorder=2)
     whole = picture.line(x, background + np.sum(peaks, axis=0))

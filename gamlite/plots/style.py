@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, MaxNLocator
 
 from gamlite.arrays import Array
+from gamlite.data.table import ColumnType
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
@@ -121,6 +122,15 @@ def dodge(group: Any, groups: int) -> Any:
 def drawable(values: Any) -> Any:
     """Matplotlib has no axis for durations."""
     return np.asarray(values / pd.Timedelta(days=1)) if isinstance(values, pd.TimedeltaIndex) else values
+
+
+def on_axis(type_: ColumnType, values: Array) -> Any:
+    """A column's values as Matplotlib takes them: dates as dates, and durations in days."""
+    return values if type_.kind == "duration" else type_.restore(values)
+
+
+def axis_label(name: str, type_: ColumnType) -> str:
+    return f"{name} (days)" if type_.kind == "duration" else name
 
 
 def spread(heights: Array, gap: float) -> Array:

@@ -31,6 +31,7 @@ from gamlite.plots.random import caterpillar
 from gamlite.plots.style import (
     GREY,
     MOST_POINTS,
+    axis_label,
     colour,
     dodge,
     drawable,
@@ -189,7 +190,7 @@ class Panel:
         return sum(self.model.predictor.edf[term.label] for term in terms)
 
     def _axis_label(self, name: str) -> str:
-        return f"{name} (days)" if self.model.source.summary.types[name].kind == "duration" else name
+        return axis_label(name, self.model.source.summary.types[name])
 
     def _curve(self, axis: Any, band: Array, group: int, groups: int) -> Any:
         x, is_few = drawable(axis), groups <= _MOST_BANDS
