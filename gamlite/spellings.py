@@ -15,6 +15,9 @@ from gamlite.errors import FormulaError, suggestion
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
+# As in mgcv::nb(theta = 2). It gives the name, and whatever is in the brackets.
+_R_CALL = re.compile(r"\s*(?:\w+::)?([\w.]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
+
 
 def explains_arguments(function: Function) -> Function:
     """Refuse an argument that the function lacks with an error that says what to write."""
@@ -94,17 +97,13 @@ def refuse_r_basis(kind: Any) -> None:
 def refuse_xt(text: str, kind: Any) -> NoReturn:
     """For the smooth of this text and bs, which has mgcv's argument xt."""
     refuse_r_basis(kind)
-    cubic = " bs='fs' is already what xt=list(bs='cr') asks for." * (kind == "fs")
+    cubic = " bs='fs' is already what xt=list(bs='cr') asks for." if kind == "fs" else ""
     raise FormulaError(f"{text}: gamlite has no counterpart of mgcv's xt.{cubic}")
 
 
 def refuse_r_family(family: Any) -> None:
     """Raise if this is R's way to ask for a family: a call as text, or one of mgcv's names."""
-    found = (
-        re.fullmatch(r"\s*(?:\w+::)?([\w.]+)\s*(?:\((.*)\))?\s*", family, re.DOTALL)
-        if isinstance(family, str)
-        else None
-    )
+    found = _R_CALL.fullmatch(family) if isinstance(family, str) else None
     if found is None:
         return
     name, inside = found[1], found[2]
@@ -130,4 +129,4 @@ def _family_hint(family: r_names.Family, inside: str) -> str:
     lost = [key for key in given if key not in family.idle.split()]
     if lost or not spelling or "(" in link:
         return f"gamlite has no counterpart of its {lost[0] if lost else 'link' if spelling else 'variance'}."
-    return f"Write {spelling}{f', link={link!r}' * bool(link)}."
+    return f"Write {spelling}, link={link!r}." if link else f"Write {spelling}."

@@ -22,6 +22,7 @@ def fit(sim):
         (gl.gam, {"na.action": "na.omit"}, "always left out"),
         (gl.lm, {"REML": False}, "criterion='ML'"),
         (gl.lm, {"family": "poisson"}, "glm()"),
+        (gl.lm, {"dispersion": "~ x"}, "glm(dispersion="),
         (gl.glm, {"ziformula": "~ z"}, "zero='~ z'"),
         (gl.glm, {"tau": 0.9}, "gl.Quantile"),
         (gl.glm, {"nAGQ": 5}, "Laplace"),

@@ -148,4 +148,4 @@ def test_an_absorbed_factor_has_the_robust_test_of_a_listed_one(d, monkeypatch, 
     want = table()
     monkeypatch.setattr("gamlite.terms.absorbed.LEAST_ABSORBED", 3)
     assert_allclose(table().loc["g"], want.loc["g"], rtol=1e-6)
-    assert np.isnan(table(cluster="g").loc["g", "statistic"])
+    assert "has no test" in repr(table(cluster="g"))

@@ -80,7 +80,7 @@ def term_label(term: Product) -> str:
 def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     """`columns` are the names that a dot may stand for."""
     if not isinstance(text, str):
-        others = " Those of other parameters go in dispersion= and zero=." * isinstance(text, list | tuple)
+        others = " Those of other parameters go in dispersion= and zero=." if isinstance(text, list | tuple) else ""
         raise FormulaError(f"The formula must be text, such as 'y ~ x', not {type(text).__name__}.{others}")
     return _parse(text, columns if "." in text else ())
 
@@ -147,19 +147,9 @@ def _read_grouped(reader: Reader) -> list[Call]:
         raise reader.error(opening, "A random effect needs effects and a grouping, as in (1 + x | subject).")
     parts = [(effects, intercept)]
     if is_independent:
-        parts = [([], True)] * intercept + [([term], False) for term in effects]
+        parts = [([], True)] if intercept else []
+        parts += [([term], False) for term in effects]
     return [grouped_call(terms, has_constant, group) for group in groups for terms, has_constant in parts]
-
-
-def _has_bar(reader: Reader) -> bool:
-    """Whether the bracket that opens here holds a | outside any inner ones."""
-    ahead, depth = 1, 0
-    while depth >= 0 and (token := reader.peek(ahead)).kind != "end":
-        if token.text in ("|", "||") and not depth:
-            return True
-        depth += (token.text in ("(", "[")) - (token.text in (")", "]"))
-        ahead += 1
-    return False
 
 
 def _mask(reader: Reader, dot: list[Name], ends: tuple[str, ...]) -> tuple[str, dict[Node, int], bool]:
@@ -183,7 +173,7 @@ def _mask(reader: Reader, dot: list[Name], ends: tuple[str, ...]) -> tuple[str, 
                 is_removed[-1] = is_removed[-2] != (token.text == "-")
             elif token.text == ")":
                 is_removed.pop()
-        elif token.text == "(" and "|" in reader.formula and _has_bar(reader):
+        elif token.text == "(" and "|" in reader.formula and reader.is_ahead(("|", "||"), start=1):
             masks = (f"v{variables.setdefault(call, len(variables))}" for call in _read_grouped(reader))
             words.append(f"({' + '.join(masks)})")
             wants_term = False

@@ -151,7 +151,8 @@ class Reader:
         operator = self._descend().text
         operand = self.expression(_PREFIX[operator])
         name = {"-": "negative", "+": "positive"}.get(operator, "!")
-        return self._measured(Call(name, (operand,), (), f"{operator}{' ' * (operator == 'not')}{operand.text}"))
+        gap = " " if operator == "not" else ""
+        return self._measured(Call(name, (operand,), (), f"{operator}{gap}{operand.text}"))
 
     def atom(self) -> Node:
         """A constant, a name, a call or something in brackets."""
@@ -172,7 +173,7 @@ class Reader:
         if text == "[":
             return self._call(token, "c", "[", "]")
         if text == "(":
-            is_tuple = self._has_comma()
+            is_tuple = self.is_ahead((",",))
             return self._call(token, "c" if is_tuple else "I", "(", ")")
         raise self.error(token, "Expected a name, a number or a call here.")
 
@@ -184,12 +185,18 @@ class Reader:
         self.expect("]")
         return self._measured(Call("[", (vector, index), (), f"{vector.text}[{index.text}]"))
 
-    def _has_comma(self) -> bool:
-        ahead = depth = 0
-        while depth >= 0 and (depth or self.peek(ahead).text != ","):
-            depth += (self.peek(ahead).text in ("(", "[")) - (self.peek(ahead).text in (")", "]"))
+    def is_ahead(self, symbols: tuple[str, ...], start: int = 0) -> bool:
+        """Whether one of these comes before the open bracket closes, and outside any inner ones."""
+        ahead, depth = start, 0
+        while depth >= 0 and (token := self.peek(ahead)).kind != "end":
+            if token.text in symbols and not depth:
+                return True
+            if token.text in ("(", "["):
+                depth += 1
+            elif token.text in (")", "]"):
+                depth -= 1
             ahead += 1
-        return depth == 0
+        return False
 
     def _call(self, start: Token, name: str, opener: str, closer: str) -> Node:
         args: list[Node] = []

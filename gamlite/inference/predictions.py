@@ -277,7 +277,7 @@ def residuals(model: Model, kind: str) -> Any:
 
 def leverages_of(model: Model, table: Table) -> Array:
     model.refuse_correlated("A leverage")
-    model.refuse_without_density("A leverage", "Use residuals('dfbeta')." * model.family.has_follow_up)
+    model.refuse_without_density("A leverage", "Use residuals('dfbeta')." if model.family.has_follow_up else "")
     y, weights = model.response.observe(table)
     working = model.family.working(y, model.predictor.eta(table), weights, model.family.has_observed_errors)
     return model.predictor.leverages(table, working.weight)
