@@ -36,7 +36,7 @@ def by_width(edges: Array) -> Iterator[Array]:
 
 def group_norms(values: Array, edges: Array) -> Array:
     """For each value, the length of its group."""
-    return np.repeat(np.sqrt(np.add.reduceat(values**2, edges[:-1])), np.diff(edges))
+    return np.repeat(np.sqrt(np.add.reduceat(values**2, edges[:-1], axis=-1)), np.diff(edges), axis=-1)
 
 
 class GroupDescent:

@@ -7,16 +7,15 @@ which halves their cost, for as long as a check in double shows that this moves 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from gamlite.arrays import Array
 from gamlite.engine.newton import halved
+from gamlite.paths.iterates import Iterates, Point
 from gamlite.paths.likelihood import CanonicalLoss
 from gamlite.paths.norms import Norm
 from gamlite.paths.rows import compressed, sound_root
@@ -30,6 +29,8 @@ _SLOW = 0.03
 _MOST_STEPS = 100
 # Lams side by side. Much further ahead, one Hessian no longer serves them all.
 _WINDOW = 12
+# With few rows for each column, the Hessian changes faster.
+_WIDE_WINDOW = 4
 # Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.
 _MOST_COPIED = 0.7
 # A step need only be right to a thousandth of its length, as the next one corrects it.
@@ -42,61 +43,6 @@ _MOST_SINGLE_GROWTH = 1e3
 _SINGLE_NOISE = 2.0**29
 
 
-class _Trial(NamedTuple):
-    """Proposed coefficients, evaluated. `score` is that of the working columns."""
-
-    coefficients: Array
-    loss: float
-    score: Array
-    residuals: Array
-
-
-@dataclass(eq=False)
-class Iterate:
-    """The search at one lam. `score` is current for the working columns only.
-
-    The `solution` lies one last, small step beyond the coefficients at which the rest was evaluated.
-    """
-
-    l1: Array
-    l2: Array
-    coefficients: Array
-    loss: float
-    score: Array
-    residuals: Array
-    move: float = np.inf
-    solution: Array | None = None
-    # Under the Hessian in use: the latest proposal followed by its step, and how they changed from the one before.
-    latest: Array | None = None
-    change: Array | None = None
-
-    def followed_by(self, l1: Array, l2: Array) -> "Iterate":
-        return Iterate(l1, l2, self.coefficients, self.loss, self.score, self.residuals, change=self.change)
-
-    def accelerated(self, proposal: Array, step: Array) -> Array:
-        """The mixture of two proposals whose steps cancel best (Anderson 1965), with the latest one's signs.
-
-        An old Hessian errs mostly along one direction, which the change shows. `step` is as the model's root maps it.
-        """
-        before, self.latest = self.latest, np.concatenate([proposal, step])
-        if before is not None:
-            self.change = self.latest - before
-        if self.change is None:
-            return proposal
-        in_proposal, in_step = self.change[: len(proposal)], self.change[len(proposal) :]
-        mixed = proposal - (in_step @ step) / (in_step @ in_step + 1e-300) * in_proposal
-        return np.where(mixed * proposal > 0, mixed, proposal)
-
-    def objective(self, norm: Norm, loss: float, coefficients: Array) -> float:
-        return loss + norm.value(self.l1, coefficients) + self.l2 @ coefficients**2 / 2
-
-    def accept(self, trial: _Trial, columns: Array) -> None:
-        self.coefficients, self.loss, self.residuals = trial.coefficients, trial.loss, trial.residuals
-        # Iterates start with their neighbour's score, which must not change.
-        self.score = self.score.copy()
-        self.score[columns] = trial.score
-
-
 class ProximalNewton:
     """Follows falling penalties. `last` is the latest solution, with its score for every column."""
 
@@ -104,67 +50,74 @@ class ProximalNewton:
         self.likelihood, self.norm, self.tick, self.converged = likelihood, norm, tick, True
         x, start = likelihood.x, likelihood.start()
         (loss,), (score,), (residuals,) = likelihood.evaluate(x, start[None])
-        self.last = Iterate(start, start, start, loss, score, residuals)
+        self.last = Point(start, loss, score, residuals)
         half_deviance = likelihood.half_deviance(x[:1], start[:1])
         self.saturated, self._least = loss - half_deviance, 1e-6 * half_deviance + likelihood.noise
         self._is_working = np.zeros(len(x), bool)
-        self._renewed_for = self.last
         self._x, self._may_be_single = x[:0], True
 
     def follow(self, l1: Array, l2: Array, lams: Array) -> Iterator[Array]:
-        """The solution for each lam times these penalties."""
-        window: list[Iterate] = []
-        width = _WINDOW if self.likelihood.x.shape[1] > 4 * len(l1) else 2
-        finished = steps = 0
+        """The solution for each lam times these penalties. The rows from `first` to `_end` are being searched."""
+        iterates = self._iterates = Iterates(self.last, l1, l2, lams)
+        width = _WINDOW if self.likelihood.x.shape[1] > 4 * len(l1) else _WIDE_WINDOW
+        first = self._end = 1
+        steps = self._renewed_for = 0
         is_stale = True
-        while finished < len(lams):
-            self.tick(finished / len(lams))
-            for lam in lams[finished + len(window) : finished + width]:
-                window.append((window[-1] if window else self.last).followed_by(lam * l1, lam * l2))
+        while first <= len(lams):
+            self.tick((first - 1) / len(lams))
+            while self._end < min(first + width, len(lams) + 1):
+                iterates.begin(self._end)
+                self._end += 1
             if is_stale:
-                self._renew(window)
-            is_stale = self._step(window)
+                self._renew(np.arange(first, self._end))
+            is_stale = self._step(first)
             if (steps := steps + 1) == _MOST_STEPS:
-                window[0].solution, self.converged = window[0].coefficients, False
-            done = list(takewhile(lambda one: one.solution is not None, window))
+                iterates.solution[first], iterates.is_solved[first] = iterates.coefficients[first], True
+                self.converged = False
+            done = list(takewhile(iterates.is_solved.__getitem__, range(first, self._end)))
             self._complete_scores(done)
-            for one in done:
-                if steps < _MOST_STEPS and (self.norm.dual(one.score) > one.l1)[~self._is_working].any():
+            for row in done:
+                if steps < _MOST_STEPS and self._lacks_columns(row):
                     is_stale = True
                     break
-                self.last, finished, steps = window.pop(0), finished + 1, 0
-                assert one.solution is not None
-                yield one.solution
+                self.last, first, steps = iterates.finish(row), row + 1, 0
+                yield iterates.solution[row]
 
-    def _complete_scores(self, iterates: list[Iterate]) -> None:
-        if iterates and not self._is_working.all():
-            scores = np.array([one.residuals for one in iterates], float) @ self.likelihood.x.T
-            for one, score in zip(iterates, scores, strict=True):
-                one.score = score
+    def _lacks_columns(self, row: int) -> bool:
+        if self._has_all:
+            return False
+        return bool((self.norm.dual(self._iterates.score[row]) > self._iterates.l1[row])[~self._is_working].any())
 
-    def _renew(self, window: list[Iterate]) -> None:
+    @property
+    def _has_all(self) -> bool:
+        return len(self._x) == len(self._is_working)
+
+    def _complete_scores(self, rows: list[int]) -> None:
+        if rows and not self._has_all:
+            residuals = np.array([self._iterates.residuals[row] for row in rows], float)
+            self._iterates.score[rows] = residuals @ self.likelihood.x.T
+
+    def _renew(self, window: Array) -> None:
         """Take in the columns that may enter soon, and a new Hessian."""
-        x, first = self.likelihood.x, window[0]
-        self._complete_scores(window)
+        x, iterates, first = self.likelihood.x, self._iterates, window[0]
+        self._complete_scores(window.tolist())
         # A later point serves more iterates. If it has not served the first, it gets its own.
-        at = first if self._renewed_for is first else window[2 * len(window) // 3]
+        at = first if self._renewed_for == first else window[2 * len(window) // 3]
         self._renewed_for = first
-        self._is_working |= self.norm.dual(first.score) >= 0.8 * window[-1].l1
-        self._is_working |= self.norm.dual(np.abs(first.coefficients)) > 0
+        self._is_working |= self.norm.dual(iterates.score[first]) >= 0.8 * iterates.l1[window[-1]]
+        self._is_working |= self.norm.dual(np.abs(iterates.coefficients[first])) > 0
         if self._is_working.mean() > _MOST_COPIED:
             self._is_working[:] = True
         self._columns = np.flatnonzero(self._is_working)
-        was_single, start = self._is_single, at.coefficients[self._columns]
+        was_single, start = self._is_single, iterates.coefficients[at, self._columns]
         x = x if self._is_working.all() else x[self._columns]
         root = self._single_root(x, start, self._tolerance(at))
         if root is None:
             self._x, root = x, compressed(x * np.sqrt(self.likelihood.working_weights(x, start)))
             if was_single:
-                for one, trial in zip(window, self._tried([one.coefficients for one in window]), strict=True):
-                    one.accept(trial, self._columns)
+                iterates.accept(window, self._tried(iterates.coefficients[window]), self._columns)
         self._model = self.norm.of_columns(self._columns).solver(root, start, _STEP_ACCURACY)
-        for one in window:
-            one.move, one.solution, one.latest, one.change = np.inf, None, None, None
+        iterates.forget_steps(root.shape[1])
 
     @property
     def _is_single(self) -> bool:
@@ -189,57 +142,63 @@ class ProximalNewton:
         self._may_be_single = False
         return None
 
-    def _tolerance(self, one: Iterate) -> float:
-        return _TOLERANCE * max(one.loss - self.saturated, self._least)
+    def _tolerance(self, row: int) -> float:
+        return _TOLERANCE * max(self._iterates.loss[row] - self.saturated, self._least)
 
-    def _tried(self, proposals: list[Array]) -> list[_Trial]:
-        results = self.likelihood.evaluate(self._x, np.array(proposals)[:, self._columns])
-        return list(map(_Trial, proposals, *results))
+    def _tried(self, proposals: Array) -> Point:
+        return Point(proposals, *self.likelihood.evaluate(self._x, proposals.take(self._columns, 1)))
 
-    def _step(self, window: list[Iterate]) -> bool:
-        """One step for each iterate that is not done. Gives whether the Hessian should be renewed."""
-        columns, model, first = self._columns, self._model, window[0]
-        moving, proposals, is_stale = [], [], False
-        tolerance = self._tolerance(first)
-        for one in (one for one in window if one.solution is None):
-            fitted = one.coefficients[columns] @ model.x
-            proposal = np.zeros(len(one.coefficients))
-            proposal[columns] = model.solve(
-                fitted, one.score[columns], one.l1[columns], one.l2[columns], model.everything
-            )
-            move = float(model.residual @ model.residual + one.l2 @ (proposal - one.coefficients) ** 2)
-            proposal = one.accelerated(proposal, model.residual)
-            # What a step leaves is smaller than the step by about the rate at which they shrink, which is uneven.
-            if move * (min(100 * move / one.move, 1) if one.move < np.inf else 1) <= tolerance:
-                one.solution = proposal
-                continue
-            is_stale |= one is first and move > _SLOW * one.move
-            one.move = move
-            moving.append(one)
-            proposals.append(proposal)
+    def _proposed(self, rows: Array) -> tuple[Array, Array]:
+        """For each, the coefficients that minimise the quadratic model, and the squared length of the step there."""
+        iterates, columns, model = self._iterates, self._columns, self._model
+        present, score, l1, l2 = (
+            own[rows].take(columns, 1) for own in (iterates.coefficients, iterates.score, iterates.l1, iterates.l2)
+        )
+        solved, steps = np.empty(present.shape), present @ model.x
+        for place, fitted in enumerate(steps.copy()):
+            solved[place] = model.solve(fitted, score[place], l1[place], l2[place], model.everything)
+            steps[place] = model.residual
         self.converged &= model.converged
-        if not moving:
+        proposals = np.zeros((len(rows), len(self._is_working)))
+        proposals[:, columns] = solved
+        moves = np.vecdot(steps, steps) + np.vecdot(l2, (solved - present) ** 2)
+        return iterates.accelerated(rows, proposals, steps), moves
+
+    def _step(self, first: int) -> bool:
+        """One step for each iterate that is not done. Gives whether the Hessian should be renewed."""
+        iterates = self._iterates
+        rows = first + np.flatnonzero(~iterates.is_solved[first : self._end])
+        (proposals, moves), before = self._proposed(rows), iterates.move[rows]
+        # What a step leaves is smaller than the step by about the rate at which they shrink, which is uneven.
+        left = moves * np.where(before < np.inf, np.minimum(100 * moves / before, 1), 1)
+        is_solved = left <= self._tolerance(first)
+        iterates.solution[rows], iterates.is_solved[rows], iterates.move[rows] = proposals, is_solved, moves
+        if is_solved.all():
             return False
+        is_stale = bool(rows[0] == first and not is_solved[0] and moves[0] > _SLOW * before[0])
+        return self._move(first, rows[~is_solved], self._tried(proposals[~is_solved])) or is_stale
 
-        for one, trial in zip(moving, self._tried(proposals), strict=True):
-            if self._descends(one, trial):
-                one.accept(trial, columns)
-            elif one is first:
-                is_stale = True
-                if (shorter := halved(partial(self._shortened, one, trial))) is not None:
-                    one.accept(shorter, columns)
-            else:
-                # This lam is too far ahead for the Hessian in use. It starts again from a nearer solution.
-                del window[window.index(one) :]
-                break
-        return is_stale
+    def _move(self, first: int, rows: Array, trials: Point) -> bool:
+        """To the trials that descend. Gives whether the first lam's did not."""
+        is_lower = self._descends(rows, trials)
+        if is_lower.all():
+            self._iterates.accept(rows, trials, self._columns)
+            return False
+        # A later lam that fails is too far ahead for the Hessian in use. It starts again from a nearer solution.
+        self._end = int(rows.min(where=~is_lower & (rows > first), initial=self._end))
+        self._iterates.accept(rows[is_lower], Point(*(own[is_lower] for own in trials)), self._columns)
+        if is_lower[0] or rows[0] != first:
+            return False
+        if (shorter := halved(partial(self._shortened, rows[:1], trials.coefficients[:1]))) is not None:
+            self._iterates.accept(rows[:1], shorter, self._columns)
+        return True
 
-    def _descends(self, one: Iterate, trial: _Trial) -> bool:
+    def _descends(self, rows: Array, trials: Point) -> Array:
         noise = self.likelihood.noise * (_SINGLE_NOISE if self._is_single else 1)
-        ceiling = one.objective(self.norm, one.loss, one.coefficients) + noise
-        return one.objective(self.norm, trial.loss, trial.coefficients) <= ceiling
+        return self._iterates.rise(rows, self.norm, trials) <= noise
 
-    def _shortened(self, one: Iterate, failed: _Trial, share: float) -> _Trial | None:
+    def _shortened(self, rows: Array, failed: Array, share: float) -> Point | None:
         """This share of half the step that failed, if it lowers the objective."""
-        (trial,) = self._tried([one.coefficients + share / 2 * (failed.coefficients - one.coefficients)])
-        return trial if self._descends(one, trial) else None
+        present = self._iterates.coefficients[rows]
+        trial = self._tried(present + share / 2 * (failed - present))
+        return trial if self._descends(rows, trial).all() else None

@@ -14,7 +14,8 @@ class Norm(ABC):
     """Its methods take a value for each column. Within a group, `l1` repeats the group's penalty."""
 
     @abstractmethod
-    def value(self, l1: Array, coefficients: Array) -> float: ...
+    def value(self, l1: Array, coefficients: Array) -> Array:
+        """For each row of both."""
 
     @abstractmethod
     def dual(self, score: Array) -> Array:
@@ -39,8 +40,8 @@ class ColumnNorm(Norm):
 
     is_bounded: Array
 
-    def value(self, l1: Array, coefficients: Array) -> float:
-        return float(l1 @ np.abs(coefficients))
+    def value(self, l1: Array, coefficients: Array) -> Array:
+        return np.vecdot(l1, np.abs(coefficients))
 
     def dual(self, score: Array) -> Array:
         return np.where(self.is_bounded, np.maximum(score, 0), np.abs(score))
@@ -61,9 +62,9 @@ class GroupNorm(Norm):
 
     edges: Array
 
-    def value(self, l1: Array, coefficients: Array) -> float:
+    def value(self, l1: Array, coefficients: Array) -> Array:
         firsts = self.edges[:-1]
-        return float(l1[firsts] @ group_norms(coefficients, self.edges)[firsts])
+        return np.vecdot(l1[:, firsts], group_norms(coefficients, self.edges)[:, firsts])
 
     def dual(self, score: Array) -> Array:
         return group_norms(score, self.edges)
