@@ -29,8 +29,9 @@ from gamlite.local.cloud import Polynomials
 from gamlite.results.solution import LocalLeverage, Solution
 from gamlite.runtime import muted, total, warn
 from gamlite.terms.base import Term
-from gamlite.terms.design import Design, batch_of, penalties_of
+from gamlite.terms.design import Design, batch_of
 from gamlite.terms.local import cloud_of, is_local, local_fits, polynomial_part
+from gamlite.terms.penalties import penalties_of
 from gamlite.terms.spec import Spec
 
 MOST_ROUNDS = 60

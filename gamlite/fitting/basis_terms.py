@@ -3,13 +3,10 @@
 from dataclasses import replace
 
 from gamlite.engine.gauss_seidel import NotConvergedError
-from gamlite.engine.objective import InitialPass
-from gamlite.engine.problem import Estimate
 from gamlite.engine.rank import identify
 from gamlite.engine.solve import PrecisionLostError
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
-from gamlite.families.quantile import Quantile
 from gamlite.families.several import Several
 from gamlite.fitting.columns import check_magnitudes, warn_of_aliases
 from gamlite.fitting.firth import solve_firth
@@ -18,14 +15,8 @@ from gamlite.fitting.options import DEFAULT_OPTIONS, FitOptions
 from gamlite.fitting.separation import warn_of_separation
 from gamlite.results.own_parameters import with_own_parameters
 from gamlite.results.solution import Solution
-from gamlite.runtime import warn
 from gamlite.terms.design import Design
 from gamlite.terms.grouped import along_axes
-
-# A standard deviation a millionth of the usual one is that of rows which are fitted exactly.
-_MOST_GROWTH = 1e12
-# The rows beyond a quantile for each df, with fewer of which its intervals cover far too seldom.
-_LEAST_BEYOND = 2
 
 
 def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solution:
@@ -52,11 +43,9 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
         ) from None
     assert isinstance(family, Family)
     solution = _along_own_axes(Solution(spec=design.spec, family=family, **vars(estimate)))
+    design.check(estimate, identified.initial, solution.total_edf)
     if isinstance(family, Several):
-        _check_spread(design, estimate, identified.initial)
         solution = with_own_parameters(solution, family)
-    if isinstance(family, Quantile):
-        _check_tail(design, family, solution.total_edf)
     check_free_to_vary(solution)
     if solution.divergence is not None:
         warn_of_separation(
@@ -65,25 +54,6 @@ def solve_design(design: Design, options: FitOptions = DEFAULT_OPTIONS) -> Solut
             problem.coordinates.raw_block(initial.model.raw_gram),
         )
     return solution
-
-
-def _check_spread(design: Design, estimate: Estimate, initial: InitialPass) -> None:
-    """Where a variance falls to zero the likelihood has no maximum, and the mean's information grows without bound."""
-    if (estimate.gram.diagonal() > _MOST_GROWTH * initial.model.gram.diagonal() + 1e-280).any():
-        raise DataError(
-            f"Some rows of {design.response.label} are fitted exactly, as a level's only row is, so their dispersion "
-            "runs to zero. Merge such levels, or use fewer terms in dispersion=."
-        )
-
-
-def _check_tail(design: Design, family: Quantile, edf: float) -> None:
-    """A fit can pass through a row for each df, and then little is left to place it (Chernozhukov 2005)."""
-    if design.response.n * min(family.probability, 1 - family.probability) < _LEAST_BEYOND * edf:
-        warn(
-            f"Fewer than {_LEAST_BEYOND} rows lie beyond the {family.summarised_by} for each of the fit's {edf:.3g} "
-            "degrees of freedom, so it is drawn towards the middle and its errors are unsure. Use fewer terms or a "
-            "less extreme quantile; or a family with a distribution, and its predict_quantiles()."
-        )
 
 
 def _along_own_axes(solution: Solution) -> Solution:

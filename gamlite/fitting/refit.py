@@ -58,5 +58,7 @@ def refitted(model: Model, terms: Iterable[Term], criterion: str | None = None) 
     family = model.family if criterion else model.family.with_extra_held()
     with muted():
         solution = solve_any(design_for(spec, model.response, family, model.source, options), options)
-    family, predictor = solution.family if criterion or family.parts else model.family, SolvedPredictor(solution)
+    # The own parameters of several predictors are coefficients, and so are never held.
+    family = solution.family if criterion or family.parts else model.family
+    predictor = SolvedPredictor(solution)
     return replace(model, family=family, predictor=predictor, deviance=solution.deviance, criterion=options.criterion)

@@ -22,7 +22,7 @@ def autocorrelations(model: Model, lags: int) -> Array:
 
     def residuals(table: Table) -> tuple[Array, Array]:
         before, gaps = series.previous(table)
-        own, phi = residuals_of(model, table, "pearson"), series.shares(gaps, rho)
+        own, phi = residuals_of(model, table, "pearson"), series.correlations(gaps, rho)
         earlier = residuals_of(model, before, "pearson") if rho else own
         return np.array([own, (own - phi * earlier) / np.sqrt(1 - phi**2)]), gaps
 
@@ -47,7 +47,7 @@ def correlated(model: Model, noise: Array) -> Array:
     series, order = _series(model), time_order(model.autocorrelation.given, model.source)
     gaps = np.concatenate(list(series.source.map(lambda table: series.previous(table)[1])))
     ordered = np.ascontiguousarray(noise[:, order])
-    _autoregress(series.shares(gaps, model.autocorrelation.rho), ordered)
+    _autoregress(series.correlations(gaps, model.autocorrelation.rho), ordered)
     noise[:, order] = ordered
     return noise
 

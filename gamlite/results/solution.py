@@ -19,7 +19,8 @@ from gamlite.linalg.maps import LinearMap
 from gamlite.local.cloud import Polynomials
 from gamlite.state import Record, Saved, State, require
 from gamlite.terms.base import Smooth, Term
-from gamlite.terms.design import Design, penalties_of
+from gamlite.terms.design import Design
+from gamlite.terms.penalties import penalties_of
 from gamlite.terms.response import Response
 from gamlite.terms.series import AR1, Series
 from gamlite.terms.spec import Spec

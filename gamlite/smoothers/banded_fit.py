@@ -21,7 +21,8 @@ from gamlite.results.model import Model, Recipe
 from gamlite.results.raw_predictor import RawPredictor
 from gamlite.results.solution import Solution
 from gamlite.smoothers.banded_search import cross_validated_lam
-from gamlite.terms.design import Design, penalties_of
+from gamlite.terms.design import Design
+from gamlite.terms.penalties import penalties_of
 from gamlite.terms.response import Response
 from gamlite.terms.spec import Spec
 

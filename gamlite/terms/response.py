@@ -121,30 +121,36 @@ def learn_response(node: Node, freezer: Freezer, family: Family, strata: Sequenc
     if y.is_lists() and y.usual_length() > 1:
         remedy = "Give two columns, as cbind(successes, failures)" if is_binomial else "Fit each of its columns apart"
         raise DataError(f"{label} has a list in each row. {remedy}; or for the list's sum, write total({label}).")
-    levels = _levels_of(node, y, family) if family.has_levels else None
-    if is_binomial and y.is_factor():
-        counts, declared = y.levels()
-        if not declared:
-            check_factor(label, counts)
-        if len(counts) != 2:
-            raise DataError(
-                f"A binomial response needs two outcomes, and {label} has {len(counts)} in the fitted rows: "
-                f"{listing(map(repr, counts))}."
-                + " Use family='multinomial' or 'ordinal', or write I(y == 'level') to model one."
-                * (len(counts) > 2)
-            )
-        failure, success = counts
-        if not declared:
-            check_outcomes(label, failure, success)
-        levels = (failure, success)
+    levels = None
+    if family.has_levels:
+        levels = _levels_of(node, y, family)
+    elif is_binomial and y.is_factor():
+        levels = _two_outcomes(label, y)
     return _checked(Response(label, (y.node,), levels), freezer.source, family)
+
+
+def _two_outcomes(label: str, y: Variable) -> tuple[Hashable, ...]:
+    """The failure and the success."""
+    counts, declared = y.levels()
+    if not declared:
+        check_factor(label, counts)
+    if len(counts) != 2:
+        remedy = " Use family='multinomial' or 'ordinal', or write I(y == 'level') to model one."
+        raise DataError(
+            f"A binomial response needs two outcomes, and {label} has {len(counts)} in the fitted rows: "
+            f"{listing(map(repr, counts))}.{remedy if len(counts) > 2 else ''}"
+        )
+    failure, success = counts
+    if not declared:
+        check_outcomes(label, failure, success)
+    return failure, success
 
 
 def _levels_of(node: Node, y: Variable, family: Family) -> tuple[Hashable, ...]:
     """Those that occur, in order."""
     counts, declared = y.levels()
     if not 2 <= len(counts) <= MOST_LEVELS:
-        remedy = " Merge some, as cut() does, or use a family for numbers." * (len(counts) > 2)
+        remedy = " Merge some, as cut() does, or use a family for numbers." if len(counts) > 2 else ""
         raise DataError(
             f"The {family.name} family needs 2 to {MOST_LEVELS} levels, and {y.label} has {len(counts):,} in the "
             f"fitted rows: {listing(map(repr, counts))}.{remedy}"
@@ -176,7 +182,7 @@ def _has_order(node: Node, source: Source) -> bool:
 def _checked(response: Response, source: Source, family: Family) -> Response:
     is_binomial = family.is_share
 
-    def survey(table: Table) -> tuple[int, Any, Any, int]:
+    def sums(table: Table) -> tuple[int, Any, Any, int]:
         y, weights = response.observe(table)
         if not family.is_least_squares and not (allowed := family.allows(y)).all():
             raise DataError(
@@ -193,7 +199,7 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
             return table.n, table.n, y.sum(), fractions
         return int(np.count_nonzero(weights)), weights.sum(), weights @ y, fractions
 
-    n, weight, weighted_sum, fractions = total(source.map(survey))
+    n, weight, weighted_sum, fractions = total(source.map(sums))
     if not n:
         raise DataError(f"{response.label} has no trials in any row.")
     mean = weighted_sum / weight
@@ -203,7 +209,8 @@ def _checked(response: Response, source: Source, family: Family) -> Response:
             f"which the {family.name} family with the {family.link} link cannot fit."
         )
     # Least squares needs the square of the mean, and other families up to its fourth power.
-    if mean and not (limit := 1e-130 if family.is_least_squares else 1e-60) < abs(mean) < 1 / limit:
+    least = 1e-130 if family.is_least_squares else 1e-60
+    if mean and not least < abs(mean) < 1 / least:
         raise DataError(
             f"The values of {response.label} are too {'small' if abs(mean) < 1 else 'large'} to square in "
             "floating point. Use other units."

@@ -100,43 +100,43 @@ class Series:
         """The row before each, and the steps between them. The first of a series has itself, infinitely long before."""
         errors, places = self.errors, np.arange(table.n)
         rows = joined([self.last_rows.get(table.start, table[:1]), table])
-        is_first = (places + table.start == 0) | (
-            False if errors.by is None else np.diff(_values(rows, errors.by)) != 0
-        )
+        is_first = places + table.start == 0
+        if errors.by is not None:
+            is_first |= np.diff(_values(rows, errors.by)) != 0
         gaps = np.ones(table.n) if errors.time is None else np.diff(self.clock(_values(rows, errors.time))).round()
         gaps[is_first] = np.inf
         if gaps.min() <= 0:
             raise DataError(self._misplaced(table, int(gaps.argmin()), gaps.min() == 0))
-        return rows[places + is_first], gaps
+        # `rows` starts one row before the table.
+        return rows[np.where(is_first, places + 1, places)], gaps
 
     def _misplaced(self, table: Table, row: int, is_repeated: bool) -> str:
         time, by, types = str(self.errors.time), self.errors.by, self.source.summary.types
         if not is_repeated:
             return f"Outside memory, the rows of a series must be in the order of {time}. Sort them."
         value = types[time].restore(_values(table[row : row + 1], time))[0]
-        where = (
-            "" if by is None else f" where {by} is {as_categorical(table.columns[by][row : row + 1]).objects()[0]!r}"
-        )
-        remedy = (
-            "If the rows are several series, name them with by=." if by is None else "Average them, or leave one out."
-        )
+        where, remedy = "", "If the rows are several series, name them with by=."
+        if by is not None:
+            where = f" where {by} is {as_categorical(table.columns[by][row : row + 1]).objects()[0]!r}"
+            remedy = "Average them, or leave one out."
         return f"Two rows have the same {time}, {value}{where}, so their errors would be identical. {remedy}"
 
     def map(self, function: Callable[[Table, Table], Result]) -> Iterator[Result]:
         """One pass over each chunk and the rows before its own."""
         return self.source.map(lambda table: function(table, self.previous(table)[0]))
 
-    def shares(self, gaps: Array, rho: float) -> Array:
-        """φ."""
+    def correlations(self, gaps: Array, rho: float) -> Array:
+        """φ, across these gaps."""
         return np.where(np.isinf(gaps), 0, rho ** np.where(np.isinf(gaps), 1, gaps))
 
     def log_determinant(self, rho: float) -> float:
         """Of the errors' correlation matrix."""
-        return float(self.counts @ np.log1p(-(self.shares(self.gaps, rho) ** 2)))
+        return float(self.counts @ np.log1p(-(self.correlations(self.gaps, rho) ** 2)))
 
     def whitened(self, batch_of: Callable[[Table], Batch], rho: float, table: Table) -> Batch:
         before, gaps = self.previous(table)
-        own, earlier, phi = batch_of(table), batch_of(before), self.shares(gaps, rho)
+        own, earlier = batch_of(table), batch_of(before)
+        phi = self.correlations(gaps, rho)
         weights = own.full_weights()
         shares = phi * np.sqrt(earlier.full_weights() / weights)
         y = own.y - shares * earlier.y
