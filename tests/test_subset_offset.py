@@ -96,6 +96,17 @@ def test_both_outlast_updates_and_files(rows, tmp_path):
         gl.lm("y ~ x", rows, subset=rows.x > 0.3).update(". ~ . + g", rows)
 
 
+@pytest.mark.parametrize("function", [gl.lm, gl.glm, gl.gam])
+def test_offset_outlasts_a_new_right_side(rows, function, tmp_path):
+    want = function("y ~ x + offset(log(t))", rows).params
+    by_text, by_array = (function("y ~ x + g", rows, offset=offset) for offset in ("log(t)", np.log(rows.t)))
+    for fit in (by_text, by_array):
+        assert_allclose(fit.update(". ~ . - g").update("y ~ x").params, want)
+    by_text.save(tmp_path / "fit.gamlite")
+    assert_allclose(gl.load(tmp_path / "fit.gamlite").update(". ~ x", rows).params, want)
+    assert by_text.update(". ~ . - g - offset(log(t))").update(". ~ .").formula == "y ~ x"
+
+
 def test_folds_weights_and_offsets_are_given_for_all_the_rows(rows):
     folds, weights, kept, formulas = np.arange(120) % 4, rows.t.to_numpy(), rows.x > 0.3, ["y ~ x", "y ~ x + z"]
     got = gl.cross_validate(formulas, rows, cv=folds, weights=weights, subset="x > 0.3", offset=weights)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gamlite.errors import DataError, check_choice, without_idle
 from gamlite.families.base import Family
+from gamlite.fitting.rows import EarlierOffset
 from gamlite.formula.algebra import tidied, updated
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference import predictions
@@ -420,7 +421,11 @@ class Fit(Saved):
         text = updated(recipe.formula, formula)
         if isinstance(self._model.predictor, TermPredictor):
             text = tidied(text, recipe.formula)
-        fit = without_idle(recipe.function, text, data, weights=weights, subset=subset, env=scope, **recipe.arguments)
+        arguments = dict(recipe.arguments)
+        # As in R, offset= outlasts a new right side. A change that writes an offset() decides for itself.
+        if (offset := arguments.pop("offset", None)) and "offset(" not in formula.replace(" ", ""):
+            arguments["offset"] = EarlierOffset(offset)
+        fit = without_idle(recipe.function, text, data, weights=weights, subset=subset, env=scope, **arguments)
         return self._like(fit)
 
     def _like(self, other: Any) -> Any:

@@ -8,7 +8,7 @@ from gamlite.data.layout import warn_of_stray_columns
 from gamlite.data.source import Source
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
-from gamlite.fitting.rows import GivenRows
+from gamlite.fitting.rows import GivenRows, with_offset
 from gamlite.formula.algebra import Formula, parse_formula
 from gamlite.formula.grouped import is_grouped
 from gamlite.formula.scope import Scope, resolve
@@ -24,7 +24,8 @@ from gamlite.terms.response import Response, learn_response
 class Request:
     """A formula with its rows. `env` has what it takes from the caller, and `weights` is as in a Recipe.
 
-    `parts` has the formulas of any further linear predictors, by the names of their arguments.
+    `parts` has the formulas of any further linear predictors, by the names of their arguments. `offset` is the
+    one of the formula's offsets that came as an argument.
     """
 
     formula: Formula
@@ -32,6 +33,7 @@ class Request:
     env: dict[str, Any]
     weights: str | bool
     parts: dict[str, Formula] = field(default_factory=dict)
+    offset: str | None = None
 
     def for_part(self, name: Hashable) -> "Request":
         return replace(self, formula=self.parts[str(name)])
@@ -46,6 +48,8 @@ class Request:
         return learn_response(self.formula.response, self.learner().freezer, family, without_strata(self.formula)[1])
 
     def recipe(self, function: Callable[..., Any], **arguments: Any) -> Recipe:
+        if self.offset is not None:
+            arguments["offset"] = str(self.offset)
         return Recipe(function, self.formula, self.env, self.weights, arguments)
 
     @property
@@ -76,24 +80,23 @@ def read_request(
 ) -> Request:
     """`data` is the user's, or an earlier fit's Source. `others` are columns that are needed beside the formula's."""
     if isinstance(data, Source):
-        return _read_again(text, data, weights, scope, parts)
+        return _read_again(text, data, weights, offset, scope, parts)
     rows = GivenRows.of(data, weights, subset, offset)
     formula, further, used, env = _read_formula(text, rows, scope, others, parts)
     source = rows.source(used, scope, () if rows.store is None else _smoothed(_expressions(formula, further)))
     if "." in text:
         written = {token.text.strip("`'\"") for each in (formula, *further.values()) for token in tokenize(each.text)}
         warn_of_stray_columns([name for name in used if name not in written], weights)
-    return Request(formula, source, env, weights if isinstance(weights, str) else weights is not None, further)
+    weights = weights if isinstance(weights, str) else weights is not None
+    return Request(formula, source, env, weights, further, rows.offset_text)
 
 
 def _read_formula(
     text: str, rows: GivenRows, scope: Scope, others: Sequence[str], parts: Mapping[str, Any] | None
 ) -> tuple[Formula, dict[str, Formula], list[str], dict[str, Any]]:
     """The formula and those of the parts, the columns that they use, and what they take from the caller."""
-    formula, names = parse_formula(text, rows.names), rows.names
-    if rows.offset is not None:
-        formula = rows.with_offset(formula)
-        names += (rows.offset_column,) if rows.offset_column else ()
+    formula = with_offset(parse_formula(text, rows.names), rows.offset_text, rows.names)
+    names = (*rows.names, rows.offset_column) if rows.offset_column else rows.names
     further = _read_parts(formula, parts, rows.names)
     # A misspelt name after a minus would leave the real column in the model.
     resolve([node for each in (formula, *further.values()) for node in each.removed], names, scope)
@@ -120,13 +123,15 @@ def _smoothed(expressions: list[Node]) -> set[str]:
     return {arg.name for smooth in smooths for arg in smooth.args if isinstance(arg, Name)}
 
 
-def _read_again(text: str, source: Source, weights: Any, scope: Scope, parts: Mapping[str, Any] | None) -> Request:
+def _read_again(
+    text: str, source: Source, weights: Any, offset: str | None, scope: Scope, parts: Mapping[str, Any] | None
+) -> Request:
     """The source has its weights already. `weights` only names the column that they came from."""
     names = tuple(source.summary.types)
-    formula = parse_formula(text, names)
+    formula = with_offset(parse_formula(text, names), offset, names)
     further = _read_parts(formula, parts, names)
     try:
         _, env = resolve([*_expressions(formula, further), *formula.removed], names, scope)
     except FormulaError as error:
         raise DataError(f"{error} A fit keeps only the columns that it used: pass the data to update().") from None
-    return Request(formula, source, env, weights or source.sample(1).weights is not None, further)
+    return Request(formula, source, env, weights or source.sample(1).weights is not None, further, offset)

@@ -22,6 +22,10 @@ from gamlite.formula.scope import Scope, resolve
 from gamlite.formula.syntax import Call, Node, parse_expression, quote
 
 
+class EarlierOffset(str):
+    """The `offset=` of a fit that is being updated, which the new formula may still hold."""
+
+
 @dataclass(frozen=True, eq=False)
 class GivenRows:
     """`store` is None for data in memory. An array of offsets becomes a column, so that a formula can name it."""
@@ -50,13 +54,13 @@ class GivenRows:
             name += "_"
         return name
 
-    def with_offset(self, formula: Formula) -> Formula:
-        """The offset becomes the formula's last term, where predictions, updates and files all find it."""
+    @cached_property
+    def offset_text(self) -> str | None:
+        """As a formula writes it."""
+        if self.offset is None or isinstance(self.offset, EarlierOffset):
+            return self.offset
         text = self.offset_column or self.offset
-        node = read_expression("offset", quote(text) if self.offset_column or text in self.names else text)
-        if node in formula.offsets:
-            raise FormulaError(f"The offset {node.text} is both in the formula and in offset=. Give it once.")
-        return parse_formula(f"{formula.text.rstrip()} + offset({node.text})", self.names)
+        return read_expression("offset", quote(text) if self.offset_column or text in self.names else text).text
 
     def source(self, used: Sequence[str], scope: Scope, sketched: Collection[str]) -> Source:
         """The complete rows of the subset, with the columns that are `used`."""
@@ -99,6 +103,17 @@ class GivenRows:
         node = read_expression("subset", text)
         columns, env = resolve([Call("I", (node,), (), text)], self.names, scope)
         return Subset(text, env), Holds(frozen_truth(node, env, self._whole)), columns
+
+
+def with_offset(formula: Formula, offset: str | None, names: tuple[str, ...]) -> Formula:
+    """The offset becomes the formula's last term, where predictions and files find it."""
+    if offset is None:
+        return formula
+    if read_expression("offset", offset) not in formula.offsets:
+        return parse_formula(f"{formula.text.rstrip()} + offset({offset})", names)
+    if not isinstance(offset, EarlierOffset):
+        raise FormulaError(f"The offset {offset} is both in the formula and in offset=. Give it once.")
+    return formula
 
 
 def read_expression(argument: str, text: str) -> Node:

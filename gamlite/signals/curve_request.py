@@ -86,7 +86,9 @@ def read_curve_request(
         raise FormulaError(
             f"The background is linear, and cannot hold the parameter {inside[0]}. Put that in the formula."
         )
-    return replace(request, formula=formula, env={k: v for k, v in request.env.items() if k not in names}), linear
+    constants = {name: value for name, value in request.env.items() if name not in names}
+    # Any offset is now part of the curve.
+    return replace(request, formula=formula, env=constants, offset=None), linear
 
 
 def first_parameters(
