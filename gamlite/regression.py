@@ -58,7 +58,7 @@ def lm(
     formula : str
         R's notation, such as `"wage ~ ns(age, df=4) + education"`, with any of lme4's terms, such as `(1 + x |
         subject)`.
-    data : table
+    data : DataFrame or other table
         A pandas, polars or Arrow table or a dict of columns; the path of a Parquet file or folder; or a Dask frame.
         Rows with a missing value in a column that the formula uses are left out.
     weights : str or array_like, optional
@@ -126,7 +126,7 @@ def glm(
     ----------
     formula : str
         As in `lm`.
-    data : table
+    data : DataFrame or other table
         As in `lm`.
     weights : str or array_like, optional
         As in `lm`.
@@ -207,7 +207,7 @@ def gam(
     ----------
     formula : str
         As in `lm`.
-    data : table
+    data : DataFrame or other table
         As in `lm`.
     weights : str or array_like, optional
         As in `lm`.
@@ -244,32 +244,22 @@ def gam(
     `s(x)` is a cubic smoothing spline whose basis grows where the curve needs it, and `s(x, z)` a thin plate.
     Their arguments are:
 
-    df
-        A fixed smoothness, as in R's gam: 1 is a straight line. `s(x, 4)` means the same.
-    lam
-        A fixed penalty, in `RSS + lam * ∫f''²` and the units of `x`. `fx=True` means none.
-    sp
-        A fixed penalty in mgcv's units, which gives mgcv's fit for the same `bs` and `k`.
-    k
-        The size of the basis, which then does not grow.
-    bs
-        "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "cp" (cyclic P-spline), "tp" (thin plate), "cs" and "ts" (a cubic
-        and a thin plate that may shrink to nothing), "ad" (adaptive: its smoothness varies along `x`), "bs" (B-spline),
-        "gp" (Gaussian process), "ds" (Duchon), "sos" (on the sphere, of latitude and longitude in degrees), "re" (a
-        random effect), or for `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
-    by
-        A factor or `interaction(g, h)`, for a curve at each level; or a number that multiplies the curve.
-    id
-        A name or number. Smooths that have the same one share their `lam`.
-    constraint
-        "increasing", "decreasing", "convex" or "concave".
-    knots, period
-        The knots of a cubic spline; and the length, or the two ends, of a cycle.
-    m
-        The order of a P-spline or of a thin plate's penalty; for "ad", the number of penalties; for "gp" and "ds", as
-        in mgcv, the kernel.
-    pc
-        The point at which the curve is zero, in place of summing to zero.
+    - `df`: A fixed smoothness, as in R's gam, where 1 is a straight line. `s(x, 4)` means the same.
+    - `lam`: A fixed penalty, in `RSS + lam * ∫f''²` and the units of `x`. `fx=True` means none.
+    - `sp`: A fixed penalty in mgcv's units, which gives mgcv's fit for the same `bs` and `k`.
+    - `k`: The size of the basis, which then does not grow.
+    - `bs`: "cr" (cubic), "cc" (cyclic), "ps" (P-spline), "cp" (cyclic P-spline), "tp" (thin plate), "cs" and "ts" (a
+      cubic and a thin plate that may shrink to nothing), "ad" (adaptive: its smoothness varies along `x`), "bs"
+      (B-spline), "gp" (Gaussian process), "ds" (Duchon), "sos" (on the sphere, of latitude and longitude in degrees),
+      "re" (a random effect), or for `s(x, g, bs="fs")`, a curve for each level that is shrunk to zero.
+    - `by`: A factor or `interaction(g, h)`, for a curve at each level; or a number that multiplies the curve.
+    - `id`: A name or number. Smooths that have the same one share their `lam`, and each keeps its own knots.
+    - `constraint`: "increasing", "decreasing", "convex" or "concave", or a list of two. It is for "cr" and "ps".
+    - `knots`: The knots of a cubic spline.
+    - `period`: The length of a cycle, or its two ends.
+    - `m`: For a P-spline, its degree less one and the order of its differences; for a thin plate, the order of its
+      penalty; for "ad", the number of penalties; and for "gp" and "ds", the kernel, as in mgcv.
+    - `pc`: The point at which the curve is zero, in place of summing to zero.
 
     `te(x, z)` is a tensor product and `ti(x, z)` its pure interaction. They take `k`, `bs`, `by`, `m`, `lam`,
     `sp`, `fx`, `id` and `period`, which may have a pair of ends for each margin. `d=[2, 1]` groups the variables

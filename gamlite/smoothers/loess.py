@@ -68,7 +68,7 @@ def loess(
     ----------
     formula : str
         One to four predictors, as in `"y ~ x + z"`.
-    data : table
+    data : DataFrame or other table
         As in `lm`.
     weights : str or array_like, optional
         As in `lm`.

@@ -40,7 +40,7 @@ def smooth_spline(
     ----------
     formula : str
         One predictor, as in `"y ~ x"`.
-    data : table
+    data : DataFrame or other table
         As in `lm`.
     weights : str or array_like, optional
         As in `lm`.
