@@ -22,8 +22,9 @@ from gamlite.fitting.request import Request, read_request
 from gamlite.fitting.sweeps import fit_by_sweeps
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference.summary import summarise
-from gamlite.results.model import Model, Recipe
-from gamlite.results.predictor import SolvedPredictor
+from gamlite.results.model import Model
+from gamlite.results.recipe import Recipe
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.results.variance_components import boundary_remarks
 from gamlite.runtime import computation, muted
 from gamlite.spellings import explains_arguments

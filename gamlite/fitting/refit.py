@@ -11,8 +11,8 @@ from gamlite.fitting.backfit import backfit
 from gamlite.fitting.basis_terms import solve_design
 from gamlite.fitting.options import FitOptions
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.runtime import muted
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design

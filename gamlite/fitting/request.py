@@ -14,7 +14,7 @@ from gamlite.formula.grouped import is_grouped
 from gamlite.formula.scope import Scope, resolve
 from gamlite.formula.syntax import Call, Name, Node
 from gamlite.formula.tokens import tokenize
-from gamlite.results.model import Recipe
+from gamlite.results.recipe import Recipe
 from gamlite.terms.follow_up import without_strata
 from gamlite.terms.learn import Learner, is_smooth
 from gamlite.terms.response import Response, learn_response

@@ -25,8 +25,9 @@ from gamlite.formula.syntax import Call
 from gamlite.linalg.dense import row_squares, triangular_inverse
 from gamlite.linalg.rows import DesignRows
 from gamlite.results.deferred import later
-from gamlite.results.model import Model, Recipe
+from gamlite.results.model import Model
 from gamlite.results.raw_predictor import RawPredictor
+from gamlite.results.recipe import Recipe
 from gamlite.results.solution import Solution
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design

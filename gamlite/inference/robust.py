@@ -27,8 +27,9 @@ from gamlite.linalg.gram import DenseGram, Gram
 from gamlite.linalg.sandwich import Meat
 from gamlite.results.deletion import deleted_scores
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor, TermPredictor
+from gamlite.results.predictor import TermPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.runtime import total, warn
 from gamlite.state import Record, State, require
 

@@ -15,8 +15,8 @@ from gamlite.arrays import Array
 from gamlite.inference.chisquared import upper_tail
 from gamlite.linalg.dense import square_root, symmetric_inverse
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.terms.base import Smooth, Term
 from gamlite.terms.local import is_local
 

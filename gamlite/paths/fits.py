@@ -18,9 +18,9 @@ from gamlite.paths.predictor import NO_ERRORS, ShrunkenPredictor
 from gamlite.paths.subsets import Subsets
 from gamlite.paths.task import Findings, Task
 from gamlite.regression import glm, lm
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.render import Section, number
 from gamlite.results.rowless import restore_model
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.runtime import computation, total
 from gamlite.state import Record, State
 from gamlite.terms.base import Term

@@ -1,6 +1,6 @@
 """The frozen record behind a Fit, and the statistics that take a pass over its rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -12,12 +12,13 @@ from gamlite.arrays import EPSILON, Array
 from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.families.base import Family, maximised
-from gamlite.formula.algebra import Formula
 from gamlite.results.corrected_df import CorrectedDf, corrected_df
 from gamlite.results.deletion import own_influence
-from gamlite.results.predictor import Predictor, SolvedPredictor, TermPredictor
+from gamlite.results.predictor import Predictor, TermPredictor
+from gamlite.results.recipe import Recipe
 from gamlite.results.satterthwaite import combination_df, random_penalties
 from gamlite.results.solution import Autocorrelation, Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.runtime import Result, total
 from gamlite.state import Record, State, require
 from gamlite.terms.design import Design
@@ -33,32 +34,6 @@ _LEAST_SKEW = -0.9
 def _index_of(names: tuple[str, ...]) -> pd.Index:
     """Kept because making an index of text costs a tenth of a small fit, and bootstraps repeat the same names."""
     return pd.Index(names)
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How to fit again: `function(formula, data, weights=weights, env=env, **arguments)`.
-
-    `weights` is a column's name, or True if they came as an array.
-    """
-
-    function: Callable[..., Any]
-    formula: Formula
-    env: Mapping[str, Any]
-    weights: str | bool
-    arguments: Mapping[str, Any]
-
-    def state(self) -> State:
-        constants = {name: value for name, value in self.env.items() if not callable(value)}
-        call = {"method": self.function.__name__, "formula": self.formula, "constants": constants}
-        return call | {"weights": self.weights, "arguments": self.arguments}
-
-    @classmethod
-    def restore(cls, saved: Record) -> Self:
-        require((method := saved.take("method", str)) in saved.functions.methods, "the method is unknown")
-        formula, env = saved.take("formula", Formula), saved.mapping("constants", object) | dict(saved.functions.own)
-        weights, arguments = saved.take("weights", str | bool), saved.mapping("arguments", object)
-        return cls(saved.functions.methods[method], formula, env, weights, arguments)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from gamlite.arrays import Array
 from gamlite.families.several import Several
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.terms.parts import PartedSpec
 
 

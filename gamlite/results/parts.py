@@ -12,8 +12,9 @@ from gamlite.engine.objective import Rows
 from gamlite.errors import check_choice
 from gamlite.families.several import Outcome, PartScale, Several
 from gamlite.results.model import Model
-from gamlite.results.predictor import Combination, SolvedPredictor, TermPredictor
+from gamlite.results.predictor import Combination, TermPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.terms.base import Term
 from gamlite.terms.parts import Alone, PartedSpec
 from gamlite.terms.spec import INTERCEPT, Spec

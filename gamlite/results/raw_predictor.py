@@ -6,8 +6,8 @@ from typing import Self
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.results.deferred import deferrable
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.state import Record, State, require
 from gamlite.terms.spec import INTERCEPT, Spec
 

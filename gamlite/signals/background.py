@@ -21,8 +21,8 @@ from gamlite.fitting.request import Request
 from gamlite.formula.algebra import Formula
 from gamlite.formula.syntax import Call, Name
 from gamlite.linalg.covariance import DenseCovariance
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.runtime import muted
 from gamlite.terms.base import Term
 from gamlite.terms.design import Design

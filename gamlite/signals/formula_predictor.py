@@ -15,8 +15,8 @@ from gamlite.errors import DataError
 from gamlite.formula.derivatives import Differentiator, value_or_nan
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import Call, Constant, Node, names_in, walk, with_values
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.signals.background import working_columns
 from gamlite.signals.common import CurvePredictor
 from gamlite.signals.curve_fitting import Curve

@@ -12,8 +12,8 @@ from gamlite.data.table import Table
 from gamlite.formula.evaluate import numbers
 from gamlite.formula.syntax import names_in
 from gamlite.profiles import SHAPES
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.solution import Solution
+from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.signals.background import working_columns
 from gamlite.signals.common import CurvePredictor
 from gamlite.signals.peak_set import Peaks, PeakSet

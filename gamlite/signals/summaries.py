@@ -5,8 +5,8 @@ import pandas as pd
 
 from gamlite.inference.summary import Summary, heading_lines, summarise
 from gamlite.results.model import Model
-from gamlite.results.predictor import SolvedPredictor
 from gamlite.results.render import Section, notes_sections, number
+from gamlite.results.solved_predictor import SolvedPredictor
 
 _DAY = pd.Timedelta(days=1)
 

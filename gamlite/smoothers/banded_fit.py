@@ -17,8 +17,9 @@ from gamlite.fitting.raw_terms import Centred, RawSpline, is_safe, table_of
 from gamlite.fitting.request import Request
 from gamlite.formula.syntax import Call
 from gamlite.results.deferred import later
-from gamlite.results.model import Model, Recipe
+from gamlite.results.model import Model
 from gamlite.results.raw_predictor import RawPredictor
+from gamlite.results.recipe import Recipe
 from gamlite.results.solution import Solution
 from gamlite.smoothers.banded_search import cross_validated_lam
 from gamlite.terms.design import Design

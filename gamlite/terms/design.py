@@ -13,7 +13,8 @@ from gamlite.data.table import Table
 from gamlite.engine.criteria import REML, CriterionMaker
 from gamlite.engine.exact_quantile import solve_exactly
 from gamlite.engine.hazard_ratios import solve_hazard_ratios
-from gamlite.engine.objective import Batch, InitialPass, Objective, PartedObjective
+from gamlite.engine.objective import Batch, InitialPass, Objective
+from gamlite.engine.parted_objective import PartedObjective
 from gamlite.engine.partial_likelihood import PartialLikelihood, least_deviance
 from gamlite.engine.problem import Estimate, Problem
 from gamlite.engine.rank import Identified, identify
