@@ -16,9 +16,9 @@ from gamlite.paths.rows import FoldedRows, Sample, Score, read_matrix
 from gamlite.paths.triangle import Triangle
 from gamlite.paths.watch import Watch
 from gamlite.progress import progress_bar
-from gamlite.results.model import Model
+from gamlite.results.model import Model, log_weights
 from gamlite.results.predictor import Predictor
-from gamlite.results.recipe import Recipe, log_weights
+from gamlite.results.recipe import Recipe
 from gamlite.runtime import ordered_map, total, warn
 from gamlite.settings import check_memory
 from gamlite.terms.response import Response
