@@ -13,6 +13,7 @@ from gamlite.fitting.rows import EarlierOffset
 from gamlite.formula.algebra import tidied, updated
 from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference import predictions
+from gamlite.inference.residuals import residuals
 from gamlite.inference.rowless import without_rows
 from gamlite.inference.summary import Summary, summarise
 from gamlite.results.model import Model
@@ -334,7 +335,7 @@ class Fit(Saved):
         >>> fit.residuals("pearson").head(3).round(2).tolist()
         [-0.21, -0.35, -0.28]
         """
-        return predictions.residuals(self._model, kind)
+        return residuals(self._model, kind)
 
     @computation()
     def predict(self, new: Any = None, *, scale: str = "response") -> pd.Series:

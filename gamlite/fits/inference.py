@@ -13,9 +13,11 @@ from gamlite.errors import check_choice, check_level
 from gamlite.fits.base import Fit
 from gamlite.fits.effects import WithEffects
 from gamlite.inference import new_responses, predictions
-from gamlite.inference.anova import by_term, compare
+from gamlite.inference.anova import by_term
+from gamlite.inference.anova_between import compare
 from gamlite.inference.influence import INFLUENCE, influence_of
 from gamlite.inference.profile_likelihood import profile_intervals
+from gamlite.inference.residuals import leverages_of
 from gamlite.inference.robust import robust_covariance
 from gamlite.inference.simulation import simulate
 from gamlite.runtime import computation
@@ -201,7 +203,7 @@ class WithIntervals(Fit):
         3
         """
         model = self._model
-        return predictions.on_rows(model, None, lambda table: predictions.leverages_of(model, table))
+        return predictions.on_rows(model, None, lambda table: leverages_of(model, table))
 
     @property
     @computation()

@@ -7,9 +7,10 @@ import pandas as pd
 
 from gamlite.errors import check_choice
 from gamlite.fits.regression import AdditiveFit
-from gamlite.inference import predictions, survival_curves, survival_residuals
+from gamlite.inference import survival_curves, survival_residuals
 from gamlite.inference.new_responses import read_probabilities
 from gamlite.inference.proportional_hazards import TimeTrends
+from gamlite.inference.residuals import residuals
 from gamlite.runtime import computation
 from gamlite.terms.spec import INTERCEPT
 
@@ -176,7 +177,7 @@ class SurvivalFit(AdditiveFit):
             return survival_residuals.schoenfeld_residuals(self._model)
         if kind == "dfbeta":
             return survival_residuals.dfbeta(self._model)
-        return predictions.residuals(self._model, "response" if kind == "martingale" else kind)
+        return residuals(self._model, "response" if kind == "martingale" else kind)
 
     @computation()
     def proportional_hazards(self, transform: str = "km") -> pd.DataFrame:

@@ -1,24 +1,20 @@
-"""Analysis of deviance: between nested fits, term by term, dropping each term, and by Type II and III tests."""
+"""Analysis of deviance of one fit's terms: added in order, each dropped in turn, and by Type II and III tests."""
 
-from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from gamlite.data.outline import refuse_without_rows
 from gamlite.errors import DataError, check_choice
 from gamlite.fitting.refit import refitted
-from gamlite.inference.anova_mixed import in_order, is_mixed, likelihood_ratios
-from gamlite.inference.anova_quantile import compare_by_wald, with_one_loss
-from gamlite.inference.anova_random import by_term_beside_random, compared_beside_random, random_terms
-from gamlite.inference.anova_table import COLUMNS, anova_table
+from gamlite.inference.anova_mixed import in_order, is_mixed
+from gamlite.inference.anova_random import by_term_beside_random, random_terms
+from gamlite.inference.anova_table import BESIDE_RANDOM, COLUMNS, anova_table, formula_text, refuse_robust
 from gamlite.inference.anova_wald import relatives, summing_to_zero, wald_rows
 from gamlite.inference.deviance_tests import Scale, Stage, deviance_test, droppable, first_row, scale_of, stage_of
 from gamlite.inference.estimates import WaldTest
-from gamlite.inference.nesting import check_comparable
 from gamlite.inference.profile_likelihood import Profile
 from gamlite.inference.robust import robust_kind, with_errors_of
 from gamlite.inference.wording import errors_label
@@ -26,14 +22,6 @@ from gamlite.linalg.dense import cholesky
 from gamlite.results.model import Model
 from gamlite.terms.base import Term
 from gamlite.terms.spec import INTERCEPT
-
-_AT_EDGE = "Theta counts as one df. The p-value allows for its being at the edge of its range under the null."
-_BESIDE_RANDOM = "Random effects count as error, at the larger fit's variances. An F test has Satterthwaite's df."
-
-
-def _formula(model: Model) -> str:
-    parts = (f"{name} {text}" for name in ("dispersion", "zero") if (text := model.recipe.arguments.get(name)))
-    return " ".join(", ".join([model.recipe.formula.text, *parts]).split())
 
 
 def _check_rows(model: Model) -> None:
@@ -50,89 +38,6 @@ def _refitted(model: Model, terms: tuple[Term, ...]) -> Stage:
         return Stage(model.n - model.solved("anova()").spec.with_terms(terms).layout.size, np.nan, np.nan)
 
 
-def compare(models: Sequence[Model]) -> pd.DataFrame:
-    for model in models:
-        refuse_robust(model)
-        if model.is_firth:
-            raise ValueError("Each of Firth's fits has its own penalty. Test the larger one's terms with kind='II'.")
-    directions = [check_comparable(first, second) for first, second in pairwise(models)]
-    for model in models:
-        model.predictor.variances()  # Refuses fits that claim no p-values.
-    lines = [f"Model {i}: {_formula(model)}" for i, model in enumerate(models)]
-    if len({model.family.name for model in models}) > 1:
-        lines = [f"{line} ({model.family})" for line, model in zip(lines, models, strict=True)]
-    elif len(set(map(_formula, models))) < len(models):
-        lines = [f"{line} ({model.title})" for line, model in zip(lines, models, strict=True)]
-    if models[0].is_sandwiched:
-        if not any(model.solved("anova()").penalty.any() for model in models):
-            return compare_by_wald(models, directions, lines)
-        models = with_one_loss(models)
-        lines.append("Each is fitted with the smoothed loss of the largest.")
-    if any(map(is_mixed, models)):
-        return likelihood_ratios(models, directions, lines)
-    if any(model.family.parts for model in models):
-        return _compare_parted(models, directions, lines)
-    by_likelihood = len({tuple(model.family.shape.values()) for model in models}) > 1
-    stages = [stage_of(model, by_likelihood) for model in models]
-    scale = scale_of(min(models, key=lambda model: stage_of(model).df_resid))
-    if by_likelihood:
-        # A likelihood has its dispersion in it already.
-        scale = scale._replace(dispersion=1.0)
-    rows = [first_row(stages[0])]
-    notes = []
-    for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
-        if pair[0].family.name != pair[1].family.name:
-            rows.append(
-                [after.df_resid, after.deviance, *_theta_test(before, after, _theta_direction(*pair, direction))]
-            )
-            notes = [_AT_EDGE]
-            continue
-        direction = direction or np.copysign(1, before.df_resid - after.df_resid)
-        if kept := [key for key in random_terms(pair[0]) if key in random_terms(pair[1])]:
-            first, second = compared_beside_random(*pair, direction, kept)
-            rows = [*(rows if len(rows) > 1 else [first]), second]
-            notes = [_BESIDE_RANDOM]
-        else:
-            rows.append([after.df_resid, after.deviance, *deviance_test(before, after, scale, direction)])
-    return anova_table(rows, pd.RangeIndex(len(rows), name="model"), models[0], [*lines, *notes])
-
-
-def _compare_parted(models: Sequence[Model], directions: Sequence[int], lines: list[str]) -> pd.DataFrame:
-    """By their likelihoods, as a fit with a dispersion formula may be compared with one that has none."""
-    stages = []
-    for model in models:
-        stage, misfit = stage_of(model), -2 * model.maximised_log_likelihood
-        df_resid = stage.df_resid - model.family.extra_parameters
-        stages.append(stage._replace(df_resid=df_resid, deviance=misfit, misfit=misfit))
-    rows, notes = [first_row(stages[0])], []
-    for (before, after), pair, direction in zip(pairwise(stages), pairwise(models), directions, strict=True):
-        direction = direction or np.copysign(1, before.df_resid - after.df_resid)
-        rows.append([after.df_resid, after.deviance, *deviance_test(before, after, Scale(1.0, None), direction)])
-        if len({(model.family.name, "zero" in model.recipe.arguments) for model in pair}) > 1:
-            notes = ["A part that vanishes is at the edge of its range, so a test of it is conservative."]
-    headed = [*lines, "The deviance is -2 log L.", *notes]
-    return anova_table(rows, pd.RangeIndex(len(rows), name="model"), next(m for m in models if m.family.parts), headed)
-
-
-def _theta_direction(first: Model, second: Model, direction: int) -> int:
-    """For a family and its limit, such as the negative binomial and the Poisson. The limit is the smaller model."""
-    wider = len(second.family.extra) - len(first.family.extra)
-    if not wider or direction == -wider:
-        raise DataError(
-            f"The {first.family.name} and {second.family.name} fits are not nested. The fit with theta must estimate "
-            "it, and have all the terms of the other. Compare their aic."
-        )
-    return wider
-
-
-def _theta_test(before: Stage, after: Stage, direction: float) -> list[float]:
-    """The limit is at the edge of theta's range, so half the time theta gains nothing (Self and Liang 1987)."""
-    df, change = before.df_resid - after.df_resid + direction, before.misfit - after.misfit
-    statistic, rest = max(direction * change, 0), max(direction * df - 1, 0)
-    without_theta = special.chdtrc(rest, statistic) if rest > 1e-8 else float(statistic == 0)
-    return [df, change, statistic, (without_theta + special.chdtrc(rest + 1, statistic)) / 2]
-
-
 def by_term(model: Model, kind: str) -> pd.DataFrame:
     check_choice("kind", kind, ("sequential", "drop", "II", "III", "wald"))
     spec = model.solved("anova() of one fit").spec
@@ -146,7 +51,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         first = INTERCEPT if spec.intercept and kind == "sequential" else "<none>"
         heading = "Terms added in order" if kind == "sequential" else "Each term dropped in turn"
         labels = [first, *(term.label for term in tested)]
-        return anova_table(rows, labels, model, [f"{heading}: {_formula(model)}", _BESIDE_RANDOM])
+        return anova_table(rows, labels, model, [f"{heading}: {formula_text(model)}", BESIDE_RANDOM])
     smaller, scale = _SmallerFits(model), scale_of(model)
     if kind == "sequential":
         stages = smaller.sequence()
@@ -154,7 +59,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
             [after.df_resid, after.deviance, *deviance_test(before, after, scale)] for before, after in pairwise(stages)
         ]
         labels = [INTERCEPT if spec.intercept else "<none>", *spec.tested.values()]
-        lines = [f"Terms added in order: {_formula(model)}", *smaller.notes]
+        lines = [f"Terms added in order: {formula_text(model)}", *smaller.notes]
         return anova_table([first_row(stages[0]), *rows], labels, model, lines)
 
     full, dropped = smaller.without(()), droppable(list(spec.tested))
@@ -165,7 +70,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
     rows = [first_row(full), *([s.df_resid, s.deviance, *deviance_test(s, full, scale)] for s in stages)]
     rows = [[*row, _aic(model, stage, full)] for row, stage in zip(rows, [full, *stages], strict=True)]
     labels = ["<none>", *(spec.tested[term] for term in dropped)]
-    lines = [f"Each term dropped in turn: {_formula(model)}", *smaller.notes]
+    lines = [f"Each term dropped in turn: {formula_text(model)}", *smaller.notes]
     return anova_table(rows, labels, model, lines, [*COLUMNS, "aic"])
 
 
@@ -177,16 +82,8 @@ def _by_wald(model: Model, kind: str) -> pd.DataFrame:
         kept = set(titles.values()) - {titles[term] for term in droppable(list(titles))}
         heading = "Each term dropped in turn"
         tests = {label: test for label, test in wald_rows(model, True).items() if label not in kept}
-    lines = [f"{heading}, by Wald's method: {_formula(model)}"]
+    lines = [f"{heading}, by Wald's method: {formula_text(model)}"]
     return anova_table(list(tests.values()), list(tests), model, lines, WaldTest._fields)
-
-
-def refuse_robust(model: Model) -> None:
-    if kind := robust_kind(model):
-        raise ValueError(
-            f"This anova compares deviances, so robust({kind!r}) would have no effect on it. "
-            "Pass the plain fit, or use anova(kind='wald') or wald_test()."
-        )
 
 
 def _aic(model: Model, stage: Stage, full: Stage) -> float:
@@ -201,7 +98,7 @@ def _aic(model: Model, stage: Stage, full: Stage) -> float:
 
 def _by_type(model: Model, kind: str) -> pd.DataFrame:
     """Type II tests each term after all but its relatives, and Type III after all the others."""
-    terms, is_three, formula = model.solved("anova()").spec.terms, kind == "III", _formula(model)
+    terms, is_three, formula = model.solved("anova()").spec.terms, kind == "III", formula_text(model)
     heading = f"Type {'III' if is_three else 'II'} tests"
     if is_three and any(relatives(terms, term) for term in terms):
         _check_rows(model)

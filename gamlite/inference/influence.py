@@ -9,7 +9,7 @@ from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.errors import DataError, listing
 from gamlite.inference.hypotheses import of_coefficients
-from gamlite.inference.predictions import leverages_of, residuals_of
+from gamlite.inference.residuals import leverages_of, residuals_of
 from gamlite.inference.robust import plain
 from gamlite.results.model import Model
 from gamlite.results.parts import first_part

@@ -4,7 +4,7 @@ import numpy as np
 
 from gamlite.arrays import Array, kernel
 from gamlite.data.table import Table
-from gamlite.inference.predictions import residuals_of
+from gamlite.inference.residuals import residuals_of
 from gamlite.linalg.dense import row_squares
 from gamlite.results.model import Model
 from gamlite.runtime import total

@@ -13,7 +13,7 @@ from gamlite.data.table import Table
 from gamlite.fitting.adequacy import SIGNIFICANT
 from gamlite.inference.diagnostics import basis_checks
 from gamlite.inference.influence import influence_of
-from gamlite.inference.predictions import residuals_of
+from gamlite.inference.residuals import residuals_of
 from gamlite.inference.serial import autocorrelations
 from gamlite.plots.style import (
     COLOURS,

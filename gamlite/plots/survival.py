@@ -15,9 +15,10 @@ from gamlite.errors import FormulaError, check_level
 from gamlite.formula.syntax import Name, label_of
 from gamlite.formula.variable import Variable
 from gamlite.inference.diagnostics import basis_checks
-from gamlite.inference.predictions import predict, residuals_of
+from gamlite.inference.predictions import predict
 from gamlite.inference.proportional_hazards import TimeTrends
 from gamlite.inference.reference_grid import ReferenceGrid
+from gamlite.inference.residuals import residuals_of
 from gamlite.inference.selection import grid_of
 from gamlite.inference.survival_curves import survival_interval
 from gamlite.plots.centiles import held_value, note_held

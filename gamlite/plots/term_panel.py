@@ -17,8 +17,8 @@ from gamlite.formula.variable import aligned_numbers
 from gamlite.inference.averages import is_entangled
 from gamlite.inference.curves import Curve, partial
 from gamlite.inference.places import coefficients_by_place, has_places
-from gamlite.inference.predictions import working_residuals
 from gamlite.inference.reference_grid import is_rate, two_values
+from gamlite.inference.residuals import working_residuals
 from gamlite.inference.selection import (
     Selection,
     axes_of,
