@@ -76,7 +76,7 @@ class _Rows:
     def spreads(self) -> Array:
         """In proportion to each fitted value's standard error."""
         coordinates, gram = self.identified.coordinates, self.identified.initial.model.gram
-        matrix = coordinates.raw_matrix(gram.selected(gram.factor(np.zeros(coordinates.size)).covariance))
+        matrix = coordinates.raw_covariance(gram, gram.factor(np.zeros(coordinates.size)).covariance)
         return self.each(lambda batch: np.sqrt(batch.rows.quadratic_forms(matrix).clip(1e-300)))
 
     def programme(self, places: Array, guess: Array, probability: float, repeats: Array | float = 1.0) -> Programme:
@@ -102,7 +102,8 @@ class _Rows:
 
     def from_band(self, guess: Array, residuals: Array, probability: float, size: float) -> tuple[Array, Array]:
         """The exact coefficients and their residuals, starting with about so many rows."""
-        n, is_wrong, has_narrowed = len(residuals), np.zeros(len(residuals), bool), False
+        n = len(residuals)
+        is_wrong, has_narrowed = np.zeros(n, bool), False
         while (size := max(size, _LEAST_ROWS)) < n / 2:
             distances = np.abs(residuals) / self.spreads
             is_near = (distances <= np.partition(distances, int(size))[int(size)]) | is_wrong
@@ -117,7 +118,9 @@ class _Rows:
                 return guess + change, moved
             if np.count_nonzero(is_wrong) < size / 20:
                 # So few leave the new guess far better than the last.
-                guess, residuals, size, has_narrowed = guess + change, moved, size if has_narrowed else size / 8, True
+                guess, residuals = guess + change, moved
+                if not has_narrowed:
+                    size, has_narrowed = size / 8, True
         if (change := self.programme(np.arange(n), guess, probability).solve(EXACT)) is None:
             raise DataError("The quantile was not found, as the values or weights differ too much in size.")
         return guess + change, self.residuals(guess + change)

@@ -51,14 +51,15 @@ def _with_exact_leading_covariance(estimate: Estimate, objective: PartialLikelih
     """
     from scipy.sparse.linalg import LinearOperator, cg
 
-    gram, penalty = estimate.gram, estimate.lam @ estimate.penalties.eigenvalues
+    gram, penalty = estimate.gram, estimate.penalty
     assert isinstance(gram, BorderedGram | SparseGram)
     size, leading, scales = len(penalty), len(gram.head), np.sqrt(estimate.covariance.diagonal())
     times = objective.information_times(estimate.coordinates, estimate.coefficients)
     exact = LinearOperator((size, size), lambda v: scales * (times(scales * v) + penalty * scales * v), dtype=float)
     near = LinearOperator((size, size), lambda v: estimate.covariance @ (v / scales) / scales, dtype=float)
     scaled = [cg(exact, unit, rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=near)[0] for unit in np.eye(leading, size)]
-    precision = np.linalg.inv((columns := np.transpose(scaled))[:leading])
+    columns = np.transpose(scaled)
+    precision = np.linalg.inv(columns[:leading])
     # How the effects follow each of the other coefficients.
     following = scales[:, None] * (columns @ precision) / scales[:leading]
     following[:leading] = 0
@@ -84,7 +85,7 @@ def _diverged(estimate: Estimate, step: Array, objective: PartialLikelihood, fir
     middle = np.partition(moves, rows.n // 2)[rows.n // 2]
     sums = rows.transpose_times(1.0 - objective.likelihood.diverges(moves - middle))[len(estimate.coordinates.extra) :]
 
-    free = np.flatnonzero(estimate.lam @ estimate.penalties.eigenvalues == 0)
+    free = np.flatnonzero(estimate.penalty == 0)
     present, whole = (
         block[1:, 1:] - np.outer(block[0, 1:], block[0, 1:]) / block[0, 0]
         for block in (estimate.gram.block(free), first.block(free))

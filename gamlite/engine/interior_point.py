@@ -58,14 +58,17 @@ class Programme:
         point, moves = _on_path(self.residuals / typical), np.zeros((3, len(self.residuals)))
         mu, infeasible, total_weight = 1.0, 1.0, 2 * self.weights.sum()
         for _ in range(_MOST_STEPS):
-            ease, moves[:] = _ease(point), 0
-            root = _root(self.rows.gram(self.weights * ease).transformed(self.coordinates.to_raw))
-            _, lengths = self._direction(point, ease, root, 0.0, moves)
+            share_slopes = _share_slopes(point)
+            moves[:] = 0
+            root = _root(self.rows.gram(self.weights * share_slopes).transformed(self.coordinates.to_raw))
+            _, lengths = self._direction(point, share_slopes, root, 0.0, moves)
             reached = _gap(point, moves, self.weights, *lengths) / total_weight
-            step, lengths = self._direction(point, ease, root, mu * min(reached / mu, 1) ** 3, moves)
+            step, lengths = self._direction(point, share_slopes, root, mu * min(reached / mu, 1) ** 3, moves)
             mu = _gap(point, moves, self.weights, *lengths) / total_weight
             _advance(point, moves, *lengths)
-            change, infeasible = change + typical * lengths[1] * step, infeasible * (1 - lengths[0])
+            of_shares, of_residuals = lengths
+            change = change + typical * of_residuals * step
+            infeasible *= 1 - of_shares
             if not mu < _UNBOUNDED:
                 break
             if max(mu, infeasible) < tolerance:
@@ -73,15 +76,15 @@ class Programme:
         return None
 
     def _direction(
-        self, point: Array, ease: Array, root: Array, mu: float, moves: Array
+        self, point: Array, share_slopes: Array, root: Array, mu: float, moves: Array
     ) -> tuple[Array, tuple[float, float]]:
         """Newton's step in β towards this μ, allowing for the products of the last `moves`, which it replaces.
 
         Also how far the shares, and the residuals, may go.
         """
-        pulls, weighted = _pulls(point, moves, mu, ease, self.weights)
+        pulls, weighted = _pulls(point, moves, mu, share_slopes, self.weights)
         step = lapack.dpotrs(root, self.coordinates.gather(self.rows.transpose_times(weighted)) - self.target)[0]
-        return step, _moves(point, pulls, ease, self.rows.times(self.coordinates.raw(step)), moves)
+        return step, _moves(point, pulls, share_slopes, self.rows.times(self.coordinates.raw(step)), moves)
 
     def _at_vertex(self, change: Array, typical: float) -> Array:
         """Through the rows that it all but meets."""
@@ -119,29 +122,29 @@ def _on_path(residuals: Array) -> Array:
 
 
 @summing_kernel
-def _ease(point: Array) -> Array:
+def _share_slopes(point: Array) -> Array:
     """How far each share moves with its residual."""
     share, rest, below, above = point[0], point[1], point[2], point[3]
     return share * rest / (below * rest + above * share)
 
 
 @summing_kernel
-def _pulls(point: Array, moves: Array, mu: float, ease: Array, weights: Array) -> tuple[Array, Array]:
+def _pulls(point: Array, moves: Array, mu: float, share_slopes: Array, weights: Array) -> tuple[Array, Array]:
     """The moves of below and above if the shares stayed; and Wa once the shares have made up for those."""
-    pulls, weighted = np.empty((2, len(ease))), np.empty(len(ease))
-    for i in range(len(ease)):
+    pulls, weighted = np.empty((2, len(share_slopes))), np.empty(len(share_slopes))
+    for i in range(len(share_slopes)):
         pulls[0, i] = (mu - moves[0, i] * moves[1, i]) / point[0, i] - point[2, i]
         pulls[1, i] = (mu + moves[0, i] * moves[2, i]) / point[1, i] - point[3, i]
-        weighted[i] = weights[i] * (point[0, i] + ease[i] * (pulls[0, i] - pulls[1, i]))
+        weighted[i] = weights[i] * (point[0, i] + share_slopes[i] * (pulls[0, i] - pulls[1, i]))
     return pulls, weighted
 
 
 @kernel
-def _moves(point: Array, pulls: Array, ease: Array, fitted: Array, moves: Array) -> tuple[float, float]:
+def _moves(point: Array, pulls: Array, share_slopes: Array, fitted: Array, moves: Array) -> tuple[float, float]:
     """Fills in the moves of a, below and above, and gives the lengths of step that keep them all in range."""
     of_shares = of_residuals = _REACH
-    for i in range(len(ease)):
-        move = ease[i] * (pulls[0, i] - pulls[1, i] - fitted[i])
+    for i in range(len(share_slopes)):
+        move = share_slopes[i] * (pulls[0, i] - pulls[1, i] - fitted[i])
         rise, fall = move / point[0, i], move / point[1, i]
         below, above = pulls[0, i] - point[2, i] * rise, pulls[1, i] + point[3, i] * fall
         moves[0, i], moves[1, i], moves[2, i] = move, below, above

@@ -50,7 +50,8 @@ class Hazards:
     def at(cls, sets: RiskSets, event: Array, eta: Array, weights: Array | None) -> Self:
         eta = _without_wide_gaps(eta)
         top = float(eta.max())
-        risks, events = np.exp(eta := eta - top), event
+        eta = eta - top
+        risks, events = np.exp(eta), event
         if weights is not None:
             risks, events = risks * weights, event * weights
         sums = sets.sums(risks)

@@ -58,3 +58,8 @@ class Estimate:
     edf_matrix: Array | None = None
     divergence: Divergence | None = None
     meat: Gram | None = None
+
+    @property
+    def penalty(self) -> Array:
+        """The diagonal of S."""
+        return self.lam @ self.penalties.eigenvalues

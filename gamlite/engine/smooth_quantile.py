@@ -45,7 +45,7 @@ def solve_smoothly(problem: Problem, identified: Identified, family: CheckLoss) 
         with muted() as notes:
             estimate = _solved(problem, coordinates, trial, raw)
         fitted, raw = trial, estimate.coordinates.raw(estimate.coefficients)
-        edf = coordinates.size - (estimate.lam @ estimate.penalties.eigenvalues) @ estimate.covariance.diagonal()
+        edf = coordinates.size - estimate.penalty @ estimate.covariance.diagonal()
         own = _length(sample, coordinates, raw, family.probability)
         bandwidth = own * _share(family, objective.n, edf)
         scale = own if own < length / 2 else _calibrated_scale(sample, estimate, fitted)
@@ -62,7 +62,7 @@ def solve_smoothly(problem: Problem, identified: Identified, family: CheckLoss) 
 
 def _with_sandwich(objective: Objective, estimate: Estimate, family: CheckLoss, length: float) -> Estimate:
     """A row of high leverage draws the fit to itself, where the loss curves most. So in H it has its own bandwidth."""
-    coordinates, penalty = estimate.coordinates, estimate.lam @ estimate.penalties.eigenvalues
+    coordinates, penalty = estimate.coordinates, estimate.penalty
     meat = objective.total(
         coordinates, lambda batch: batch.rows.gram(family.score_variance * batch.full_weights() ** 2)
     )
@@ -70,7 +70,7 @@ def _with_sandwich(objective: Objective, estimate: Estimate, family: CheckLoss, 
     if estimate.edf_matrix is not None:
         return replace(estimate, meat=meat)
     raw = coordinates.raw(estimate.coefficients)
-    matrix = coordinates.raw_matrix(meat.selected(meat.factor(penalty).covariance))
+    matrix = coordinates.raw_covariance(meat, meat.factor(penalty).covariance)
 
     def curvatures(batch: Batch) -> Gram:
         # The variance of the row's fitted value, over L².
@@ -85,9 +85,8 @@ def _with_sandwich(objective: Objective, estimate: Estimate, family: CheckLoss, 
 def _constant_guess(sample: Objective, coordinates: Coordinates, family: CheckLoss) -> Array:
     """The working coefficients of the best constant, if there is an intercept."""
     guess = np.zeros(coordinates.size)
-    guess[: sample.has_intercept] = _residual_quantiles(
-        sample, coordinates, coordinates.raw(guess), [family.probability]
-    )
+    if sample.has_intercept:
+        guess[0] = _residual_quantiles(sample, coordinates, coordinates.raw(guess), family.probability)
     return guess
 
 
@@ -128,16 +127,13 @@ def _length(sample: Objective, coordinates: Coordinates, raw: Array, probability
 
 def _calibrated_scale(sample: Objective, estimate: Estimate, family: CheckLoss) -> float:
     coordinates = estimate.coordinates
-    raw, matrix = (
-        coordinates.raw(estimate.coefficients),
-        coordinates.raw_matrix(estimate.gram.selected(estimate.covariance)),
-    )
+    raw = coordinates.raw(estimate.coefficients)
+    matrix = coordinates.raw_covariance(estimate.gram, estimate.covariance)
 
     def traces(batch: Batch) -> Array:
         curvature = family.working(batch.y, batch.eta(raw), batch.weights, observed=True).weight
-        return np.array([family.score_variance * batch.full_weights() ** 2, curvature]) @ batch.rows.quadratic_forms(
-            matrix
-        )
+        score_variance = family.score_variance * batch.full_weights() ** 2
+        return np.array([score_variance, curvature]) @ batch.rows.quadratic_forms(matrix)
 
     of_scores, of_curvature = sample.total(coordinates, traces)
     return family.scale * float(of_scores / of_curvature)

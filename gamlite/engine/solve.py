@@ -146,9 +146,10 @@ def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedSte
 
 def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Estimate:
     objective, coordinates, optimizer = pirls.objective, outcome.step.model.coordinates, pirls.optimizer
+    criterion = optimizer.criterion
     rho_hessian = reml_dispersion = determinants = None
     is_resolved = True
-    if isinstance(criterion := optimizer.criterion, REML) and (optimizer.is_estimating or problem.is_marginal):
+    if isinstance(criterion, REML) and (optimizer.is_estimating or problem.is_marginal):
         reml_dispersion, determinants = criterion.dispersion(outcome.step), float(criterion.determinants(outcome.step))
     if isinstance(criterion, REML) and optimizer.is_estimating:
         rho_hessian = optimizer.hessian(outcome.step)

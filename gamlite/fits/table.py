@@ -87,7 +87,7 @@ def _markdown(text: str) -> str:
 def _latex(text: str) -> str:
     text = " ".join(text.split()).translate(str.maketrans(_LATEX)).replace("²", "$^2$")
     # These would be read as part of the line break before them.
-    return "{}" * text.startswith(("[", "*")) + text
+    return "{}" + text if text.startswith(("[", "*")) else text
 
 
 @explains_arguments
@@ -157,7 +157,7 @@ def _style(error: float, estimate: float) -> str:
     """To the second digit of the error, and with two decimals or three digits where they fit."""
     if not (1e-7 < error < 1e9):
         return ".4g"
-    least = 2 if abs(estimate) < 10 else int(abs(estimate) < 100)
+    least = 2 if abs(estimate) < 10 else 1 if abs(estimate) < 100 else 0
     return f"z.{max(1 - int(np.floor(np.log10(error))), least)}f"
 
 

@@ -37,6 +37,8 @@ from gamlite.terms.spec import Spec
 MOST_ROUNDS = 60
 # A round that moves the fit by less than this squared share of a standard error is the last.
 _TOLERANCE = 1e-9
+# The same, once a round no longer halves that.
+_STALLED_TOLERANCE = 1e-5
 _INFLUENCES_AT_A_TIME = 2**18
 
 
@@ -82,13 +84,16 @@ def backfit(design: Design, options: FitOptions) -> Solution:
         size = fitter.length(block, linearised.step)
         unit = block.deviance / design.response.n if block.family.estimates_dispersion else 1.0
         # Smoothness is chosen afresh in each round, to a tolerance of its own that the curves cannot beat.
-        converged = size <= unit * _TOLERANCE * (1e4 if size > before / 2 else 1) + 1e-26 * fitter.length(block, curves)
+        tolerance = _STALLED_TOLERANCE if size > before / 2 else _TOLERANCE
+        rounding = 1e-26 * fitter.length(block, curves)
+        converged = size <= unit * tolerance + rounding
         if converged or round_ == MOST_ROUNDS:
             break
         # The whole step is one coordinate: its length, which is negative if it turns back along `direction`.
         length = np.copysign(np.sqrt(size), linearised.step @ direction)
         direction = linearised.step / length
-        curves, before = curves + damping.limited(np.array([length])) * direction, size
+        curves = curves + damping.limited(np.array([length])) * direction
+        before = size
     for note in notes:
         warn(note)
     if not converged:

@@ -55,7 +55,8 @@ class BandedSpline:
         gram, penalty = np.zeros((2, len(knots) + banded.PADDING, 4))
         banded.add_gram(starts, rows, weights, gram)
         _penalty_root(gaps, penalty)
-        return cls(starts, rows, weights, gram, root, penalty, ends) if banded.cholesky(root := gram.copy()) else None
+        root = gram.copy()
+        return cls(starts, rows, weights, gram, root, penalty, ends) if banded.cholesky(root) else None
 
     @property
     def size(self) -> int:

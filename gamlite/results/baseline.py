@@ -102,15 +102,20 @@ def baseline_of(model: Model) -> Baseline:
 
 
 def _steps(fitted: AtRisk) -> Array:
+    """The rows of a Baseline, with a column for each step."""
     times, hazards, sets = fitted.times, fitted.hazards, fitted.hazards.sets
-    leaders, increments = np.flatnonzero(sets.fraction == 0), hazards.increments * np.exp(-hazards.top)
-    rows, ends = sets.events[leaders], pd.Series(times.stop).groupby(times.stratum).max()
+    # The first of each set of tied events.
+    leaders = np.flatnonzero(sets.fraction == 0)
+    rows = sets.events[leaders]
+    increments = hazards.increments * np.exp(-hazards.top)
     by_time = (np.add.reduceat(each, leaders) for each in (increments, increments * sets.fraction))
     events = np.array([times.stratum[rows], times.stop[rows], *by_time])
+
+    ends = pd.Series(times.stop).groupby(times.stratum).max()
     first, last = (np.array(np.broadcast_arrays(ends.index, when, 0, 0)) for when in (-np.inf, ends.to_numpy()))
     is_later = ~np.isin(_in_order(last[0], rounded(last[1])), _in_order(events[0], rounded(events[1])))
     steps = np.hstack([first, events, last[:, is_later]])
-    steps = steps[:, np.lexsort(steps[1::-1])]
+    steps = steps[:, np.lexsort((steps[1], steps[0]))]
     steps[2] = pd.Series(steps[2]).groupby(steps[0]).cumsum()
     return steps
 

@@ -90,11 +90,6 @@ class Solution(Estimate, Saved):
         return np.where(diverges, np.where(has_direction, np.copysign(np.inf, rows @ step), np.nan), 0.0)
 
     @cached_property
-    def penalty(self) -> Array:
-        """The diagonal of S."""
-        return self.lam @ self.penalties.eigenvalues
-
-    @cached_property
     def edf(self) -> Array:
         """The diagonal of F."""
         if self.edf_matrix is not None:

@@ -11,7 +11,7 @@ from gamlite.terms.spec import Spec
 def first_coordinates(spec: Spec) -> Coordinates:
     """The user's coefficients, with each smooth's turned to the eigenvectors of its penalties."""
     layout = spec.layout
-    to_raw: list[Placed] = [(slice(0, 1), slice(0, 1), None)] * spec.intercept
+    to_raw: list[Placed] = [(slice(0, 1), slice(0, 1), None)] if spec.intercept else []
     to_user = to_raw.copy()
     for term, columns in layout.coefficients.items():
         if term in spec.eliminated:
@@ -37,11 +37,14 @@ def first_coordinates(spec: Spec) -> Coordinates:
 
 def penalties_of(spec: Spec) -> Penalties:
     count = max((rows.stop for rows in spec.penalty_rows.values()), default=0)
-    eigenvalues, is_estimated, given = np.zeros((count, spec.layout.size)), np.zeros(count, bool), np.ones(count)
-    fixed_df, correlated, leading = [], [], spec.layout.size - spec.layout.eliminated
+    leading = spec.layout.size - spec.layout.eliminated
+    eigenvalues = np.zeros((count, spec.layout.size))
+    is_estimated, given = np.zeros(count, bool), np.ones(count)
+    fixed_df, correlated = [], []
     for term, smooth, columns in spec.smooths():
         rows = spec.penalty_rows[smooth]
-        eigenvalues[rows, columns], is_estimated[rows] = smooth.penalties, smooth.is_estimated
+        eigenvalues[rows, columns] = smooth.penalties
+        is_estimated[rows] = smooth.is_estimated
         if term.is_grouped and term.nonzeros > 1 and smooth.is_estimated:
             correlated.append(Correlated(columns.start - leading, term.size // term.nonzeros, term.nonzeros, rows))
         if smooth.lam is not None:
