@@ -206,6 +206,9 @@ BASES = {
 TERMS = {
     "Error": "In a balanced design, random effects such as (1 | block/plot) stand for aov's error strata.",
     "cluster": "For clustered errors, fit without it, and call fit.robust(cluster=...).",
+    "frailty": "Write a random effect, as in (1 | site).",
+    "pspline": "Write s(x), in gam().",
+    "tt": "Split each row's follow-up into periods, and fit Surv(start, stop, event) with a column for the effect.",
     "is.na": "Rows with a missing value are left out before the formula sees them. Make the column beforehand.",
     "pol": "Write poly(x, degree, raw=TRUE).",
     "lsp": "Write piecewise(x, knots, degree=1).",

@@ -69,6 +69,7 @@ def test_survival_curves_are_rs(case, d, r):
 def test_terms_in_order_are_rs(d, r):
     table = cox("Surv(months, event) ~ x + g + z", d).anova()
     assert_allclose(table["statistic"][1:], r("survival")["sequential"], rtol=1e-7)
+    assert table.index[0] == "<none>"
 
 
 @pytest.mark.parametrize(
@@ -281,6 +282,7 @@ def test_many_rows_with_few_events(rng):
         (LEFT + "x * strata(g)", {}, "x:g"),
         (LEFT + "x", {"family": "gamma"}, "family='cox'"),
         ("time ~ x + strata(g)", {"family": "gamma"}, "is for a Cox model"),
+        (LEFT + "frailty(site)", {}, "random effect"),
         (LEFT + "lo(x)", {}, "backfitting"),
         (LEFT + "s(x)", {"criterion": "LOOCV"}, "REML or ML"),
         (LEFT + "x", {"dispersion": "~ x"}, "cox family has none"),

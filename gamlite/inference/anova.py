@@ -48,7 +48,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         return _by_wald(model, kind)
     if random_terms(model):
         rows, tested = by_term_beside_random(model, kind)
-        first = INTERCEPT if spec.intercept and kind == "sequential" else "<none>"
+        first = _without_terms(model) if kind == "sequential" else "<none>"
         heading = "Terms added in order" if kind == "sequential" else "Each term dropped in turn"
         labels = [first, *(term.label for term in tested)]
         return anova_table(rows, labels, model, [f"{heading}: {formula_text(model)}", BESIDE_RANDOM])
@@ -58,7 +58,7 @@ def by_term(model: Model, kind: str) -> pd.DataFrame:
         rows = [
             [after.df_resid, after.deviance, *deviance_test(before, after, scale)] for before, after in pairwise(stages)
         ]
-        labels = [INTERCEPT if spec.intercept else "<none>", *spec.tested.values()]
+        labels = [_without_terms(model), *spec.tested.values()]
         lines = [f"Terms added in order: {formula_text(model)}", *smaller.notes]
         return anova_table([first_row(stages[0]), *rows], labels, model, lines)
 
@@ -160,3 +160,8 @@ class _SmallerFits:
         coefficients = solution.coefficients[own]
         deviance = model.deviance + float(coefficients @ np.linalg.solve(solution.covariance.block(own), coefficients))
         return Stage(model.df_resid + len(own), deviance, deviance)
+
+
+def _without_terms(model: Model) -> str:
+    """What a table calls the fit from which terms are added. A baseline hazard is no intercept."""
+    return INTERCEPT if model.solved("anova()").spec.intercept and not model.family.has_follow_up else "<none>"
