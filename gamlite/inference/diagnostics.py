@@ -1,5 +1,7 @@
 """Checks of a fit: concurvity, and whether each basis is large enough."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigvalsh, orth
@@ -15,44 +17,46 @@ from gamlite.settings import check_memory
 from gamlite.terms.summed import is_summed
 
 
-def basis_checks(model: Model) -> pd.DataFrame:
-    """For each smooth whose basis could be larger: its size, its edf, and the p-value of a residual pattern.
+class BasisCheck(NamedTuple):
+    """A smooth's basis has `k` functions. `pvalue` is that of a pattern in the residuals.
 
     A basis that `grows` has been enlarged already if such a pattern looked like a finer curve.
     """
+
+    label: str
+    k: int
+    edf: float
+    pvalue: float
+    grows: bool
+
+
+def basis_checks(model: Model) -> list[BasisCheck]:
+    """For each smooth whose basis could be larger."""
     if "basis_checks" not in model.memo:
-        rows = {} if model.solution is None else _basis_checks(model, model.solution)
-        model.memo["basis_checks"] = pd.DataFrame(
-            list(rows.values()), list(rows), ["k", "edf", "pvalue", "grows"], float
-        )
+        model.memo["basis_checks"] = [] if model.solution is None else _basis_checks(model, model.solution)
     return model.memo["basis_checks"]
 
 
-def _basis_checks(model: Model, solution: Solution) -> dict[str, tuple[float, ...]]:
+def _basis_checks(model: Model, solution: Solution) -> list[BasisCheck]:
     limited = {t: t.dimension for t in solution.spec.terms if t.dimension and t.dimension.size < t.dimension.most}
     # A given df or lam, or a shape, limits the fit on purpose.
     terms = [t for t in limited if t.smooths[0].is_estimated and t.smooths[0].constraints is None]
     # The residual of a sum belongs to none of its places.
     terms = [term for term in terms if not is_summed(term)]
     if not terms:
-        return {}
-    design = solution.design(model.response, model.source)
-    return {
-        term.label: (
-            limited[term].size,
-            solution.term_edf[term] / len(term.smooths),
-            pattern.pvalue,
-            limited[term].grows,
-        )
-        for term, pattern in zip(terms, residual_patterns(design, solution, terms), strict=True)
-    }
+        return []
+    checks, design = [], solution.design(model.response, model.source)
+    for term, pattern in zip(terms, residual_patterns(design, solution, terms), strict=True):
+        edf = solution.term_edf[term] / len(term.smooths)
+        checks.append(BasisCheck(term.label, limited[term].size, edf, pattern.pvalue, limited[term].grows))
+    return checks
 
 
 def basis_remarks(model: Model) -> list[str]:
     if model.solution is not None and model.solution.estimates_smoothness and model.df_resid < 0.5:
         return ["The smooths pass through every row, so errors and tests mean nothing. Use fewer terms or a smaller k."]
     remarks = []
-    for label, k, edf, pvalue, grows in basis_checks(model).itertuples():
+    for label, k, edf, pvalue, grows in basis_checks(model):
         if pvalue < SIGNIFICANT and grows:
             remarks.append(
                 f"The residuals keep a pattern along {label} that looks like noise, from grouped or correlated rows or "

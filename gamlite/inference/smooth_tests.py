@@ -14,7 +14,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.inference.chisquared import upper_tail
 from gamlite.linalg.dense import square_root, symmetric_inverse
-from gamlite.results.model import Model
+from gamlite.results.model import Model, index_of
 from gamlite.results.solution import Solution
 from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.terms.base import Smooth, Term
@@ -53,7 +53,7 @@ def smooth_table(model: Model) -> pd.DataFrame:
         rows[smooth.label] = (edf, test.rank, statistics.mean() / (test.rank if df_resid else 1), pvalue)
         if not (smooth.is_estimated or is_all_penalised):
             curvature[smooth.label] = _curvature_pvalue(solution, term, own, edf, model.dispersion, df_resid)
-    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS, dtype=float)
+    table = pd.DataFrame(np.reshape(list(rows.values()), (-1, len(COLUMNS))), index_of(rows), index_of(COLUMNS))
     return table.assign(pvalue_nonlinear=pd.Series(curvature)) if curvature else table
 
 

@@ -19,7 +19,7 @@ from gamlite.inference.robust import robust_kind
 from gamlite.inference.smooth_tests import smooth_table
 from gamlite.inference.survival_residuals import concordance
 from gamlite.inference.wording import coefficient_ratio_name
-from gamlite.results.model import Model
+from gamlite.results.model import Model, index_of
 from gamlite.results.own_parameters import own_parameter_table
 from gamlite.results.render import STAR_LEGEND, Report, Section, notes_sections, number, pvalue
 
@@ -102,7 +102,8 @@ def coefficient_table(model: Model, exponentiate: bool = False) -> pd.DataFrame:
     names = predictor.names
     reach, statistics = special.stdtrit(model.coefficient_df[shown], 0.975) * errors, estimates / errors
     tests, bounds = [errors, statistics, two_sided(model, statistics)], [estimates - reach, estimates + reach]
-    return pd.DataFrame(np.array([scaled(estimates), *tests, *scaled(bounds)]).T, [names[i] for i in shown], _COLUMNS)
+    values = np.array([scaled(estimates), *tests, *scaled(bounds)]).T
+    return pd.DataFrame(values, index_of(names[i] for i in shown), index_of(_COLUMNS))
 
 
 def heading_lines(model: Model) -> list[str]:

@@ -11,7 +11,7 @@ from scipy import special
 from gamlite.arrays import Array
 from gamlite.data.table import Table
 from gamlite.fitting.adequacy import SIGNIFICANT
-from gamlite.inference.diagnostics import basis_checks
+from gamlite.inference.diagnostics import BasisCheck, basis_checks
 from gamlite.inference.influence import influence_of
 from gamlite.inference.residuals import residuals_of
 from gamlite.inference.serial import autocorrelations
@@ -73,11 +73,11 @@ def plot_checks(model: Model) -> Figure:
     return figure
 
 
-def draw_basis_sizes(ax: Axes, bases: pd.DataFrame) -> None:
-    places, is_limited = np.arange(len(bases)), bases["pvalue"] < SIGNIFICANT
-    ax.barh(places, bases["k"], height=0.5, color="0.88")
-    ax.barh(places, bases["edf"], height=0.5, color=[colour(int(limited)) for limited in is_limited])
-    for place, (label, _, _, pvalue, grows) in enumerate(bases.itertuples()):
+def draw_basis_sizes(ax: Axes, bases: list[BasisCheck]) -> None:
+    places, is_limited = np.arange(len(bases)), [basis.pvalue < SIGNIFICANT for basis in bases]
+    ax.barh(places, [basis.k for basis in bases], height=0.5, color="0.88")
+    ax.barh(places, [basis.edf for basis in bases], height=0.5, color=[colour(int(limited)) for limited in is_limited])
+    for place, (label, _, _, pvalue, grows) in enumerate(bases):
         verdict = "pattern left, like noise" if grows else "pattern left: raise k"
         verdict = verdict if pvalue < SIGNIFICANT else "no pattern left"
         ax.annotate(

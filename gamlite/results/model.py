@@ -1,6 +1,6 @@
 """The frozen record behind a Fit, and the statistics that take a pass over its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -30,10 +30,17 @@ from gamlite.terms.spec import Spec
 _LEAST_SKEW = -0.9
 
 
-@lru_cache(maxsize=8)
-def _index_of(names: tuple[str, ...]) -> pd.Index:
-    """Kept because making an index of text costs a tenth of a small fit, and bootstraps repeat the same names."""
+@lru_cache(maxsize=16)
+def _kept_index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
+
+
+def index_of(names: Iterable[str]) -> pd.Index:
+    """Making an index of text costs a tenth of a small fit, and bootstraps repeat the same names.
+
+    It is a view, so that a user who names one result's index names no other's.
+    """
+    return _kept_index(tuple(names)).view()
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +131,8 @@ class Model:
     @property
     def coefficient_index(self) -> pd.Index:
         """Of those that are shown."""
-        # A view, so that a user who names one result's index names no other's.
-        index = _index_of(tuple(self.predictor.names))
-        return index.view() if isinstance(self.shown, slice) else index[self.shown]
+        index = index_of(self.predictor.names)
+        return index if isinstance(self.shown, slice) else index[self.shown]
 
     @property
     def solution(self) -> Solution | None:
