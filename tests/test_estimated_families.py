@@ -158,3 +158,14 @@ def test_quantiles_are_the_fitted_distributions(data):
 def test_bad_probabilities_are_named(data, probabilities):
     with pytest.raises(ValueError, match="strictly between 0 and 1"):
         gl.lm("y ~ x", data).predict_quantiles(data, probabilities)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "student_t", "beta", "tweedie"])
+def test_own_parameters_are_those_of_the_constrained_fit(rng, family):
+    """A falling curve through rising data is a constant."""
+    x = rng.normal(size=1000)
+    y = rng.poisson(np.exp(1 + x / 2) * rng.gamma(5, 0.2, len(x))) * 1.0
+    rows = {"x": x, "y": {"beta": (y + 1) / (y + 5), "tweedie": y * rng.gamma(5, 0.2, len(x))}.get(family, y)}
+    flat, constant = (gl.gam(f"y ~ {right}", rows, family=family) for right in ("s(x, constraint='decreasing')", "1"))
+    assert flat.converged
+    assert flat.family.shape == pytest.approx(constant.family.shape, rel=0.03)

@@ -119,7 +119,8 @@ def _derivatives(pirls: PIRLS, step: PenalisedStep) -> Derivatives:
     coordinates, likelihood = step.model.coordinates, pirls.objective.likelihood
     criterion = pirls.optimizer.criterion
     raw = coordinates.raw(step.coefficients)
-    is_restricted = pirls.optimizer.is_estimating
+    # Also once lam has been frozen, as it is under constraints.
+    is_restricted = pirls.optimizer.penalties.is_estimated.any()
     covariance = coordinates.raw_covariance(step.model.gram, criterion.integrated(step)) if is_restricted else None
     nudged = [likelihood.with_extra(values) for values in likelihood.extra + _NUDGE * np.eye(len(likelihood.extra))]
 

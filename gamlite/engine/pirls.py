@@ -96,7 +96,7 @@ class PIRLS(Newton[WorkingModel, PenalisedStep]):
 
     def ending(self, step: PenalisedStep, previous: PenalisedStep | None) -> Ending | None:
         # The first model has Fisher's weights and no trace gradient, so where those matter it cannot be the last.
-        may_end = previous is not None or not self._weights_move_lam
+        may_end = previous is not None or not (self._weights_move_lam or self.constraints)
         if may_end and self._has_converged(step, previous) and not self._moves_small_means(step):
             return Ending.CONVERGED
         is_watched = self.may_recondition and self.initial.least_information < np.inf

@@ -54,7 +54,7 @@ def solve(problem: Problem, identified: Identified) -> tuple[Estimate, Likelihoo
         pirls, outcome = _iterate(pirls)
         if outcome.ending is Ending.INTERRUPTED:
             pirls, outcome = _reconditioned(problem, pirls, outcome)
-        return _estimate(problem, pirls, outcome), pirls.objective.likelihood
+        return _finished(problem, pirls, outcome)
     except LinAlgError as error:
         raise DataError(
             "The data cannot tell the model's coefficients apart: too many rest on too few informative rows. "
@@ -144,7 +144,15 @@ def _reconditioned(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedSte
     raise PrecisionLostError
 
 
-def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> Estimate:
+def _constrained(pirls: PIRLS, step: PenalisedStep, constraints: Constraints) -> Run:
+    """At the smoothness of the free fit. Extra parameters are estimated again, as the residuals are now larger."""
+    pirls.optimizer.freeze()
+    pirls = replace(pirls, constraints=constraints)
+    outcome = pirls.run(pirls.expand_at(constraints.project(step)))
+    return estimate_extra(pirls, outcome) if len(pirls.objective.likelihood.extra) else (pirls, outcome)
+
+
+def _finished(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -> tuple[Estimate, Likelihood]:
     objective, coordinates, optimizer = pirls.objective, outcome.step.model.coordinates, pirls.optimizer
     criterion = optimizer.criterion
     rho_hessian = reml_dispersion = determinants = None
@@ -157,8 +165,8 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
             is_resolved = not optimizer.falls_below_range(outcome.step).any()
     constraints = Constraints.of(problem.constraints, coordinates) if problem.constraints else None
     if constraints:
-        optimizer.freeze()
-        outcome = replace(pirls, constraints=constraints).run(pirls.expand_at(constraints.project(outcome.step)))
+        pirls, outcome = _constrained(pirls, outcome.step, constraints)
+        objective = pirls.objective
 
     step, divergence, raw_sums = outcome.step, None, pirls.initial.raw_sums
     if is_diverging(objective, pirls.initial, step):
@@ -175,7 +183,7 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
     if constraints:
         covariance = constraints.restricted(step, covariance)
         edf_matrix = (model.gram @ covariance.whole()).T
-    return Estimate(
+    estimate = Estimate(
         coordinates=coordinates,
         coefficients=step.coefficients,
         covariance=covariance,
@@ -193,6 +201,7 @@ def _estimate(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
         edf_matrix=edf_matrix,
         divergence=divergence,
     )
+    return estimate, objective.likelihood
 
 
 def _checked_convergence(outcome: Outcome[PenalisedStep], is_resolved: bool) -> bool:

@@ -19,7 +19,7 @@ from gamlite.formula.variable import Variable
 from gamlite.linalg.risk_sets import Times, rounded
 from gamlite.runtime import muted
 from gamlite.state import Record, Saved, State
-from gamlite.terms.grouped import Cells, grouping
+from gamlite.terms.grouped import Cells, crossed
 from gamlite.terms.plain import Factor
 
 # R's names for the arguments, by their count.
@@ -121,10 +121,10 @@ def learn_follow_up(call: Node, strata: Sequence[Node], freezer: Freezer) -> Fol
     variables = [freezer.variable(node) for node in positional(call, _ARGUMENTS[len(call.children)])]
     event = _event(variables.pop(), table) if len(variables) > 1 else Constant(1.0, "1")
     _check_times(variables, table)
-    groups = [x for x in map(freezer.variable, strata) if len(x.levels().counts) > 1]
+    groups = [freezer.variable(node) for node in strata]
     start = variables[0].node if len(variables) == 2 else None
     events = int(np.count_nonzero(numbers(event, table)))
-    return FollowUp(start, variables[-1].node, event, events, grouping(groups) if groups else None)
+    return FollowUp(start, variables[-1].node, event, events, crossed(groups) if groups else None)
 
 
 def _event(x: Variable, table: Table) -> Node:

@@ -124,15 +124,20 @@ def _cell_keys(factors: tuple[Factor, ...], table: Table) -> tuple[Array, Array]
     return keys, np.concatenate(values).min(axis=0) > 0
 
 
-def grouping(xs: list[Variable]) -> Factor | Cells:
+def crossed(xs: list[Variable]) -> Factor | Cells:
     """Each variable is a factor, whatever its type."""
     factors = tuple(factor(x, random=True) for x in xs)
-    found: Factor | Cells = factors[0]
-    if len(factors) > 1:
-        inputs = tuple(x.node for x in xs)
-        rows = xs[0].source.narrowed(names_in(*inputs))
-        keys = np.unique(np.concatenate(list(rows.map(lambda table: np.unique(_cell_keys(factors, table)[0])))))
-        found = Cells(inputs, factors, np.array(np.unravel_index(keys, [own.size for own in factors])))
+    if len(factors) == 1:
+        return factors[0]
+    inputs = tuple(x.node for x in xs)
+    rows = xs[0].source.narrowed(names_in(*inputs))
+    keys = np.unique(np.concatenate(list(rows.map(lambda table: np.unique(_cell_keys(factors, table)[0])))))
+    return Cells(inputs, factors, np.array(np.unravel_index(keys, [own.size for own in factors])))
+
+
+def grouping(xs: list[Variable]) -> Factor | Cells:
+    """The levels of a random effect."""
+    found = crossed(xs)
     if found.size < 2:
         label = ":".join(x.label for x in xs)
         raise DataError(
