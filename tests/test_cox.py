@@ -319,3 +319,12 @@ def test_a_drawn_curve_keeps_its_late_steps():
     times, drawn = fit.plot_survival().axes[0].lines[0].get_data()
     between = (times[1:] + times[:-1]) / 2
     assert len(times) < 210 and np.abs(fit.predict_survival(D[:1], between).iloc[0] - drawn[:-1]).max() < 0.005
+
+
+def test_a_lone_stratum_lends_its_baseline_to_no_other(rng):
+    rows = pd.DataFrame({"time": rng.exponential(size=60), "x": rng.normal(size=60), "sex": ["f", "m"] * 30})
+    fit, plain = (cox(f"Surv(time) ~ {right}", rows, subset="sex == 'f'") for right in ("x + strata(sex)", "x"))
+    new = {"x": [0.0], "sex": ["f"]}
+    assert_allclose(fit.predict_survival(new, [1.0]), plain.predict_survival(new, [1.0]))
+    with pytest.raises(gl.DataError, match="never met"):
+        fit.predict_survival(new | {"sex": ["m"]}, [1.0])
