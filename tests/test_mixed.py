@@ -264,6 +264,14 @@ def test_a_variance_of_zero_gains_no_likelihood(rng, family, unit):
     assert_allclose(*gl.anova(plain, mixed).iloc[:, 1], atol=1e-3)
 
 
+def test_ar1_beside_a_constraint_that_binds_has_no_unit(rng):
+    x = rng.random(400)
+    y = np.sin(5 * x) + lfilter([1], [1, -0.6], rng.normal(size=400)) / 2
+    formula = "y ~ s(x, k=8, constraint='increasing')"
+    small, large = (gl.gam(formula, {"x": x, "y": y * unit}, correlation=gl.AR1()).rho for unit in (1e-3, 1e3))
+    assert small == pytest.approx(large, abs=1e-3)
+
+
 def test_ar1_in_many_chunks(rng, tmp_path):
     n = 70_000
     d = pd.DataFrame({"x": rng.random(n), "t": np.arange(n), "g": np.arange(n) // 9000})

@@ -157,8 +157,7 @@ def _finished(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
     criterion = optimizer.criterion
     rho_hessian = reml_dispersion = determinants = None
     is_resolved = True
-    if isinstance(criterion, REML) and (optimizer.is_estimating or problem.is_marginal):
-        reml_dispersion, determinants = criterion.dispersion(outcome.step), float(criterion.determinants(outcome.step))
+    is_marginal = optimizer.is_estimating or problem.is_marginal
     if isinstance(criterion, REML) and optimizer.is_estimating:
         rho_hessian = optimizer.hessian(outcome.step)
         if not is_diverging(objective, pirls.initial, outcome.step):
@@ -167,6 +166,8 @@ def _finished(problem: Problem, pirls: PIRLS, outcome: Outcome[PenalisedStep]) -
     if constraints:
         pirls, outcome = _constrained(pirls, outcome.step, constraints)
         objective = pirls.objective
+    if isinstance(criterion, REML) and is_marginal:
+        reml_dispersion, determinants = criterion.dispersion(outcome.step), float(criterion.determinants(outcome.step))
 
     step, divergence, raw_sums = outcome.step, None, pirls.initial.raw_sums
     if is_diverging(objective, pirls.initial, step):
