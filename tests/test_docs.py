@@ -44,10 +44,10 @@ def each(name, paths):
     return pytest.mark.parametrize(name, paths, ids=lambda path: path.relative_to(ROOT).as_posix())
 
 
-def assert_says_the_same(shown, printed):
+def assert_says_the_same(shown, printed, tool):
     """Libraries and machines differ in their last digits, and versions of pandas in their names for dtypes."""
     shown, printed = (re.sub(r"dtype: \w+", "", text) for text in (shown, printed))
-    advice = f"Run docs/tools/render_pages.py: the page shows\n{shown}\nand the example prints\n{printed}"
+    advice = f"Run docs/tools/{tool}.py: the page shows\n{shown}\nand the example prints\n{printed}"
     assert NUMBER.sub(" ", shown).split() == NUMBER.sub(" ", printed).split(), advice
     for old, new in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True):
         exponent = Decimal(old).as_tuple().exponent
@@ -66,7 +66,7 @@ def test_examples_print_and_draw_what_their_page_shows(page, tmp_path, monkeypat
         if example["output"] is None:
             assert "Warning: " not in printed
         else:
-            assert_says_the_same(example["output"], printed)
+            assert_says_the_same(example["output"], printed, "render_pages")
         assert figure or not example["picture"]
 
 
@@ -78,12 +78,13 @@ def test_every_picture_is_drawn_by_an_example():
 
 
 @each("script", VIGNETTES)
-def test_vignette_runs_and_saves_the_figures_of_its_page(script, tmp_path):
-    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+def test_vignette_prints_and_draws_what_its_page_shows(script, tmp_path):
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1", "COLUMNS": "120"}
     run = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr
     assert "Warning" not in run.stderr
-    assert run.stdout
+    blocks = FENCED.findall(read(DOCS / "vignettes" / f"{script.stem}.md"))
+    assert_says_the_same("".join(text for kind, text in blocks if kind == "text"), run.stdout, "render_vignettes")
     shown = {figure.name for figure in (DOCS / "vignettes").glob(f"{script.stem}-*.png")}
     assert {figure.name for figure in (tmp_path / "figures").iterdir()} == shown
 

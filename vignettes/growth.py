@@ -68,6 +68,7 @@ figure.savefig("figures/growth-predictions.png")
 # %%
 bikes = gl.load_dataset("Bikeshare")
 daily = bikes.groupby("day", as_index=False).agg(rentals=("bikers", "sum"), temp=("temp", "mean"), hum=("hum", "mean"))
+daily = daily.round(6)  # so that equal means tie exactly
 formula = "sqrt(rentals) ~ s(day, k=10) + s(temp, k=6) + hum"
 independent = gl.gam(formula, daily)
 correlated = gl.gam(formula, daily, correlation=gl.AR1("day"))
