@@ -34,14 +34,27 @@ class Family(NamedTuple):
 _SAME = "Leave it out: it changes nothing here."
 _SHRINKAGE = "lasso ridge elastic_net"
 _PREDICTIONS = "predict predict_interval"
+_NEIGHBOURS = (
+    "gamlite cannot leave out neighbourhoods. The closest is a model of the dependence, "
+    "as with correlation=gl.AR1(), or (1 | g)."
+)
+_OWN_PENALTY = (
+    "gamlite takes no penalty matrix. An identity penalty on a factor is s(g, bs='re'), "
+    "and ridge() penalises numeric columns."
+)
+_PLINEAR = (
+    "Leave it out, and write in the linear parameters that it implies, each with a start: "
+    "y ~ f becomes y ~ a * f, and y ~ cbind(f, g) becomes y ~ a * f + b * g."
+)
 _CRITERIA = {
     **{name: f"Write criterion={name!r}." for name in ("REML", "ML")},
     "fREML": "Write criterion='REML'.",
     "GCV.Cp": "Write criterion='GCV'.",
-    **dict.fromkeys(["NCV", "QNCV"], "Without nei, write criterion='LOOCV'. gamlite has no counterpart of nei."),
+    **dict.fromkeys(["NCV", "QNCV"], f"Without nei, write criterion='LOOCV'. With it: {_NEIGHBOURS}"),
     **dict.fromkeys(
-        ["GACV.Cp", "P-REML", "P-ML"], "gamlite lacks this method. criterion= has REML, ML, GCV and LOOCV."
+        ["GACV.Cp", "GACV"], "gamlite lacks it. The closest is criterion='GCV', which may smooth differently."
     ),
+    **dict.fromkeys(["P-REML", "P-ML"], "gamlite lacks it. criterion='REML' and 'ML' estimate the scale another way."),
     "glm.fit": _SAME,
     "qr": _SAME,
 }
@@ -77,8 +90,20 @@ ARGUMENTS = (
     Argument("rho AR_start", "correlation", "Write correlation=gl.AR1(rho=...), with by= for separate series."),
     Argument("sp", functions="gam", hint="Give it in each term, as in s(x, sp=0.1)."),
     Argument("knots", functions="gam", hint="Give them in the term: s(x, knots=...), or period=c(0, 24) for a cycle."),
-    Argument("paraPen", functions="gam", hint="gamlite lacks it. An identity penalty on a factor is s(g, bs='re')."),
-    Argument("min_sp H scale nei", functions="gam", hint="gamlite has no counterpart of it."),
+    Argument("paraPen H", functions="gam", hint=_OWN_PENALTY),
+    Argument("nei", functions="gam", hint=_NEIGHBOURS),
+    Argument(
+        "min_sp",
+        functions="gam",
+        hint="gamlite has no lower bound for sp. The closest is to fix it, as in s(x, sp=0.1), or to lower k.",
+    ),
+    Argument(
+        "scale",
+        functions="gam",
+        values={0: _SAME},
+        hint="The family decides whether it is estimated: 'quasipoisson' and 'quasibinomial' do so, as with scale=-1. "
+        "It cannot be fixed at a value of your own.",
+    ),
     Argument("contrasts", "subset", "Give the coding in the formula, as in C(g, contr.sum)."),
     Argument(
         "na_action",
@@ -89,12 +114,14 @@ ARGUMENTS = (
     Argument("exposure", "offset", "With a log link, write offset='log(exposure)'."),
     Argument("start etastart mustart", functions="glm gam", hint="Leave it out: starting values are found for you."),
     Argument("lower upper", "bounds", "Write bounds={'name': (lower, upper)}."),
-    Argument(
-        "algorithm", functions="nls", values={"plinear": "Write the linear parameters out in the formula."}, hint=_SAME
-    ),
+    Argument("algorithm", functions="nls", values={"plinear": _PLINEAR}, hint=_SAME),
     Argument("family", functions="loess", values={"symmetric": "Write robust=True."}, hint="Use robust=."),
     Argument("surface", functions="loess", hint="Leave it out: the surface is always R's 'direct' one."),
-    Argument("spar", functions="smooth_spline", hint="Give df=, the trace of the smoother, which R's fit reports."),
+    Argument(
+        "spar",
+        functions="smooth_spline",
+        hint="It depends on R's knots. For the same smoothness, give as df= the df that R's fit reports.",
+    ),
     Argument("lambda", functions="smooth_spline", hint="Write lam=, as R's lambda times the cube of the range of x."),
     Argument("cv", functions="smooth_spline", values={True: "Write criterion='LOOCV'."}, hint="Write criterion='GCV'."),
     Argument(
@@ -189,22 +216,39 @@ VARIANCES = {
     "mu^2": "family='gamma'",
     "mu^3": "family='inverse_gaussian'",
 }
+# For each, what comes closest. It is always another model.
 LACKING_FAMILIES = {
-    **dict.fromkeys(["bcg", "clog", "cnorm", "cpois", "gevlss", "gfam", "gumbls", "mvn", "shash", "twlss"], ""),
-    **dict.fromkeys(
-        ["ziP", "ziplss"], "It is a hurdle model, and family='poisson' with zero= is a different one: a mixture."
-    ),
+    **dict.fromkeys(["clog", "cnorm", "cpois"], "family='cox', for a response that is censored on the right"),
+    **dict.fromkeys(["gevlss", "gumbls"], "a high quantile, as with family=gl.Quantile(0.95)"),
+    **dict.fromkeys(["ziP", "ziplss"], "family='poisson' with zero='~ ...', which is a mixture and not a hurdle"),
+    "bcg": "a Gaussian fit to a power that you choose, as in sqrt(y) ~ x",
+    "gfam": "a separate fit to the rows of each family",
+    "mvn": "a separate fit to each response, which ignores their correlation",
+    "shash": "family='student_t' with dispersion='~ ...', which has no skew",
+    "twlss": "family='tweedie', with one power and one dispersion for all rows",
 }
 
 BASES = {
-    "mrf": "the Markov random field.",
-    "sz": "whose curves sum to zero over the levels. by= and bs='fs' give a curve for each level, in other models.",
-    **dict.fromkeys(["so", "sf", "sw"], "the soap film."),
+    "mrf": "the Markov random field. The closest, in other models, are a smooth of the regions' centres, s(x, y), "
+    "and s(region, bs='re'), which ignores who neighbours whom.",
+    "sz": "whose curves sum to zero over the levels. The closest, with other penalties, are "
+    "g + s(x) + s(x, by=ordered(g)), for differences from the first level, and s(x) + s(x, g, bs='fs').",
+    **dict.fromkeys(["so", "sf", "sw"], "the soap film. The closest is s(x, y), which smooths across the boundary."),
+}
+# What mgcv's xt does in each basis, and what comes closest.
+EXTRAS = {
+    "fs": "bs='fs' is already what xt=list(bs='cr') asks for, and has no other curves.",
+    "ad": "Without it, bs='ad' is mgcv's adaptive P-spline. No other spline is adaptive.",
+    "re": "Without it, the effects are independent. For correlated ones, the closest is (x | g).",
+    **dict.fromkeys(
+        ["tp", "ts", "ds", "gp", "sos"], "Without it, up to 2,000 points are centres. To choose your own, give knots=."
+    ),
 }
 
 # Functions of R's formulas.
 TERMS = {
-    "Error": "In a balanced design, random effects such as (1 | block/plot) stand for aov's error strata.",
+    "Error": "For aov's error strata, write random effects: (1 | block/plot) for Error(block/plot). "
+    "The tests are aov's if the design is balanced and no variance is estimated as zero.",
     "cluster": "For clustered errors, fit without it, and call fit.robust(cluster=...).",
     "frailty": "Write a random effect, as in (1 | site).",
     "pspline": "Write s(x), in gam().",

@@ -143,7 +143,7 @@ def glm(
         "multinomial" or "cox" (for `Surv(time, event)`); or one with a known parameter, such as
         `gl.Tweedie(power=1.5)` or `gl.Quantile(0.9)`.
     link : str, optional
-        By default, R's for the family.
+        By default, R's for the family. One that takes "sqrt" takes any positive power, as in "power(1/3)".
     dispersion : str, optional
         A formula such as `"~ x"` for the log of the family's own parameter: the Gaussian's variance, gamma's φ, the
         negative binomial's θ, beta's precision, or t's squared scale.

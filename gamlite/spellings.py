@@ -5,7 +5,7 @@ A hint names what gives the same model or result. Where nothing does, it says so
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -94,11 +94,12 @@ def refuse_r_basis(kind: Any) -> None:
         raise FormulaError(f"gamlite lacks mgcv's bs={kind!r}, {r_names.BASES[kind]}")
 
 
-def refuse_xt(text: str, kind: Any) -> NoReturn:
-    """For the smooth of this text and bs, which has mgcv's argument xt."""
-    refuse_r_basis(kind)
-    cubic = " bs='fs' is already what xt=list(bs='cr') asks for." if kind == "fs" else ""
-    raise FormulaError(f"{text}: gamlite has no counterpart of mgcv's xt.{cubic}")
+def refuse_xt(text: str, kinds: Sequence[Any]) -> NoReturn:
+    """For the smooth of this text and these bases, which has mgcv's argument xt."""
+    for kind in kinds:
+        refuse_r_basis(kind)
+    closest = next((r_names.EXTRAS[kind] for kind in kinds if kind in r_names.EXTRAS), "Leave it out.")
+    raise FormulaError(f"{text}: gamlite has no counterpart of mgcv's xt. {closest}")
 
 
 def refuse_r_family(family: Any) -> None:
@@ -108,7 +109,9 @@ def refuse_r_family(family: Any) -> None:
         return
     name, inside = found[1], found[2]
     if name in r_names.LACKING_FAMILIES:
-        raise ValueError(f"gamlite lacks R's family {name}. {r_names.LACKING_FAMILIES[name]}".strip())
+        raise ValueError(
+            f"gamlite lacks R's family {name}. The closest is another model: {r_names.LACKING_FAMILIES[name]}."
+        )
     if name in r_names.FAMILIES and (inside is not None or r_names.FAMILIES[name].spelling != f"family={name!r}"):
         raise ValueError(f"family={family!r} is R's spelling. {_family_hint(r_names.FAMILIES[name], inside or '')}")
 
@@ -117,7 +120,7 @@ def _family_hint(family: r_names.Family, inside: str) -> str:
     """Every argument of R's call must find a place in the hint, or the model would change."""
     given, places = {}, iter(family.arguments.split())
     for part in filter(str.strip, re.split(r",(?![^(]*\))", inside)):
-        key, _, value = part.rpartition("=")
+        key, value = part.split("=", 1) if re.match(r"[\s\w.]+=", part) else ("", part)
         given[key.strip() or next(places, "its further argument")] = value.strip().strip("'\"")
     link, spelling = given.pop("link", family.link), family.spelling
     if "variance" in family.arguments:
@@ -127,6 +130,9 @@ def _family_hint(family: r_names.Family, inside: str) -> str:
     if "{" in spelling:
         spelling = spelling.format(given.pop(family.arguments.split()[0], "..."))
     lost = [key for key in given if key not in family.idle.split()]
-    if lost or not spelling or "(" in link:
-        return f"gamlite has no counterpart of its {lost[0] if lost else 'link' if spelling else 'variance'}."
-    return f"Write {spelling}, link={link!r}." if link else f"Write {spelling}."
+    if not spelling:
+        return "gamlite has no counterpart of its variance. For a power of the mean, there is gl.Tweedie(power=)."
+    spelling += f", link={link!r}" if link else ""
+    if lost:
+        return f"gamlite has no counterpart of its {lost[0]}. Without that, the model is {spelling}."
+    return f"Write {spelling}."

@@ -244,7 +244,7 @@ def test_a_solvers_noise_is_not_refused(decay, d):
         ("a[0] * x", {}, "only a vector parameter"),
         ("a * x[0]", {}, "only a vector parameter"),
         ("a", {"start": {"a": [1, 2]}}, "a is a vector"),
-        ("a * x", {"start": None}, "start must give"),
+        ("2 * x", {"start": None}, "start must give"),
         ("a * x", {"fixed": ["b"]}, "fixed has 'b'"),
         ("a * x", {"fixed": ["a"]}, "nothing to fit"),
         ("a * x", {"fixed": {"a": 1}}, "list of names"),

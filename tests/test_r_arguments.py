@@ -18,7 +18,9 @@ def fit(sim):
     ("function", "arguments", "hint"),
     [
         (gl.gam, {"method": "GCV.Cp"}, "criterion='GCV'"),
-        (gl.gam, {"min.sp": 1.4}, "no counterpart"),
+        (gl.gam, {"min.sp": 1.4}, "closest is to fix it"),
+        (gl.gam, {"method": "GACV.Cp"}, "closest is criterion='GCV'"),
+        (gl.nls, {"algorithm": "plinear"}, "y ~ a * f"),
         (gl.gam, {"na.action": "na.omit"}, "always left out"),
         (gl.lm, {"REML": False}, "criterion='ML'"),
         (gl.lm, {"family": "poisson"}, "glm()"),
@@ -69,8 +71,10 @@ def test_methods(fit, method, arguments, hint):
         ("Tweedie(p = 1.5)", "Write family=gl.Tweedie(power=1.5)."),
         ("quasi(variance='mu(1-mu)', link='logit')", "Write family='quasibinomial', link='logit'."),
         ("quasi(variance='mu')", "Write family='quasipoisson', link='identity'."),
-        ("Tweedie(1.25, power(0.1))", "no counterpart of its link"),
-        ("betar(theta=3)", "no counterpart of its theta"),
+        ("Tweedie(1.25, power(0.1))", "Write family=gl.Tweedie(power=1.25), link='power(0.1)'."),
+        ("poisson(link = power(lambda = 1/3))", "link='power(lambda = 1/3)'"),
+        ("mvn(d=2)", "another model: a separate fit"),
+        ("betar(theta=3)", "its theta. Without that, the model is family='beta'."),
         ("ziP()", "hurdle"),
     ],
 )
@@ -93,13 +97,29 @@ def test_calls_in_rs_shape(sim, fit):
     [
         ("count ~ x | z", "zero="),
         ("y ~ d$x", "write x"),
-        ("y ~ C(g, , 1)", "left empty"),
+        ("y ~ ns(x, , 0.5)", "left empty"),
+        ("y ~ ns(x, df=x[1])", "R counts from 1"),
+        ("cbind(y, z) ~ x", "fit each one apart.*pls"),
         (["y ~ x", "~ z"], "dispersion="),
     ],
 )
 def test_formulas_in_rs_shape(sim, formula, hint):
     with pytest.raises(gl.FormulaError, match=hint):
         gl.glm(formula, sim)
+
+
+def test_a_smooth_lists_only_arguments_that_can_be_written(sim):
+    with pytest.raises(gl.FormulaError, match="Its arguments are its variables, df, "):
+        gl.gam("y ~ s(x, spam=1)", sim)
+
+
+def test_only_a_frame_with_an_index_is_told_of_it(sim, fit):
+    for data in (sim, dict(sim)):
+        with pytest.raises(gl.FormulaError) as error:
+            gl.lm("y ~ elevation", data)
+        assert "index" not in str(error.value)
+    with pytest.raises(gl.DataError, match="reset_index"):
+        fit.predict(sim.set_index("x"))
 
 
 def test_a_function_may_name_its_r_package(sim):

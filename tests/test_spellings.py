@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -27,6 +28,59 @@ def test_smooths_equal_mgcv(name, sim):
 @pytest.mark.parametrize("formula", ANSWERS["linear"])
 def test_factors_equal_r(formula, sim):
     assert_allclose(gl.lm(formula, sim).params, ANSWERS["linear"][formula], atol=1e-9)
+
+
+def test_fewer_contrasts_of_an_ordered_column_are_polynomial_and_are_saved(sim, tmp_path):
+    fit = gl.lm("y ~ C(g, , 1) * x", sim.astype({"g": pd.CategoricalDtype(ordered=True)}))
+    assert_allclose(fit.params, ANSWERS["linear"]["y ~ C(ordered(g), , 1) * x"], atol=1e-9)
+    fit.save(tmp_path / "fit.gamlite")
+    assert_allclose(gl.load(tmp_path / "fit.gamlite").predict(sim), fit.fittedvalues)
+    assert fit.anova(kind="III")["df"].tolist()[:3] == [1, 1, 1]
+
+
+def test_fewer_contrasts_hold_for_a_factor_of_many_levels(rng):
+    data = {"g": np.arange(6000) % 2000, "y": rng.normal(size=6000)}
+    assert_allclose(gl.lm("y ~ C(g, , 1)", data).params, gl.lm("y ~ I(g == 1)", data).params)
+
+
+def assert_estimates(fit, want):
+    assert_allclose([fit.params, fit.bse], [want["params"], want["bse"]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("amount", "gamma")])
+def test_a_power_link_equals_r(sim, response, family):
+    assert_estimates(gl.glm(f"{response} ~ x + g", sim, family=family, link="power(1/3)"), ANSWERS["powers"][family])
+
+
+def test_a_smooth_with_a_power_link_equals_mgcv_and_is_saved(sim, tmp_path):
+    gl.gam("claim ~ s(x, k=10)", sim, family=gl.Tweedie(power=1.5), link="power(0.1)").save(tmp_path / "fit.gamlite")
+    assert_allclose(gl.load(tmp_path / "fit.gamlite").predict(sim.iloc[::40]), ANSWERS["powers"]["smooth"], rtol=1e-3)
+
+
+def test_powers_have_their_usual_names_and_limits(sim):
+    assert [gl.Tweedie(link=f"power({power})").link for power in (0, "1/2", 1)] == ["log", "sqrt", "identity"]
+    for family, link in [("binomial", "power(0.3)"), ("poisson", "power(-1)"), ("poisson", "power(1/0)")]:
+        with pytest.raises(ValueError, match="is not one of"):
+            gl.glm("hit ~ x", sim, family=family, link=link)
+
+
+def test_the_first_order_compartment_model_equals_r():
+    fit = gl.nls("level ~ SSfol(dose, time, lKe, lKa, lCl)", ANSWERS["curves"]["doses"])
+    assert_estimates(fit, ANSWERS["curves"]["first_order"])
+
+
+def test_without_starts_the_unknown_names_start_at_one(sim):
+    with pytest.warns(UserWarning, match="taken to be a, b, and each"):
+        fit = gl.nls("amount ~ a * exp(b * x * one)", sim, env={"one": 1})
+    assert_estimates(fit, ANSWERS["curves"]["no_start"])
+    assert_allclose(fit.update(". ~ .").params, fit.params)
+
+
+def test_a_curve_without_a_response_is_fitted_to_zeros(sim):
+    with pytest.raises(gl.FormulaError, match="column of zeros"):
+        gl.nls("~ amount - a * exp(b * x)", sim, start={"a": 1, "b": 1})
+    fit = gl.nls("zero ~ amount - a * exp(b * x)", sim.assign(zero=0), start={"a": 1, "b": 1})
+    assert_estimates(fit, ANSWERS["curves"]["no_start"])
 
 
 def test_rcs_has_harrells_columns(sim):
@@ -148,6 +202,7 @@ def test_a_function_of_the_callers_comes_first(sim, name):
         ("s(x, bs='ds', sp=1)", "Give lam"),
         ("s(x, bs='gp', m=6)", "from 1 to 5"),
         ("s(x, z, knots=c(0, 1, 2))", "for each variable"),
+        ("te(x, z, u, d=c(2, 1), bs=c('sf', 'cr'), xt=edge)", "soap film. The closest"),
         ("s(x, xt=1)", "no counterpart"),
         ("Error(g)", "error strata"),
         ("bs(x, degree=0)", "need df or knots"),

@@ -11,7 +11,7 @@ import pandas as pd
 from gamlite.arrays import Array
 from gamlite.data.columns import Reading, read_column, read_labels, read_numbers
 from gamlite.data.containers import column_names
-from gamlite.data.layout import check_last_row, no_such_column, warn_of_shifted_columns
+from gamlite.data.layout import check_last_row, has_own_index, no_such_column, warn_of_shifted_columns
 from gamlite.data.lists import Lists
 from gamlite.data.table import NUMBER, Categorical, ColumnType, Table
 from gamlite.data.text import why_not_numbers
@@ -96,7 +96,7 @@ def _series(frame: pd.DataFrame, name: str) -> pd.Series:
     # Its header is not text, is repeated, or is absent.
     present = column_names(frame)
     if name not in present:
-        raise DataError(no_such_column(name, present))
+        raise DataError(no_such_column(name, present, has_own_index(frame)))
     if present.count(name) > 1:
         raise DataError(f"The data has more than one column named {name!r}. Rename or drop one.")
     return frame.iloc[:, present.index(name)]
@@ -179,7 +179,7 @@ def rows_within(frame: pd.DataFrame, names: Sequence[str], weights: Any, chosen:
     wanted = {*names, weights} if isinstance(weights, str) else set(names)
     places = [place for place, name in enumerate(column_names(frame)) if name in wanted]
     if isinstance(weights, str) and weights not in column_names(frame):
-        raise DataError(no_such_column(weights, column_names(frame)))
+        raise DataError(no_such_column(weights, column_names(frame), has_own_index(frame)))
     part = frame.take(places, axis=1).take(np.flatnonzero(chosen))
     if isinstance(weights, str | None):
         return part, weights

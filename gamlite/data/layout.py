@@ -22,8 +22,14 @@ _ROUNDING = 1e-2
 _LEAST_SUMMANDS = 10
 
 
-def no_such_column(name: str, names: Sequence[str]) -> str:
-    return f"The data has no column {name!r}.{_other_spelling(name, names) or _what_it_has(name, names)}"
+def has_own_index(data: object) -> bool:
+    """Whether it is a frame whose index could be taken for a column."""
+    return isinstance(data, pd.DataFrame) and (any(data.index.names) or data.index.dtype.kind != "i")
+
+
+def no_such_column(name: str, names: Sequence[str], has_index: bool = False) -> str:
+    index = " An index counts only after .reset_index()." if has_index else ""
+    return f"The data has no column {name!r}.{_other_spelling(name, names) or _what_it_has(name, names) + index}"
 
 
 def _other_spelling(name: str, names: Sequence[str]) -> str:
@@ -48,7 +54,7 @@ def _what_it_has(name: str, names: Sequence[str]) -> str:
         return f"{columns} If the file has other lines above its header, read it with skiprows=."
     if 2 * sum(bool(_NUMBER.fullmatch(header)) for header in names) >= len(names):
         return f"{columns} If the file has no header, read it with names=."
-    return f"{columns} An index counts only after .reset_index()."
+    return columns
 
 
 def warn_of_stray_columns(dotted: Collection[str], weights: object) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from gamlite.arrays import Array
 from gamlite.errors import check_choice
 from gamlite.families.likelihood import Likelihood, Working
-from gamlite.families.links import LINKS, Link
+from gamlite.families.links import Link, exponent_of, link_named, usual_name
 from gamlite.state import Record, Saved, State
 
 # Where responses may be negative, one this many times its mean does not keep that mean from sinking to zero.
@@ -115,15 +115,17 @@ class Family(Likelihood, Saved):
     link: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "link", self.link or self.links[0])
-        check_choice(f"For the {self.name} family, link", self.link, self.links)
+        object.__setattr__(self, "link", usual_name(self.link or self.links[0]))
+        # A mean that has a square root has any other power.
+        if exponent_of(self.link) is None or "sqrt" not in self.links:
+            check_choice(f"For the {self.name} family, link", self.link, self.links)
 
     def __str__(self) -> str:
         return self.name
 
     @property
     def functions(self) -> Link:
-        return LINKS[self.link]
+        return link_named(self.link)
 
     @property
     def is_canonical(self) -> bool:

@@ -50,7 +50,7 @@ class Gamma(Family):
     name = "gamma"
     kind = "family.gamma"
     links = ("inverse", "log", "identity", "sqrt")
-    support = "positive"
+    support = "positive. With exact zeros, the closest is family='tweedie', whose variance grows more slowly"
 
     def allows(self, y: Array) -> Array:
         return y > 0

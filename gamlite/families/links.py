@@ -1,7 +1,9 @@
 """Link functions η = g(μ), with the derivatives of μ(η) that Newton's method and REML need."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -125,3 +127,23 @@ _ALL = [
     _power("inverse_squared", -2),
 ]
 LINKS = {link.name: link for link in _ALL}
+
+_POWER_CALL = re.compile(r"power\(\s*(?:lambda\s*=\s*)?(\d*\.?\d+(?:e-\d+)?|\d+/[1-9]\d*)\s*\)")
+_NAMED_POWERS = {0.0: "log", 0.5: "sqrt", 1.0: "identity"}
+
+
+def exponent_of(name: Any) -> float | None:
+    """That of R's power(1/3), if the link is written so. R takes a negative one for the log, so none is read."""
+    found = _POWER_CALL.fullmatch(name) if isinstance(name, str) else None
+    return None if found is None else float(Fraction(found[1]))
+
+
+def usual_name(name: str) -> str:
+    """One name for each link, so that fits which share it can be compared."""
+    power = exponent_of(name)
+    return name if power is None else _NAMED_POWERS.get(power, f"power({power:.12g})")
+
+
+def link_named(name: str) -> Link:
+    power = exponent_of(name)
+    return LINKS[name] if power is None else _power(name, power)

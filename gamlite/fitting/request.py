@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gamlite.data.layout import warn_of_stray_columns
+from gamlite.data.layout import has_own_index, warn_of_stray_columns
 from gamlite.data.source import Source
 from gamlite.errors import DataError, FormulaError
 from gamlite.families.base import Family
@@ -82,7 +82,7 @@ def read_request(
     if isinstance(data, Source):
         return _read_again(text, data, weights, offset, scope, parts)
     rows = GivenRows.of(data, weights, subset, offset)
-    formula, further, used, env = _read_formula(text, rows, scope, others, parts)
+    formula, further, used, env = _read_formula(text, rows, scope, others, parts, has_own_index(data))
     source = rows.source(used, scope, () if rows.store is None else _smoothed(_expressions(formula, further)))
     if "." in text:
         written = {token.text.strip("`'\"") for each in (formula, *further.values()) for token in tokenize(each.text)}
@@ -92,7 +92,7 @@ def read_request(
 
 
 def _read_formula(
-    text: str, rows: GivenRows, scope: Scope, others: Sequence[str], parts: Mapping[str, Any] | None
+    text: str, rows: GivenRows, scope: Scope, others: Sequence[str], parts: Mapping[str, Any] | None, has_index: bool
 ) -> tuple[Formula, dict[str, Formula], list[str], dict[str, Any]]:
     """The formula and those of the parts, the columns that they use, and what they take from the caller."""
     formula = with_offset(parse_formula(text, rows.names), rows.offset_text, rows.names)
@@ -101,7 +101,7 @@ def _read_formula(
     # A misspelt name after a minus would leave the real column in the model.
     resolve([node for each in (formula, *further.values()) for node in each.removed], names, scope)
     wanted = [*_expressions(formula, further), *(Name(name, name) for name in others)]
-    return formula, further, *resolve(wanted, names, scope)
+    return formula, further, *resolve(wanted, names, scope, has_index)
 
 
 def _read_parts(formula: Formula, parts: Mapping[str, Any] | None, names: tuple[str, ...]) -> dict[str, Formula]:

@@ -19,14 +19,24 @@ R_SHORT_NAMES = ("treatment", "sum", "helmert", "poly", "SAS")
 
 @dataclass(frozen=True)
 class Contrast(Saved):
-    """A coding scheme. `reference` is the baseline level of treatment coding."""
+    """A coding scheme. `reference` is the baseline level of treatment coding. `count` keeps the first columns."""
 
     kind = "contrast"
     scheme: str = "treatment"
     reference: Hashable = None
+    count: int | None = None
 
     def coding(self, levels: tuple[Hashable, ...]) -> tuple[Array, list[str]]:
         """The matrix from levels to columns, and the suffix of each column's name."""
+        matrix, suffixes = self._whole_coding(levels)
+        return matrix[:, : self.count], suffixes[: self.count]
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether every level but one has a dummy."""
+        return self.scheme == "treatment" and self.count is None
+
+    def _whole_coding(self, levels: tuple[Hashable, ...]) -> tuple[Array, list[str]]:
         if self.scheme == "treatment":
             # The usual case is built here, as formulaic's frame costs a tenth of a small fit.
             base = self.baseline(levels)
@@ -49,8 +59,8 @@ class Contrast(Saved):
         raise FormulaError(f"the reference {self.reference!r} is not a level of the fitted rows.{hint}")
 
     def state(self) -> State:
-        return {"scheme": self.scheme, "reference": self.reference}
+        return {"scheme": self.scheme, "reference": self.reference, "count": self.count}
 
     @classmethod
     def restore(cls, saved: Record) -> Self:
-        return cls(saved.take("scheme", str), saved.take("reference", Hashable, None))
+        return cls(saved.take("scheme", str), saved.take("reference", Hashable, None), saved.take("count", int, None))

@@ -99,8 +99,11 @@ def _misuse(node: Call, function: Callable[..., Any], args: Sequence[Any], keywo
         unknown = [key for key in keywords if key not in signature.parameters]
         if unknown and (rule := r_argument(node.name, unknown[0], keywords[unknown[0]], signature.parameters)):
             return f"{error}. {rule}"
-        hint = suggestion(unknown[0], signature.parameters) if unknown else ""
-        return f"{error}.{hint} Its arguments are {', '.join(signature.parameters)}."
+        own = signature.parameters.values()
+        named = [each.name for each in own if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        listed = ["its variables"] * any(each.kind == each.VAR_POSITIONAL for each in own) + named
+        hint = suggestion(unknown[0], named) if unknown else ""
+        return f"{error}.{hint} Its arguments are {', '.join(listed)}."
     return None
 
 

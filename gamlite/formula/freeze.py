@@ -112,7 +112,8 @@ class Freezer:
         vector, index = node.args[0], self.freeze(node.args[1])
         if not self._is_vector(vector):
             raise FormulaError(
-                f"{node.text}: only a vector parameter of nls(), as in start={{'a': [1, 2]}}, has entries."
+                f"{node.text}: only a vector parameter of nls(), as in start={{'a': [1, 2]}}, has entries. "
+                "R counts from 1 and Python from 0, so give any other entry a name of its own beforehand."
             )
         size = len(self.parameters[label_of(vector)].entries)
         if isinstance(index, Constant):

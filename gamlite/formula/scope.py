@@ -19,7 +19,7 @@ from gamlite.data.table import Categorical
 from gamlite.errors import FormulaError
 from gamlite.formula.contrasts import CONTRAST_NAMES, R_SHORT_NAMES, Contrast
 from gamlite.formula.functions import CONSTANTS
-from gamlite.formula.syntax import Call, Name, Node, walk
+from gamlite.formula.syntax import Call, Constant, Name, Node, walk
 
 Scope = Mapping[str, Any]
 
@@ -44,7 +44,9 @@ def caller_scope(env: Scope | None) -> Scope:
     return ChainMap(*layers, frame.f_globals)
 
 
-def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tuple[list[str], dict[str, Any]]:
+def resolve(
+    nodes: Iterable[Node], columns: Collection[str], scope: Scope, has_index: bool = False
+) -> tuple[list[str], dict[str, Any]]:
     """The columns that the expressions use, and copies of what they take from the scope."""
     known = set(columns)
     used: dict[str, None] = {}
@@ -56,7 +58,7 @@ def resolve(nodes: Iterable[Node], columns: Collection[str], scope: Scope) -> tu
             if isinstance(node, Name) and node.name in known:
                 used[node.name] = None
             elif isinstance(node, Name):
-                kept[node.name] = _constant(node.name, node is root, list(columns), scope)
+                kept[node.name] = _constant(node.name, node is root, list(columns), scope, has_index)
             elif (name := getattr(node, "name", "")) and _is_function(scope.get(name)):
                 kept[name] = scope[name]
     return list(used), kept
@@ -66,7 +68,10 @@ def _refuse_xt(call: Call) -> None:
     """What mgcv's xt holds could not be read, and that error would hide the one that says so."""
     options = dict(call.keywords)
     if call.name in ("s", "te", "ti", "t2") and "xt" in options:
-        spellings.refuse_xt(call.text, getattr(options.get("bs"), "value", None))
+        kinds = (
+            [node.value for node in walk(options["bs"]) if isinstance(node, Constant)] if "bs" in options else ["tp"]
+        )
+        spellings.refuse_xt(call.text, kinds)
 
 
 def _is_function(value: Any) -> bool:
@@ -74,15 +79,20 @@ def _is_function(value: Any) -> bool:
     return callable(value) and getattr(value, "__module__", None) not in ("builtins", "io", "_io")
 
 
+def is_constant(name: str, scope: Scope) -> bool:
+    """Whether the name is a number or the like, of the caller's or built in."""
+    return name in CONSTANTS or (name in scope and _is_plain(scope[name]))
+
+
 def is_own_function(value: Any) -> bool:
     """Whether the user wrote it, rather than imported it from a library."""
     return inspect.isfunction(value) and value.__module__ == "__main__"
 
 
-def _constant(name: str, is_term: bool, columns: list[str], scope: Scope) -> Any:
+def _constant(name: str, is_term: bool, columns: list[str], scope: Scope, has_index: bool) -> Any:
     if not is_term and name in CONTRAST_NAMES:
         return Contrast(CONTRAST_NAMES[name])
-    if not is_term and name in scope and _is_constant(scope[name]):
+    if not is_term and name in scope and _is_plain(scope[name]):
         return _copied(name, scope[name])
     if not is_term and name in CONSTANTS:
         return CONSTANTS[name]
@@ -90,11 +100,11 @@ def _constant(name: str, is_term: bool, columns: list[str], scope: Scope) -> Any
         return Contrast(name)
     outside = isinstance(scope.get(name), _LISTS)
     raise FormulaError(
-        no_such_column(name, columns) + (" Values that vary by row must be in the data." if outside else "")
+        no_such_column(name, columns, has_index) + (" Values that vary by row must be in the data." if outside else "")
     )
 
 
-def _is_constant(value: Any) -> bool:
+def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, (str, Real, np.bool_, *_DATES, *_LISTS))
 
 

@@ -210,6 +210,10 @@ class Reader:
                     raise self.error(keyword, f"The argument {keyword.text} is given twice.")
                 keywords[key] = self.expression()
                 texts.append(f"{keyword.text}={keywords[key].text}")
+            elif self.peek().text == "," and name == "C":
+                # R's C(g, , 1) leaves the contrast at its default.
+                args.append(Constant(None, ""))
+                texts.append("")
             elif self.peek().text == ",":
                 raise self.error(self.peek(), "An argument cannot be left empty. Give the later ones by name.")
             else:

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from gamlite.data.lists import Lists
+from gamlite.data.source import Source
 from gamlite.data.table import Table
 from gamlite.errors import (
     DataError,
     FormulaError,
     IdleArgumentError,
     counted,
+    listing,
     suggestion,
 )
 from gamlite.fitting.request import Request, read_request
+from gamlite.fitting.rows import GivenRows
 from gamlite.formula.algebra import Formula, parse_formula, read_response
 from gamlite.formula.evaluate import evaluate
 from gamlite.formula.freeze import Freezer
-from gamlite.formula.scope import Scope
+from gamlite.formula.scope import Scope, is_constant
 from gamlite.formula.syntax import Call, Constant, Node, Reader, names_in, walk
 from gamlite.runtime import warn
 from gamlite.signals import self_starting
@@ -37,9 +40,26 @@ def parse_curve(text: str) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text, such as 'y ~ a * exp(-k * x)', not {type(text).__name__}.")
     reader = Reader(text)
+    if reader.peek().text == "~":
+        raise reader.error(
+            reader.peek(),
+            "nls needs a response. To minimise the squares of the right side, put a column of zeros here.",
+        )
     response, curve = read_response(reader), reader.expression()
     reader.expect("")
     return Formula(text, response, intercept=True, terms=((curve,),), offsets=(), removed=())
+
+
+def default_starts(text: str, data: Any, scope: Scope) -> dict[str, Any]:
+    """As in R, each name that is no column or constant starts at 1. A self-starting model finds its own."""
+    curve = parse_curve(text).terms[0][0]
+    if self_starting.self_starting_calls(curve, scope):
+        return {}
+    columns = data.summary.types if isinstance(data, Source) else GivenRows.of(data, None, None, None).names
+    names = [name for name in names_in(curve) if name not in columns and not is_constant(name, scope)]
+    if names:
+        warn(f"With no start=, the parameters are taken to be {listing(names, 20)}, and each starts at 1.")
+    return dict.fromkeys(names, 1.0)
 
 
 def read_curve_request(
@@ -99,10 +119,10 @@ def first_parameters(
     for call in self_starting.self_starting_calls(curve, freezer.scope):
         if set(self_starting.parameters_of(call).values()) <= set(values):
             continue
-        input_, *_ = self_starting.arguments_of(call).values()
         trial = Parameters(starts)
-        x = curve_values(replace(freezer, parameters=trial.marked).freeze(input_), trial, table)
-        found = self_starting.find_starts(call, x, observed.y, observed.first_weights)
+        freeze = replace(freezer, parameters=trial.marked).freeze
+        inputs = [curve_values(freeze(node), trial, table) for node in self_starting.inputs_of(call)]
+        found = self_starting.find_starts(call, inputs, observed.y, observed.first_weights)
         within = {name: float(np.clip(value, *limits.get(name, (-np.inf, np.inf)))) for name, value in found.items()}
         # The model's parameters come in its own order, and any start that was given stands.
         values = within | values

@@ -38,6 +38,7 @@ from gamlite.signals.curve_fitting import (
 from gamlite.signals.curve_profiles import curve_profile_ends
 from gamlite.signals.curve_request import (
     check_whole_columns,
+    default_starts,
     first_parameters,
     frozen_curve,
     parse_curve,
@@ -240,6 +241,7 @@ def nls(
     start : dict, optional
         Each parameter's starting value, in the order of the results. A list makes a vector, with the entries
         `a[0]`, `a[1]` and so on. One number may start all of `a[g]`. A self-starting model needs none.
+        Otherwise, as in R, each name that is no column or constant then starts at 1, with a warning.
     weights : str or array, optional
         A column's name, or a weight for each row: 1 / variance, up to a constant.
     subset : str or array_like, optional
@@ -285,6 +287,8 @@ def nls(
     - `SSasymp(x, Asym, R0, lrc)` is `Asym + (R0 - Asym) * exp(-exp(lrc) * x)`.
     - `SSasympOff(x, Asym, lrc, c0)` is `Asym * (1 - exp(-exp(lrc) * (x - c0)))`, and `SSasympOrig` has no `c0`.
     - `SSbiexp(x, A1, lrc1, A2, lrc2)` is `A1 * exp(-exp(lrc1) * x) + A2 * exp(-exp(lrc2) * x)`, the faster first.
+    - `SSfol(Dose, x, lKe, lKa, lCl)` is `Dose * Ke * Ka * (exp(-Ke * x) - exp(-Ka * x)) / (Cl * (Ka - Ke))`, where
+      `Ke` is `exp(lKe)`, and so on.
     - `SSgompertz(x, Asym, b2, b3)` is `Asym * exp(-b2 * b3^x)`.
     - `SSweibull(x, Asym, Drop, lrc, pwr)` is `Asym - Drop * exp(-exp(lrc) * x^pwr)`.
 
@@ -310,6 +314,7 @@ def nls(
     starts, limits, held = read_start(start), read_bounds(bounds, "k"), read_fixed(fixed)
     check_choice("whole_columns", whole_columns, (False, True))
     with computation() as notes:
+        starts = default_starts(formula, data, scope) if start is None else starts
         request, linear = read_curve_request(formula, background, data, weights, subset, offset, scope, starts)
         source, response = rows_in_memory(request, nls, "gam(), or lm() on a basis"), request.response(distribution)
         table, written = source.table, request.formula.terms[0][0]

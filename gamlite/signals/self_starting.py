@@ -20,12 +20,18 @@ _MOST_ROWS = 500
 
 
 class SelfStarter(NamedTuple):
-    """`arguments` has the input first. `grid` gives, for the input's values, trials of those that are not `linear`."""
+    """The first `inputs` of the `arguments` are data, and the rest parameters.
+
+    `grid` gives, for the last input's values, trials of the parameters that are not `linear`. For those that are,
+    `of_multiplier` gives the value at which their part of the curve is multiplied by a number.
+    """
 
     arguments: tuple[str, ...]
     curve: str
     linear: tuple[str, ...]
     grid: Callable[[Array], Iterator[tuple[float, ...]]]
+    inputs: int = 1
+    of_multiplier: Callable[[float], float] = float
 
 
 def _sigmoids(x: Array) -> Iterator[tuple[float, float]]:
@@ -88,6 +94,15 @@ SELF_STARTERS = {
         ("A1", "A2"),
         lambda x: combinations(_log_rates(x), 2),
     ),
+    # As in R, absorption is taken to be faster than elimination.
+    "SSfol": SelfStarter(
+        ("Dose", "input", "lKe", "lKa", "lCl"),
+        "Dose * exp(lKe + lKa - lCl) * (exp(-exp(lKe) * input) - exp(-exp(lKa) * input)) / (exp(lKa) - exp(lKe))",
+        ("lCl",),
+        lambda x: combinations(_log_rates(x)[::-1], 2),
+        inputs=2,
+        of_multiplier=lambda multiplier: -np.log(multiplier) if multiplier > 0 else np.nan,
+    ),
     "SSweibull": SelfStarter(
         ("x", "Asym", "Drop", "lrc", "pwr"), "Asym - Drop * exp(-exp(lrc) * x^pwr)", ("Asym", "Drop"), _weibull
     ),
@@ -109,9 +124,13 @@ def arguments_of(call: Call) -> dict[str, Node]:
     return dict(zip(names, positional(call, names), strict=True))
 
 
+def inputs_of(call: Call) -> list[Node]:
+    return list(arguments_of(call).values())[: SELF_STARTERS[call.name].inputs]
+
+
 def parameters_of(call: Call) -> dict[str, str]:
     """For each argument that is a name, alone or indexed, that name."""
-    _, *rest = arguments_of(call).items()
+    rest = list(arguments_of(call).items())[SELF_STARTERS[call.name].inputs :]
     nodes = {role: node.args[0] if isinstance(node, Call) and node.name == "[" else node for role, node in rest}
     return {role: node.name for role, node in nodes.items() if isinstance(node, Name)}
 
@@ -129,20 +148,22 @@ def written_out(curve: Node, scope: Mapping[str, Any]) -> Node:
     return substituted(curve, arithmetic)
 
 
-def find_starts(call: Call, x: Array, y: Array, weights: Array) -> dict[str, float]:
+def find_starts(call: Call, inputs: list[Array], y: Array, weights: Array) -> dict[str, float]:
     model = SELF_STARTERS[call.name]
-    curve, (input_name, *roles) = parse_expression(model.curve), model.arguments
-    rows = np.argsort(x)[:: -(-len(x) // _MOST_ROWS)]
-    x, y, root_weights = x[rows], y[rows], np.sqrt(weights[rows])
+    curve, roles = parse_expression(model.curve), model.arguments[model.inputs :]
+    rows = np.argsort(inputs[-1])[:: -(-len(y) // _MOST_ROWS)]
+    data = {name: x[rows] for name, x in zip(model.arguments, inputs, strict=False)}
+    x, y, root_weights = inputs[-1][rows], y[rows], np.sqrt(weights[rows])
+    units = [{other: model.of_multiplier(other == role) for other in model.linear} for role in model.linear]
     best: tuple[float, dict[str, float]] = np.inf, {}
     for trial in model.grid(x):
         values = dict(zip([role for role in roles if role not in model.linear], trial, strict=True))
-        units = [{other: float(other == role) for other in model.linear} for role in model.linear]
-        columns = np.array([value_or_nan(curve, {input_name: x, **values, **unit}) for unit in units]) * root_weights
+        columns = np.array([value_or_nan(curve, {**data, **values, **unit}) for unit in units]) * root_weights
         if np.isfinite(columns).all() and np.isfinite(trial).all():
             linear = np.linalg.lstsq(columns.T, y * root_weights, rcond=None)[0]
-            if (squares := np.square(y * root_weights - linear @ columns).sum()) < best[0]:
-                best = squares, values | dict(zip(model.linear, linear, strict=True))
+            squares, found = np.square(y * root_weights - linear @ columns).sum(), [*map(model.of_multiplier, linear)]
+            if squares < best[0] and np.isfinite(found).all():
+                best = squares, values | dict(zip(model.linear, found, strict=True))
     if not best[1]:
-        raise DataError(f"{call.text} found no starting values, as its input hardly varies. Give them in start=.")
+        raise DataError(f"{call.text} found no starting values, as the data lack its shape. Give them in start=.")
     return {name: float(best[1][role]) for role, name in parameters_of(call).items()}

@@ -73,7 +73,7 @@ def absorbable(formula: Formula, learned: Mapping[Node, Basis | Term], n: int) -
     sizes = {
         node: part.size
         for node, part in learned.items()
-        if isinstance(part, Factor) and LEAST_ABSORBED <= part.size < n and part.contrast.scheme == "treatment"
+        if isinstance(part, Factor) and LEAST_ABSORBED <= part.size < n and part.contrast.has_baseline
         if node not in crossed
     }
     return max(sizes, key=sizes.__getitem__, default=None)

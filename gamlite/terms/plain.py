@@ -170,11 +170,19 @@ def factor(x: Variable, contrast: Contrast | None = None, random: bool = False) 
     return Factor((x.node,), levels, contrast or Contrast(), random)
 
 
-def coded(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None, base: Any = None) -> Factor:
-    """`C(x, contrast)`: a factor with a chosen coding. `contr`, and `base` for the baseline's place from 1, are R's."""
+def coded(
+    x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None, base: Any = None, how_many: Any = None
+) -> Factor:
+    """`C(x, contrast)`: a factor with a chosen coding.
+
+    The rest are R's: `contr`, `base` for the baseline's place from 1, and `how_many` columns to keep (or third).
+    """
     x, contrast = variable("x", x), contr if contrast is None else contrast
-    if isinstance(levels, float):
-        raise FormulaError("R's number of contrasts to keep has no counterpart: a factor enters with all of them.")
+    if isinstance(levels, float) and how_many is None:
+        levels, how_many = None, levels
+    if how_many is not None and contrast is None and base is None and x.type.is_ordered:
+        # With some columns left out, the coding decides the model, so it must be R's.
+        contrast = Contrast("poly")
     if not isinstance(contrast, Contrast | None):
         raise FormulaError("the contrast must be Treatment, Sum, Helmert, Poly or Diff, or R's contr.sum and so on.")
     basis = factor(Variable(as_factor(x, levels), x.source), contrast)
@@ -184,6 +192,8 @@ def coded(x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None
                 "base is the place of the baseline in treatment coding, and goes with no other contrast."
             )
         basis = replace(basis, contrast=Contrast(reference=basis.levels[whole("base", base, most=basis.size) - 1]))
+    if how_many is not None and (count := whole("how.many", how_many)) < basis.size - 1:
+        basis = replace(basis, contrast=replace(basis.contrast, count=count))
     # A wrong reference is reported here, with the call's text.
     basis.contrast.baseline(basis.levels)
     return basis

@@ -52,7 +52,10 @@ def b_spline(x: Variable, distinct: Array, k: int, m: Any = 3, knots: Any = None
 
     first, *rest = np.atleast_1d(m)
     if len(rest) > 1:
-        raise FormulaError("m must be one or two numbers: a B-spline smooth has one penalty.")
+        raise FormulaError(
+            "m must be one or two numbers: a B-spline smooth has one penalty here. The closest to a further one "
+            "of order 0 is select=True, which also lets the curve shrink to nothing."
+        )
     degree = whole("m", first, most=7)
     order = whole("m", rest[0], least=0, most=degree) if rest else degree - 1
     _check_size(k, degree)
@@ -103,7 +106,8 @@ def _check_size(k: int, order: int) -> None:
 def _increasing(knots: Any, counts: tuple[int, int]) -> Array:
     places = np.unique(constants("knots", knots))
     if len(places) != np.size(knots) or len(places) not in counts:
-        raise FormulaError(f"knots must be the two ends, or with this k, {counts[1]} different numbers.")
+        four = " mgcv's four knots have no counterpart: the closest is their outer two." * (np.size(knots) == 4)
+        raise FormulaError(f"knots must be the two ends, or with this k, {counts[1]} different numbers.{four}")
     return places
 
 

@@ -114,13 +114,18 @@ def learn_response(node: Node, freezer: Freezer, family: Family, strata: Sequenc
     if is_surv(node):
         raise FormulaError(f"{label} is the response of a Cox model. Use glm() or gam(), with family='cox'.")
     if isinstance(node, Call) and node.name == "cbind":
-        if not is_binomial or len(node.args) != 2 or node.keywords:
-            raise FormulaError(f"{label}: cbind(successes, failures) takes two counts and a binomial family.")
+        if not is_binomial:
+            raise FormulaError(
+                f"{label}: for several responses, fit each one apart, which gives R's coefficients, or use pls(). "
+                "cbind(successes, failures) needs a binomial family."
+            )
+        if len(node.args) != 2 or node.keywords:
+            raise FormulaError(f"{label}: cbind(successes, failures) takes two counts.")
         return _checked(Response(label, tuple(freezer.variable(arg).node for arg in node.args)), freezer.source, family)
     y = freezer.variable(node)
     if y.is_lists() and y.usual_length() > 1:
         remedy = "Give two columns, as cbind(successes, failures)" if is_binomial else "Fit each of its columns apart"
-        raise DataError(f"{label} has a list in each row. {remedy}; or for the list's sum, write total({label}).")
+        raise DataError(f"{label} has a list in each row. {remedy}. If its sum is the response, write total({label}).")
     levels = None
     if family.has_levels:
         levels = _levels_of(node, y, family)

@@ -75,6 +75,23 @@ smooths <- list(
 )
 linear <- sapply(c(
   "y ~ interaction(g, h)", "y ~ interaction(h, hour > 12, g, lex.order=TRUE)", "y ~ factor(g:h)", "y ~ ordered(g) * x",
-  "y ~ ordered(trials %% 3, levels=c(2, 0, 1))", "y ~ factor(g, ordered=TRUE)", "y ~ C(g, base=2)"
+  "y ~ ordered(trials %% 3, levels=c(2, 0, 1))", "y ~ factor(g, ordered=TRUE)", "y ~ C(g, base=2)",
+  "y ~ C(g, , 1)", "y ~ C(ordered(g), , 1) * x", "y ~ C(site, contr.helmert, how.many=3)", "y ~ 0 + C(g, contr.sum, 1)"
 ), function(formula) unname(coef(lm(as.formula(formula), d))), simplify = FALSE)
-write_answers("spellings", list(smooths = smooths, linear = linear), "mgcv")
+estimates <- function(m) list(params = unname(coef(m)), bse = unname(sqrt(diag(vcov(m)))))
+exact <- list(epsilon = 1e-14, maxit = 100)
+powers <- list(
+  poisson = estimates(glm(count ~ x + g, poisson(power(1 / 3)), d, control = exact)),
+  gamma = estimates(glm(amount ~ x + g, Gamma(power(1 / 3)), d, control = exact))
+)
+power_smooth <- gam(claim ~ s(x, bs = "cr"), Tweedie(1.5, power(0.1)), d, method = "REML", control = tight)
+powers$smooth <- unname(fitted(power_smooth)[rows])
+
+doses <- data.frame(dose = rep(c(2, 5), 12), time = (1:24)^2 / 24)
+doses$level <- round(with(doses, SSfol(dose, time, -2.5, 0.4, -3)) * (1 + 0.05 * sin(1:24 * 2)), 3)
+curves <- list(
+  doses = as.list(doses),
+  first_order = estimates(nls(level ~ SSfol(dose, time, lKe, lKa, lCl), doses, control = list(tol = 1e-7))),
+  no_start = estimates(suppressWarnings(nls(amount ~ a * exp(b * x), d, control = list(tol = 1e-7))))
+)
+write_answers("spellings", list(smooths = smooths, linear = linear, powers = powers, curves = curves), "mgcv")
