@@ -43,6 +43,10 @@ def test_fewer_contrasts_hold_for_a_factor_of_many_levels(rng):
     assert_allclose(gl.lm("y ~ C(g, , 1)", data).params, gl.lm("y ~ I(g == 1)", data).params)
 
 
+def test_levels_that_fewer_contrasts_pool_have_no_one_reference(sim):
+    assert "reference" not in str(gl.table(gl.lm("y ~ C(g, , 1)", sim)))
+
+
 def assert_estimates(fit, want):
     assert_allclose([fit.params, fit.bse], [want["params"], want["bse"]], rtol=1e-4)
 

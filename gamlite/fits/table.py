@@ -170,7 +170,7 @@ def _references(model: Model) -> dict[str, str]:
     found = {}
     for term in fixed_terms(model):
         if len(term.bases) == 1 and isinstance(factor := term.bases[0], Factor) and term.transform is not None:
-            for place in np.flatnonzero(~term.transform.any(axis=1) & (factor.contrast.scheme == "treatment")):
+            for place in np.flatnonzero(~term.transform.any(axis=1) & factor.contrast.has_baseline):
                 found[term.names[0]] = f"{term.label}[{factor.levels[place]}]"
     return found
 
