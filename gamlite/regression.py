@@ -24,6 +24,7 @@ from gamlite.formula.scope import Scope, caller_scope
 from gamlite.inference.summary import summarise
 from gamlite.results.model import Model
 from gamlite.results.recipe import Recipe
+from gamlite.results.solution import Solution
 from gamlite.results.solved_predictor import SolvedPredictor
 from gamlite.results.variance_components import boundary_remarks
 from gamlite.runtime import computation, muted
@@ -317,18 +318,8 @@ def fit_terms(
         if term.is_random and family.is_least_squares and not options.correlation:
             check_replicated(term, request.source)
     solution = solve_growing(design_for(spec, response, family, request.source, options), learner, options, others)
-    if local or options.solver == "backfit":
-        title += ", by backfitting"
-    if options.firth:
-        title += ", with Firth's penalty"
-    if options.correlation:
-        title += " with AR(1) errors"
-    if is_marginal:
-        title += f", by {options.criterion}{' (Laplace)' * options.laplace}"
-    elif solution.estimates_smoothness:
-        title += f", smoothness by {options.criterion}" + f" (gamma = {options.gamma:g})" * (options.gamma != 1)
     model = Model(
-        title=title,
+        title=title + _method_in_words(solution, options, is_marginal),
         recipe=recipe,
         source=request.source,
         response=response,
@@ -346,6 +337,26 @@ def fit_terms(
         with muted():
             summarise(model)
     return model
+
+
+def _method_in_words(solution: Solution, options: FitOptions, is_marginal: bool) -> str:
+    """What follows the kind of model in a fit's title."""
+    words = ""
+    if solution.local is not None or options.solver == "backfit":
+        words += ", by backfitting"
+    if options.firth:
+        words += ", with Firth's penalty"
+    if options.correlation:
+        words += " with AR(1) errors"
+    if is_marginal:
+        words += f", by {options.criterion}"
+        if options.laplace:
+            words += " (Laplace)"
+    elif solution.estimates_smoothness:
+        words += f", smoothness by {options.criterion}"
+        if options.gamma != 1:
+            words += f" (gamma = {options.gamma:g})"
+    return words
 
 
 def _refuse_idle(spec: Spec, recipe: Recipe, options: FitOptions) -> None:

@@ -170,6 +170,11 @@ def factor(x: Variable, contrast: Contrast | None = None, random: bool = False) 
     return Factor((x.node,), levels, contrast or Contrast(), random)
 
 
+def factor_or_number(x: Variable, random: bool = False) -> Factor | Numeric:
+    """What multiplies a smooth or a random effect: a dummy for each level, or one number."""
+    return factor(x, random=random) if x.is_factor() else Numeric((x.node,))
+
+
 def coded(
     x: Any, contrast: Any = None, levels: Any = None, *, contr: Any = None, base: Any = None, how_many: Any = None
 ) -> Factor:

@@ -17,7 +17,7 @@ from gamlite.runtime import total
 from gamlite.settings import check_memory
 from gamlite.terms.base import Basis, Smooth, Term, product_transform
 from gamlite.terms.penalised import raw_sums
-from gamlite.terms.plain import Factor, Numeric, factor
+from gamlite.terms.plain import Factor, factor_or_number
 from gamlite.terms.spec import Spec
 
 
@@ -26,13 +26,14 @@ def random_effect(call: Call, xs: list[Variable], by: Variable | None, lam: Arra
     label = call.text
     if lam is not None and not lam.all():
         raise FormulaError("without a penalty, a random effect is a fixed one. Write the factor by itself.")
-    bases: list[Basis] = [factor(x, random=True) if x.is_factor() else Numeric((x.node,)) for x in xs]
+    bases: list[Basis] = [factor_or_number(x, random=True) for x in xs]
     factors = [basis for basis in bases if isinstance(basis, Factor)]
     if not factors:
         raise DataError(f"a random effect needs a factor. For numbered groups, write factor({xs[0].node.text}).")
     labels = [label]
     if by is not None:
-        bases.append(multiplier := factor(by) if by.is_factor() else Numeric((by.node,)))
+        multiplier = factor_or_number(by)
+        bases.append(multiplier)
         if isinstance(multiplier, Factor):
             labels = [f"{label}[{level}]" for level in multiplier.levels]
     check_memory((50 + len(labels)) * prod(basis.size for basis in bases), f"{label}, with all its levels,")

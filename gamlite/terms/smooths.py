@@ -24,7 +24,7 @@ from gamlite.terms.grouped import factor_smooth
 from gamlite.terms.margins import Margin, flags, given, read_margins
 from gamlite.terms.mgcv_units import lam_per_sp, squared_norm
 from gamlite.terms.penalised import Penalised, Spectrum
-from gamlite.terms.plain import Factor, Numeric, factor
+from gamlite.terms.plain import Factor, Numeric, factor_or_number
 from gamlite.terms.random import random_effect
 from gamlite.terms.shapes import shape_constraints
 from gamlite.terms.smooth_bases import build_bases, check_kind, margin_bases, spline_knots, tensor_bases
@@ -50,7 +50,8 @@ class Smoothness:
     def each(self, count: int) -> Array:
         if len(self.values) not in (1, count):
             name = "sp" if self.is_sp else "lam"
-            raise FormulaError(f"{name} must be one number{f', or one for each of {count} penalties' * (count > 1)}.")
+            several = f", or one for each of {count} penalties" if count > 1 else ""
+            raise FormulaError(f"{name} must be one number{several}.")
         return np.resize(self.values, count)
 
 
@@ -93,7 +94,9 @@ class SmoothBuilder:
         smoothness = Smoothness.read(lam, _unless_default(sp), flag("fx", fx))
         # Only R's scripts have m or sp without bs, and mgcv's basis is then the thin plate.
         is_plate = (len(xs) > 1 and not np.array_equal(bs, "fs")) or m is not None or sp is not None
-        usual = "cc" if period is not None else "tp" if is_plate else "cr"
+        usual = "tp" if is_plate else "cr"
+        if period is not None:
+            usual = "cc"
         kind = usual if bs is None else bs
         check_kind(kind, "re", "fs")
         if df is not None and (smoothness or kind != "cr" or by is not None or pc is not None):
@@ -111,7 +114,9 @@ class SmoothBuilder:
             (curve,), _ = build_bases([Margin([x], usual, k, options)])
             return factor_smooth(self.call, curve, x, group)
 
-        if is_radial := kind == "tp" and np.size(m) == 2 and m[1] == 0:
+        # mgcv's m=c(2, 0) asks for a thin plate without its polynomials.
+        is_radial = kind == "tp" and np.size(m) == 2 and m[1] == 0
+        if is_radial:
             options["m"] = m[0]
         if k is None and bs is None and kind == "cr" and not options:
             places, dimension = self.spline_knots(xs[0], df, None if smoothness is None else smoothness.values)
@@ -221,7 +226,7 @@ class SmoothBuilder:
         label = self.call.text
         # As in mgcv, the last margin's index runs fastest.
         bases: tuple[Basis, ...] = tuple(margin.basis for margin in margins[::-1])
-        multiplier = None if by is None else _multiplier(variable("by", by))
+        multiplier = None if by is None else factor_or_number(variable("by", by))
         check_width(label, prod(basis.size for basis in bases) * (multiplier.size if multiplier else 1))
         spectrum = (spectrum_of or _spectrum)(margins)
         if pc is not None:
@@ -239,7 +244,8 @@ class SmoothBuilder:
         transform, rotation, penalties = spectrum
         # A margin with two knots is a straight line, with nothing to penalise.
         if not (is_used := penalties.any(axis=1)).all():
-            penalties, units, lam = penalties[is_used], units[is_used], None if lam is None else lam[is_used]
+            penalties, units = penalties[is_used], units[is_used]
+            lam = None if lam is None else lam[is_used]
         constraints = None if constraint is None else shape_constraints(constraint, bases) @ transform
 
         labels = [label]
@@ -256,7 +262,8 @@ class SmoothBuilder:
             for i, name in enumerate(labels)
         )
         names = tuple(name + suffix for name in labels for suffix in numbered(width))
-        bases += () if multiplier is None else (multiplier,)
+        if multiplier is not None:
+            bases += (multiplier,)
         return Term(label, (self.call,), bases, transform, names, smooths, dimension)
 
 
@@ -311,7 +318,3 @@ def _raw_row(margins: list[Penalised], point: Any) -> Array:
     names = (Name(name, name) for name in table.columns)
     bases = [replace(margin.basis, inputs=tuple(islice(names, len(margin.basis.inputs)))) for margin in margins]
     return DesignRows.join([product_block(tuple(bases[::-1]), table)], 1).transpose_times(np.ones(1))
-
-
-def _multiplier(by: Variable) -> Basis:
-    return factor(by) if by.is_factor() else Numeric((by.node,))
