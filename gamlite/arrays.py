@@ -30,7 +30,8 @@ def summing_kernel(function: Function) -> Function:
 def _compiled(function: Any, fastmath: bool | set[str]) -> Any:
     # numba names the cache's files after the function, and watches only the function's own file for changes.
     function.__qualname__ += f"_{_imports_checksum(function):08x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    # No kernel is called from C, and the wrapper for that is a seventh of the time to compile.
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
     # Where no folder can be written, each process compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()

@@ -51,7 +51,7 @@ json.dump(outcomes, sys.stdout)
 MEMORY = "max_bytes"
 REFUSED = {
     "gl.lm('y ~ ns(x, 100000)', d)": MEMORY,
-    "gl.lm('y ~ bs(x, degree=99)', d)": "1 to 15",
+    "gl.lm('y ~ bs(x, degree=99)', d)": "0 to 15",
     "gl.lm('y ~ poly(x, 5000)', d)": "1 to 100",
     "gl.lm('y ~ poly(x, z, u, v, degree=50)', d)": MEMORY,
     "gl.lm('y ~ piecewise(x, seq(.1, .9, length=900000), 100, -1)', d)": MEMORY,
@@ -67,7 +67,8 @@ REFUSED = {
     "gl.lm('y ~ ' + '(' * 5000 + 'x' + ')' * 5000, d)": "50",
     "gl.gam('y ~ s(x, k=100000)', long)": MEMORY,
     "gl.gam('y ~ s(x, 10000)', d)": MEMORY,
-    "gl.gam('y ~ s(x, z, k=100000)', d)": "4 to 2000",
+    "gl.gam('y ~ s(x, z, k=100000)', d)": "100,000 columns",
+    "gl.gam('y ~ s(x, z, k=2500)', d)": "4 to 2000",
     "gl.gam('y ~ te(x, z, u, v, k=30)', d)": MEMORY,
     "gl.gam('y ~ s(x, by=factor(id))', d)": MEMORY,
     "gl.gam('y ~ lo(x, span=1e-9)', d)": "too small",

@@ -30,7 +30,7 @@ _MOST_STEPS = 100
 # Lams side by side. Much further ahead, one Hessian no longer serves them all.
 _WINDOW = 12
 # With few rows for each column, the Hessian changes faster.
-_WIDE_WINDOW = 4
+_WIDE_WINDOW = 2
 # Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.
 _MOST_COPIED = 0.7
 # A step need only be right to a thousandth of its length, as the next one corrects it.
