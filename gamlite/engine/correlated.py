@@ -13,12 +13,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gamlite.arrays import Array
 from gamlite.engine.objective import WorkingModel
 from gamlite.engine.penalties import Correlated, Penalties
 from gamlite.engine.step import PenalisedStep
 from gamlite.linalg.covariance import Covariance
+from gamlite.linalg.dense import add_diagonal, solve
 from gamlite.linalg.maps import Rotation
 
 # For differences of the gradient, which is good to about ten digits.
@@ -30,8 +32,9 @@ def sheared(model: WorkingModel, penalties: Penalties, lam: Array, shears: Array
     axes, lam, end = {}, lam.copy(), 0
     for block in penalties.correlated:
         lower = np.eye(block.width)
-        lower[block.pairs] = shears[end : (end := end + len(block.pairs[0]))]
-        vectors, roots, _ = np.linalg.svd(lower / np.sqrt(lam[block.lam]))
+        start, end = end, end + len(block.pairs[0])
+        lower[block.pairs] = shears[start:end]
+        vectors, roots, _, _ = lapack.dgesdd(lower / np.sqrt(lam[block.lam]))
         # The nearest of the equivalent signs, so that a shear keeps its meaning from one move to the next.
         vectors *= np.where(vectors.diagonal() < 0, -1, 1)
         lam[block.lam], axes[block.start] = roots**-2, (block.levels, vectors)
@@ -41,7 +44,9 @@ def sheared(model: WorkingModel, penalties: Penalties, lam: Array, shears: Array
 def rotated(model: WorkingModel, rotation: Rotation) -> WorkingModel:
     leading = model.gram.sizes[0] - model.gram.sizes[1]
 
-    inverse = Rotation({start: (levels, np.linalg.inv(axes)) for start, (levels, axes) in rotation.axes.items()})
+    inverse = Rotation(
+        {start: (levels, solve(axes, np.eye(len(axes)))) for start, (levels, axes) in rotation.axes.items()}
+    )
 
     def turned(vector: Array, by: Rotation = rotation.T) -> Array:
         return np.concatenate([vector[:leading], by @ vector[leading:]])
@@ -132,7 +137,7 @@ def average_information(
     """In the estimated ρ and the shears: twice the gradient, about twice the Hessian, and the gradient of Dp / φ."""
     dS, penalty, coefficients = penalties.derivatives(step.lam), step.penalty, step.coefficients
     shares = dS / np.maximum(penalty.diagonal, 1e-300)
-    directions = np.vstack([-shares * coefficients, shear_directions(penalties, penalty.diagonal, coefficients)])
+    directions = np.concatenate([-shares * coefficients, shear_directions(penalties, penalty.diagonal, coefficients)])
     penalised = directions * penalty.diagonal
     misfit = -penalised @ coefficients / dispersion
     gradient = misfit + penalised @ pull
@@ -141,12 +146,13 @@ def average_information(
     hessian = (hessian + hessian.T) / 2
 
     # What is left is the curvature of Σ itself in these parameters.
-    hessian[range(len(dS)), range(len(dS))] -= gradient[: len(dS)]
+    add_diagonal(hessian[: len(dS), : len(dS)], -gradient[: len(dS)])
     end = len(dS)
     for block in penalties.correlated:
         by_entry = covariance_gradient(penalties, block, step, integrated, dispersion, pull)
         (i, j), variances = block.pairs, 1 / step.lam[block.lam]
-        own = np.arange(end, end := end + len(i))
+        own = end + np.arange(len(i))
+        end += len(i)
         rho = penalties.is_estimated[: block.lam.start].sum() + j
         gradient[own] = 2 * variances[j] * by_entry[i, j]
         hessian[own[:, None], own] += 2 * variances[j] * by_entry[i[:, None], i] * (j[:, None] == j)

@@ -151,6 +151,8 @@ class Penalties:
         return self.given @ self.eigenvalues == 0
 
     def restricted(self, coordinates: Coordinates) -> "Penalties":
+        if coordinates.size == self.eigenvalues.shape[1]:
+            return self
         return replace(self, eigenvalues=self.eigenvalues[:, coordinates.kept])
 
     def with_fixed_df(self, lam: Array, coordinates: Coordinates, raw_gram: Gram) -> Array:

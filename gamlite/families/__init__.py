@@ -1,6 +1,5 @@
 """Links and families, as values."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +37,7 @@ FAMILIES: dict[str, type[Family]] = {
         Cox,
     )
 }
+_SEPARATORS = str.maketrans(". -", "___")
 
 
 def as_family(family: Any, link: str | None = None) -> Family:
@@ -52,7 +52,7 @@ def as_family(family: Any, link: str | None = None) -> Family:
         )
     if isinstance(family, Family):
         return family if link is None else replace(family, link=link)
-    name = re.sub(r"[. -]", "_", family.lower()) if isinstance(family, str) else family
+    name = family.lower().translate(_SEPARATORS) if isinstance(family, str) else family
     if name == "quantile" or family is Quantile:
         raise ValueError("Say which quantile, as in family=gl.Quantile(0.5) for the median.")
     if not (isinstance(name, str) and name in FAMILIES):

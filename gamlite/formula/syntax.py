@@ -4,8 +4,9 @@ Two spellings of one expression give equal trees. `text` is the label that users
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from gamlite.errors import FormulaError
@@ -57,6 +58,11 @@ class Call(Saved):
     @property
     def children(self) -> tuple["Node", ...]:
         return self.args + tuple(node for _, node in self.keywords)
+
+    @cached_property
+    def descendants(self) -> tuple["Node", ...]:
+        """Kept, as a formula that is fitted again and again is parsed only once."""
+        return tuple(node for child in self.children for node in walk(child))
 
     def state(self) -> State:
         own = self.function is not None
@@ -244,11 +250,8 @@ def parse_expression(text: str) -> Node:
     return node
 
 
-def walk(node: Node) -> Iterator[Node]:
-    yield node
-    if isinstance(node, Call):
-        for child in node.children:
-            yield from walk(child)
+def walk(node: Node) -> tuple[Node, ...]:
+    return (node, *node.descendants) if isinstance(node, Call) else (node,)
 
 
 def substituted(node: Node, replacement: Callable[[Node], Node | None]) -> Node:

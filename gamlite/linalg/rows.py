@@ -50,7 +50,7 @@ class DesignRows:
             place = slice(filled[kind], filled[kind] + len(block.values))
             values[kind][place], filled[kind] = block.values, place.stop
             if block.starts is not None:
-                np.add(block.starts, compact, out=starts[kind][place])
+                np.add(block.starts, np.int32(compact), out=starts[kind][place])
                 compact += block.size
         singles, quads = Storage.SINGLES, Storage.QUADS
         return cls(values[0], (starts[quads], values[quads], starts[singles], values[singles]), compact, eliminated)

@@ -6,6 +6,7 @@ fill among them. Terms that are crossed with these end in one dense block, as in
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from math import prod
 from typing import NamedTuple, Self
 
@@ -68,12 +69,13 @@ class Sparsity(Saved):
         """A row for each level."""
         return self.starts[term] + self.widths[term] * levels[:, None] + np.arange(self.widths[term])
 
+    @cached_property
+    def _spans(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(map(prod, self.shapes), initial=0))]
+
     def split(self, values: Array) -> tuple[Array, ...]:
         """The arrays of blocks, from their values laid end to end."""
-        ends = np.cumsum([prod(shape) for shape in self.shapes]).tolist()
-        return tuple(
-            values[end - prod(shape) : end].reshape(shape) for end, shape in zip(ends, self.shapes, strict=True)
-        )
+        return tuple(values[span].reshape(shape) for span, shape in zip(self._spans, self.shapes, strict=True))
 
     def _is_within(self, fine: int, coarse: int) -> bool:
         """Whether no level of the first term meets two of the second."""

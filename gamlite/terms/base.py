@@ -268,11 +268,12 @@ def is_remembered(bases: tuple[Basis, ...], rows: int) -> bool:
 
 def product_block(bases: tuple[Basis, ...], table: Table) -> Block:
     """A small fit meets its rows again and again, so blocks that are compact or slow to make are kept with them."""
-    if not is_remembered(bases, table.n) or table.start:
-        return product([basis.block(table) for basis in bases])
-    if bases not in table.memo:
-        table.memo[bases] = product([basis.block(table) for basis in bases])
-    return table.memo[bases]
+    if bases in table.memo:
+        return table.memo[bases]
+    block = product([basis.block(table) for basis in bases])
+    if not table.start and is_remembered(bases, table.n):
+        table.memo[bases] = block
+    return block
 
 
 def check_width(label: str, columns: float) -> None:

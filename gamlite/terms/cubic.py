@@ -15,6 +15,7 @@ from gamlite.formula.variable import Variable, constants
 from gamlite.linalg.bsplines import BSplines
 from gamlite.linalg.dense import cholesky, solve
 from gamlite.terms.penalised import Penalised, line_space
+from gamlite.terms.remembered import remembered
 from gamlite.terms.splines import Spline
 
 
@@ -50,13 +51,20 @@ def _mass(knots: Array) -> Array:
 
 
 def natural_on(x: Variable, knots: Array) -> Penalised:
+    bsplines, transform, root, null, units = _natural_parts(knots)
+    return Penalised(Spline((x.node,), bsplines, transform), transform, root, null, units)
+
+
+@remembered(most_values=50)
+def _natural_parts(knots: Array) -> tuple[BSplines, Array, Array, Array, float]:
+    """The B-splines and their transform; and the penalty's root, null space and units."""
     knots = apart(knots)
     count, span = len(knots), knots[-1] - knots[0]
     root, curvatures, transform = np.zeros((count - 2, count)), np.zeros((count, count)), np.zeros((count + 2, count))
     gaps = (knots[1:] - knots[:-1]) / span
     _natural_curvatures(gaps, root, curvatures)
     _bspline_coefficients(gaps, curvatures, transform)
-    return Penalised(Spline((x.node,), BSplines.clamped(knots), transform), transform, root, line_space(knots), span**3)
+    return BSplines.clamped(knots), transform, root, line_space(knots), span**3
 
 
 @kernel

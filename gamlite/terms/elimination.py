@@ -32,6 +32,8 @@ def must_eliminate(term: Term) -> bool:
 def with_elimination(spec: Spec, source: Source, series: Series | None = None, has_risk_sets: bool = False) -> Spec:
     """Errors that are correlated along a `series` join each row to the one before, and risk sets join all rows."""
     large = [t for t in spec.terms if must_eliminate(t) or (t.is_random and t.size >= _LEAST_ELIMINATED)]
+    if not (large or spec.eliminated):
+        return spec
     # lme4's terms come last, as their effects are not listed among the coefficients.
     spec = replace(spec, eliminated=tuple(sorted(large, key=lambda term: term.is_grouped)))
     joins_all = has_risk_sets and sum(term.size for term in large) <= MOST_JOINED

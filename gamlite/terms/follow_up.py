@@ -104,6 +104,8 @@ def without_strata(formula: Formula) -> tuple[Formula, tuple[Node, ...]]:
                     "strata, write x + x:g + strata(g)."
                 )
             nodes += call.args
+    if not nodes:
+        return formula, ()
     terms = tuple(term for term in formula.terms if not _is_strata(term[0]))
     return replace(formula, terms=terms), tuple(dict.fromkeys(nodes))
 

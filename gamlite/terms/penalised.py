@@ -20,6 +20,7 @@ from gamlite.linalg.dense import complement, right_singular
 from gamlite.linalg.rows import DesignRows
 from gamlite.runtime import total
 from gamlite.terms.base import Basis, product_block, product_transform
+from gamlite.terms.remembered import remembered
 from gamlite.terms.splines import Spline
 
 # With fewer, a pass over the rows is quicker than a loop over the pieces.
@@ -99,11 +100,14 @@ def by_values(margin: Penalised, x: Variable) -> Penalised:
     return replace(margin, transform=margin.transform @ inverse, root=margin.root @ inverse, null=null)
 
 
+_penalised_axes = remembered(most_values=50**2)(right_singular)
+
+
 def spectrum_of(margins: list[Penalised]) -> Spectrum:
     """The tensor product of the margins, the first running fastest, with a penalty for each."""
     rotations, eigenvalues = [], []
     for margin in margins:
-        values, vectors = right_singular(margin.root)
+        values, vectors = _penalised_axes(margin.root)
         rotations.append(np.concatenate([margin.null, vectors], axis=1))
         eigenvalues.append(np.concatenate([np.zeros(margin.null.shape[1]), values**2]))
     if len(margins) == 1:

@@ -71,7 +71,7 @@ def build_bases(margins: list[Margin], per_variable: int | None = None) -> tuple
         if len(xs) > 1 and kind not in SURFACES:
             raise FormulaError(f"bs={kind!r} takes one variable. For more, there are other smooths: te(), or bs='tp'.")
         build, takes = (CURVES | SURFACES)[kind]
-        if kind in _BY_VALUES and np.isin(options.get("m", ()), (0, 2)).all():
+        if "m" in options and kind in _BY_VALUES and np.isin(options["m"], (0, 2)).all():
             # R's scripts write 2, which a cubic spline's order is, or fill a margin's place with 0 or nothing.
             options = {key: value for key, value in options.items() if key != "m"}
         if unused := [key for key in options if key not in takes]:

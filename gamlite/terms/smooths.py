@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from math import prod
 from typing import Any, Self
 
@@ -234,7 +234,7 @@ class SmoothBuilder:
         elif centre and self.centres and not isinstance(multiplier, Numeric):
             sums = margins[0].sums if len(margins) == 1 else None
             spectrum = shrinkage.centred(spectrum, penalised.raw_sums(bases, self.source) if sums is None else sums)
-        units = np.resize([margin.units for margin in margins], len(spectrum.penalties))
+        units = np.fromiter(cycle(margin.units for margin in margins), float, len(spectrum.penalties))
         lam = None if smoothness is None else smoothness.each(len(units))
         if lam is not None and smoothness and smoothness.is_sp:
             lam = lam * lam_per_sp(margins, self.source)
@@ -297,8 +297,9 @@ def _variables(args: tuple[Any, ...]) -> list[Variable]:
 
 def _unless_default(value: Any) -> Any:
     """mgcv writes -1 for a k or sp that is left to it."""
-    is_numeric = isinstance(value, float | np.ndarray) and np.asarray(value).dtype == float
-    return None if is_numeric and np.all(value == -1) else value
+    if isinstance(value, np.ndarray) and value.dtype == float:
+        return None if (value == -1).all() else value
+    return None if isinstance(value, float) and value == -1 else value
 
 
 def _spectrum(margins: list[Penalised]) -> Spectrum:

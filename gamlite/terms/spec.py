@@ -1,6 +1,6 @@
 """The frozen right side of a formula, and where each term's columns lie."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -134,12 +134,18 @@ class Spec(Saved):
                 found.setdefault(basis, []).append(term)
         return found
 
-    def smooths(self) -> Iterator[tuple[Term, Smooth, slice]]:
+    def smooths(self) -> list[tuple[Term, Smooth, slice]]:
         """Each smooth in the formula's order, with its term and its coefficients."""
+        return self._smooths
+
+    @cached_property
+    def _smooths(self) -> list[tuple[Term, Smooth, slice]]:
+        found = []
         for term in self.terms:
             for smooth in term.smooths:
                 start = self.layout.coefficients[term].start + smooth.start
-                yield term, smooth, slice(start, start + smooth.width)
+                found.append((term, smooth, slice(start, start + smooth.width)))
+        return found
 
     @cached_property
     def penalty_rows(self) -> dict[Smooth, slice]:

@@ -6,7 +6,7 @@ usual way, on a table that has a row for each number. Its columns are then summe
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cache, wraps
 from math import prod
 from typing import Any, Self
 
@@ -108,6 +108,7 @@ def is_summed(term: Term) -> bool:
     return isinstance(term.bases[0], Summed)
 
 
+@cache
 def summing(make: Callable[..., Term]) -> Callable[..., Term]:
     """`s`, `te`, `ti` or `lo`, made to sum over the cell if any of its variables holds lists."""
 
