@@ -155,7 +155,8 @@ def read_labels(name: str, series: pd.Series) -> Reading:
 
 def _labels(codes: Array, levels: list[Any], declared: bool) -> Reading:
     missing = codes < 0
-    labels = Categorical(codes.astype(np.int32), tuple(map(plain_level, levels)), declared)
+    is_text = set(map(type, levels)) == {str}
+    labels = Categorical(codes.astype(np.int32), tuple(levels if is_text else map(plain_level, levels)), declared)
     return Reading(labels, missing if missing.any() else None, TEXT)
 
 

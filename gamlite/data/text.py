@@ -156,6 +156,9 @@ def respelling(unseen: Sequence[Hashable], levels: Iterable[Hashable]) -> str:
 
 
 def _folded(level: Hashable) -> str:
+    if isinstance(level, str) and level.isascii() and level.isalnum():
+        # As most ids are, of which there may be very many.
+        return level.lower()
     text = " ".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
 

@@ -28,7 +28,7 @@ _SLOW = 0.03
 # From a warm start a lam needs under ten steps, so this many means that it is diverging.
 _MOST_STEPS = 100
 # Lams side by side. Much further ahead, one Hessian no longer serves them all.
-_WINDOW = 12
+_WINDOW = 16
 # With few rows for each column, the Hessian changes faster.
 _WIDE_WINDOW = 2
 # Beyond this share of the columns, using them all is cheaper than a copy and a check of the rest.

@@ -4,8 +4,6 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-import numpy as np
-
 from gamlite.data.table import Table
 from gamlite.formula.algebra import Formula
 from gamlite.formula.syntax import Node, label_of
@@ -51,7 +49,7 @@ class Dummies(Basis):
             return block
         (codes,) = block.entries()[1]
         # The baseline's rows hold a zero, in any column.
-        columns = np.where(codes < self.baseline, codes, codes - 1).clip(0)
+        columns = codes - (codes >= max(self.baseline, 1))
         return indicator_block(columns, self.size, (codes != self.baseline).astype(float))
 
     def state(self) -> State:
