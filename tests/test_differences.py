@@ -140,3 +140,8 @@ def test_pcr_standardises(sim):
 def test_the_scale_of_tweedie_weights_changes_no_fit(sim):
     one, ten = (gl.gam("claim ~ s(x, k=10)", sim, family=gl.Tweedie(1.5), weights=k * sim.w) for k in (1, 10))
     assert_allclose(one.edf, ten.edf, rtol=1e-4)
+
+
+def test_a_reference_is_a_level_and_not_a_place():
+    fit = gl.lm("y ~ relevel(factor(g), ref=2)", {"g": [0, 1, 2] * 2, "y": [0, 10, 20, 2, 12, 22]})
+    assert fit.params["Intercept"] == pytest.approx(21)
