@@ -26,9 +26,18 @@ THEIRS = (
 
 
 def seconds(code, **variables):
+    """Until the summary is printed, and until the process has ended."""
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | variables)
-    return time.perf_counter() - start
+    command = [sys.executable, "-c", f"{code}; print(flush=True)"]
+    with subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE) as process:
+        if not process.stdout.readline():
+            sys.exit("The timed process failed.")
+        printed = time.perf_counter()
+    return printed - start, time.perf_counter() - start
+
+
+def row(name, times):
+    return f"| {name} | {' | '.join(f'{statistics.median(each):.2f} s' for each in zip(*times, strict=True))} |"
 
 
 def peak_megabytes():
@@ -41,14 +50,14 @@ def peak_megabytes():
 
 
 if __name__ == "__main__":
-    print("| Measure | Value |\n|---|--:|")
+    print("| Process | To its summary | To its end |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as cache:
-        print(f"| First run ever: import, compile, Wage GAM, summary | {seconds(OURS, NUMBA_CACHE_DIR=cache):.2f} s |")
+        print(row("First run ever: import, compile, Wage GAM", [seconds(OURS, NUMBA_CACHE_DIR=cache)]))
         rivals = {"Any later process": OURS}
         if importlib.util.find_spec("statsmodels"):
-            rivals["statsmodels: import, OLS, summary"] = THEIRS
+            rivals["statsmodels: import and OLS"] = THEIRS
         # In turn, so that a slow spell of the machine meets both.
         rounds = [[seconds(code, NUMBA_CACHE_DIR=cache) for code in rivals.values()] for _ in range(15)]
     for name, times in zip(rivals, zip(*rounds, strict=True), strict=True):
-        print(f"| {name} | {statistics.median(times):.2f} s |")
-    print(f"| Logistic GAM on 10⁶ rows: peak memory above its data | {peak_megabytes():.0f} MB |")
+        print(row(name, times))
+    print(f"\nA logistic GAM on 10⁶ rows takes at most {peak_megabytes():.0f} MB above its data.")
